@@ -1,0 +1,1 @@
+"""Types and pure rules. Nothing here does I/O."""

@@ -1,0 +1,6 @@
+"""Reads, edits, runs and judges models: files in, results out."""
+
+import os
+
+# onnxruntime reads this once, on import, so it is set before any engine module can load it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
