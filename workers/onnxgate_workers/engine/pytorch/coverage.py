@@ -1,0 +1,126 @@
+"""Exports each operator case of the installed onnx package, and prints how they fare.
+
+Run `python -m onnxgate_workers.engine.pytorch.coverage`. It fails if a case converts and then
+gives wrong values.
+"""
+
+import sys
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case.test_case import TestCase
+
+from onnxgate.domain.errors import Invalid
+from onnxgate_workers.engine.pytorch.export import load_archive, write_archive
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: str
+    operator: str
+    verdict: Literal["match", "refused", "wrong"]
+    detail: str = ""
+
+
+def operator_cases() -> list[TestCase]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The cases overflow and divide by zero on purpose.
+        return list(collect_testcases())
+
+
+def try_case(case: TestCase, folder: Path) -> Outcome:
+    assert case.model is not None
+    graph = case.model.graph
+    operator = graph.node[-1].op_type if "_expanded" not in case.name else ""
+    onnx.save(case.model, folder / "case.onnx")
+    try:
+        write_archive(folder / "case.onnx", folder / "case.zip")
+    except Invalid as refusal:
+        return Outcome(case.name, operator, "refused", refusal.detail)
+    try:
+        run = load_archive(folder / "case.zip", folder)
+        for inputs, outputs in case.data_sets or ():
+            _compare(run([_as_numpy(value) for value in inputs]), list(outputs), case)
+    except Exception as error:
+        return Outcome(case.name, operator, "wrong", f"{type(error).__name__}: {error}")
+    return Outcome(case.name, operator, "match")
+
+
+def _as_numpy(value: Any) -> Any:
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def _compare(actual: Any, expected: Any, case: TestCase) -> None:
+    """Types and shapes must be equal, and values within the case's own tolerances."""
+    if expected is None:
+        np.testing.assert_equal(actual, None)
+    elif isinstance(expected, list):
+        for got, wanted in zip(actual, expected, strict=True):
+            _compare(got, wanted, case)
+    else:
+        expected = np.asarray(_as_numpy(expected))
+        np.testing.assert_equal((actual.dtype, actual.shape), (expected.dtype, expected.shape))
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(actual, expected)
+        else:
+            # As in onnx's own runner: bfloat16 has too few digits for the usual tolerance.
+            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+            np.testing.assert_allclose(
+                actual.astype(float), expected.astype(float), rtol, case.atol
+            )
+
+
+def report(outcomes: Sequence[Outcome]) -> str:
+    """Markdown: the totals, then the operators by how many of their cases match."""
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    matches: dict[str, list[bool]] = defaultdict(list)
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.operator):
+        if outcome.operator:
+            matches[outcome.operator].append(outcome.verdict == "match")
+    groups = {
+        "All": [name for name, found in matches.items() if all(found)],
+        "Some": [
+            f"{name} ({sum(found)}/{len(found)})"
+            for name, found in matches.items()
+            if any(found) and not all(found)
+        ],
+        "None": [name for name, found in matches.items() if not any(found)],
+    }
+    share = verdicts["match"] / len(outcomes)
+    return "\n".join(
+        [
+            "| onnx | torch | Cases | Match | Refused up front | Wrong, or raise when run |",
+            "|---|---|---|---|---|---|",
+            f"| {onnx.__version__} | {torch.__version__} | {len(outcomes):,} "
+            f"| {verdicts['match']:,} ({share:.0%}) | {verdicts['refused']:,} "
+            f"| {verdicts['wrong']:,} |",
+            "",
+            "| Cases that match | Operators |",
+            "|---|---|",
+            *(f"| {label} | {', '.join(names)} |" for label, names in groups.items()),
+        ]
+    )
+
+
+def main() -> int:
+    with TemporaryDirectory() as scratch:
+        outcomes = [try_case(case, Path(scratch)) for case in operator_cases()]
+    print(report(outcomes))
+    wrong = [outcome for outcome in outcomes if outcome.verdict == "wrong"]
+    for outcome in wrong:
+        print(f"{outcome.case}: {outcome.detail}", file=sys.stderr)
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

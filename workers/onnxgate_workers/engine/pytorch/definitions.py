@@ -1,0 +1,138 @@
+"""Gathers the source of the functions that a model calls, and of all that they need in turn."""
+
+import ast
+import inspect
+import sys
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import resolve_name
+from types import ModuleType
+
+import torch
+
+from onnxgate_workers.engine.pytorch.converter import Function
+
+_TORCH_MODULES = (torch, torch.nn.functional, torch.linalg, torch.special)
+_AVAILABLE = {"torch", *sys.stdlib_module_names}
+
+
+@dataclass(frozen=True)
+class _Import:
+    module: str
+    member: str | None
+    alias: str | None
+
+    def __str__(self) -> str:
+        rename = f" as {self.alias}" if self.alias else ""
+        if self.member is None:
+            return f"import {self.module}{rename}"
+        return f"from {self.module} import {self.member}{rename}"
+
+
+@dataclass(frozen=True)
+class _Definition:
+    source: str
+    reads: frozenset[str]
+
+
+class Definitions:
+    def __init__(self) -> None:
+        self._bound: dict[str, _Import | _Definition] = {}
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._bound)
+
+    @property
+    def imports(self) -> set[str]:
+        return {str(entry) for entry in self._bound.values() if isinstance(entry, _Import)}
+
+    @property
+    def sources(self) -> list[str]:
+        """Each after those that it reads."""
+        return [entry.source for entry in self._bound.values() if isinstance(entry, _Definition)]
+
+    def include(self, function: Function) -> str:
+        """Return the expression that names the function in `model.py`."""
+        name = getattr(function, "__name__", repr(function))
+        for library in _TORCH_MODULES:
+            # torch.linalg.det calls itself linalg_det.
+            member = name.removeprefix("linalg_").removeprefix("special_")
+            if getattr(library, member, None) is function:
+                return f"{library.__name__}.{member}"
+        module = inspect.getmodule(function)
+        if module is None or getattr(module, name, None) is not function:
+            raise ValueError(f"Converter `{name}` must be defined at the top level of a module.")
+        if _is_available(module.__name__):
+            self._bind(name, _Import(module.__name__, name, None))
+        else:
+            self._follow(module, name)
+        return name
+
+    def _follow(self, module: ModuleType, name: str, path: frozenset[str] = frozenset()) -> None:
+        entry = _top_level(module).get(name)
+        if entry is None:
+            if name in vars(module):
+                raise ValueError(f"`{name}` must be a plain definition in `{module.__name__}`.")
+        elif isinstance(entry, _Definition):
+            if self._bound.get(name) != entry:
+                for needed in sorted(entry.reads - path - {name}):
+                    self._follow(module, needed, path | {name})
+                self._bind(name, entry)
+        elif _is_available(entry.module):
+            self._bind(name, entry)
+        elif entry.member == name and not inspect.ismodule(getattr(module, name)):
+            self._follow(import_module(entry.module), name, path)
+        else:
+            raise ValueError(
+                f"A converter in `{module.__name__}` needs `{entry}`, but an exported model may "
+                "import only torch and the standard library."
+            )
+
+    def _bind(self, name: str, entry: _Import | _Definition) -> None:
+        if self._bound.setdefault(name, entry) != entry:
+            raise ValueError(f"Two converters mean different things by `{name}`. Rename one.")
+
+
+def _is_available(module: str) -> bool:
+    return module.partition(".")[0] in _AVAILABLE
+
+
+@cache
+def _top_level(module: ModuleType) -> dict[str, _Import | _Definition]:
+    try:
+        source = inspect.getsource(module)
+    except (OSError, TypeError) as error:
+        raise ValueError(f"The source of `{module.__name__}` is not in a file.") from error
+    lines = source.split("\n")
+    found: dict[str, _Import | _Definition] = {}
+    for statement in ast.parse(source).body:
+        match statement:
+            case ast.Import(names=aliases):
+                for alias in aliases:
+                    imported = alias.name if alias.asname else alias.name.partition(".")[0]
+                    found[alias.asname or imported] = _Import(imported, None, alias.asname)
+            case ast.ImportFrom(module=origin, names=aliases, level=level):
+                origin = resolve_name("." * level + (origin or ""), module.__package__)
+                for alias in aliases:
+                    found[alias.asname or alias.name] = _Import(origin, alias.name, alias.asname)
+            case (
+                ast.FunctionDef(name=name)
+                | ast.Assign(targets=[ast.Name(id=name)])
+                | ast.AnnAssign(target=ast.Name(id=name))
+            ):
+                decorators = getattr(statement, "decorator_list", [])
+                first = min(part.lineno for part in (statement, *decorators))
+                text = "\n".join(lines[first - 1 : statement.end_lineno])
+                found[name] = _Definition(text, _globals_read(statement))
+    return found
+
+
+def _globals_read(statement: ast.stmt) -> frozenset[str]:
+    parts = list(ast.walk(statement))
+    names = [part for part in parts if isinstance(part, ast.Name)]
+    local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    local |= {part.arg for part in parts if isinstance(part, ast.arg)}
+    local |= {part.name for part in parts if isinstance(part, ast.FunctionDef)}
+    return frozenset(name.id for name in names) - local

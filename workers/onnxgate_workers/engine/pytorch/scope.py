@@ -1,0 +1,132 @@
+"""The module being built for one graph, and what each ONNX name stands for in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from onnx import GraphProto, TensorProto, TypeProto
+from torch import fx, nn
+
+from onnxgate.domain.errors import Invalid
+from onnxgate_workers.engine.pytorch.graphs import Opsets, type_of
+from onnxgate_workers.engine.pytorch.names import Names, argument_names
+from onnxgate_workers.engine.pytorch.tensors import COMPUTED, read_tensor
+
+_MODULE_ATTRIBUTES = {"meta", *dir(fx.GraphModule(nn.Module(), fx.Graph()))}
+
+
+class Draft:
+    """A `GraphModule` in the making."""
+
+    def __init__(self, parent: "Draft | None" = None) -> None:
+        self.parent = parent
+        self.graph = fx.Graph()
+        self.root = nn.Module()
+        #: For each value taken from the graph around this one, the argument that brings it in.
+        self.captured: dict[fx.Node, fx.Node] = {}
+        self._arguments = argument_names()
+        self._attributes = Names(_MODULE_ATTRIBUTES)
+
+    def argument(self, name: str) -> fx.Node:
+        return self.graph.placeholder(self._arguments.claim(name, "input"))
+
+    def attribute(self, name: str, value: torch.Tensor | nn.Module) -> fx.Node:
+        name = self._attributes.claim(name, "tensor")
+        if isinstance(value, nn.Parameter | nn.Module):
+            setattr(self.root, name, value)
+        else:
+            self.root.register_buffer(name, value)
+        return self.graph.get_attr(name)
+
+    def reach(self, value: fx.Node) -> fx.Node:
+        """The value as this graph sees it. Those of outer graphs become leading arguments."""
+        if value.graph is self.graph or self.parent is None:
+            return value
+        outer = self.parent.reach(value)
+        if outer not in self.captured:
+            last = next(reversed(self.captured.values()), None)
+            place = self.graph.inserting_after(last) if last else self.graph.inserting_before()
+            with place:
+                self.captured[outer] = self.argument(outer.name)
+        return self.captured[outer]
+
+    def finish(self, result: Any) -> fx.GraphModule:
+        self.graph.output(result)
+        return fx.GraphModule(self.root, self.graph)
+
+
+@dataclass
+class Constant:
+    """A tensor stored in the model. It joins its owner's state when a node first needs it there."""
+
+    name: str
+    stored: TensorProto
+    owner: Draft
+    folder: Path
+    _node: fx.Node | None = None
+
+    def read(self) -> torch.Tensor:
+        return read_tensor(self.stored, self.folder)
+
+    def node(self, trainable: bool) -> fx.Node:
+        if self._node is None:
+            tensor = self.read()
+            is_float = self.stored.data_type in COMPUTED and tensor.is_floating_point()
+            # An infinity marks a mask, which an optimizer would fill with NaN.
+            if trainable and is_float and tensor.isfinite().all():
+                tensor = nn.Parameter(tensor)
+            self._node = self.owner.attribute(self.name, tensor)
+        return self._node
+
+
+#: None stands for an input that is left out, and for the outputs of a node that was refused.
+Value = fx.Node | Constant | None
+
+
+@dataclass
+class Scope:
+    """The names of one graph or function body."""
+
+    draft: Draft
+    opsets: Opsets
+    outer: "Scope | None" = None
+    values: dict[str, Value] = field(default_factory=dict)
+    types: dict[str, TypeProto] = field(default_factory=dict)
+
+    def learn_types(self, graph: GraphProto) -> None:
+        for value in (*graph.output, *graph.value_info, *graph.input):
+            if value.type.WhichOneof("value"):
+                self.types[value.name] = value.type
+
+    def define(self, names: Sequence[str], values: Sequence[Value]) -> None:
+        self.values.update(zip(filter(None, names), values, strict=False))
+
+    def value(self, name: str) -> Value:
+        if not name or name in self.values:
+            return self.values.get(name)
+        if self.outer is None:
+            raise Invalid("unsupported_model", f"Nothing in the graph produces `{name}`.")
+        return self.outer.value(name)
+
+    def type(self, name: str) -> TypeProto:
+        """An empty message where the type is not known."""
+        if isinstance(value := self.values.get(name), Constant):
+            return type_of(value.stored)
+        if name in self.types or name in self.values or self.outer is None:
+            return self.types.get(name, TypeProto())
+        return self.outer.type(name)
+
+
+def constant_tensor(attributes: Mapping[str, Any]) -> TensorProto | None:
+    """What a Constant node holds, unless that is sparse or text."""
+    for name, value in attributes.items():
+        if name == "value" and isinstance(value, TensorProto):
+            return value
+        dims, items = ([len(value)], value) if isinstance(value, list) else ([], [value])
+        if name in ("value_int", "value_ints"):
+            return TensorProto(data_type=TensorProto.INT64, dims=dims, int64_data=items)
+        if name in ("value_float", "value_floats"):
+            return TensorProto(data_type=TensorProto.FLOAT, dims=dims, float_data=items)
+    return None

@@ -1,0 +1,170 @@
+"""Writes a converted model as `model.py`.
+
+Text from the model reaches the file in two ways only: as an identifier made by `Names`, and as a
+literal made by `_literal`.
+"""
+
+import math
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from onnxgate_workers.engine.pytorch.build import Converted
+from onnxgate_workers.engine.pytorch.definitions import Definitions
+from onnxgate_workers.engine.pytorch.names import Names
+
+WIDTH = 100
+#: Values that are no longer needed are deleted in batches: few lines, and little memory held.
+DELETE_EVERY = 8
+
+_HEADER = '''"""A PyTorch model that onnxgate converted from ONNX. It needs torch and safetensors.
+
+`load()` returns the module. Call it with the tensors that INPUTS names, in that order. It returns
+those that OUTPUTS names: one as it is, several as a tuple.
+"""'''
+
+_IMPORTS = {"import torch", "from pathlib import Path", "from safetensors.torch import load_file"}
+
+_LOAD = '''def load(weights=Path(__file__).with_name("model.safetensors"), device="cpu"):
+    """Return the model with its weights."""
+    with torch.device("meta"):
+        model = Model()
+    model.load_state_dict(load_file(weights, device=str(device)), assign=True)
+    return model.eval()'''
+
+_GLOBALS = {"torch", "float", "Path", "load_file", "load", "Model", "INPUTS", "OUTPUTS"}
+
+_SYNTAX: Mapping[Any, str] = {
+    operator.add: "{} + {}",
+    operator.sub: "{} - {}",
+    operator.mul: "{} * {}",
+    operator.getitem: "{}[{}]",
+}
+
+
+def render(converted: Converted) -> str:
+    definitions = Definitions()
+    modules = [
+        module for module in converted.module.modules() if isinstance(module, fx.GraphModule)
+    ]
+    calls = (
+        node for module in modules for node in module.graph.nodes if node.op == "call_function"
+    )
+    functions = dict.fromkeys(node.target for node in calls if node.target not in _SYNTAX)
+    spelled = {function: definitions.include(function) for function in functions}
+    if clashes := sorted(definitions.names & _GLOBALS - {"torch", "Path"}):
+        raise ValueError(f"`{clashes[0]}` is taken in model.py. Rename it in the converter.")
+
+    reserved = _GLOBALS | definitions.names
+    class_names = Names(reserved)
+    classes: dict[nn.Module, str] = {
+        module: class_names.claim("Subgraph") for module in modules[1:]
+    }
+    classes[converted.module] = "Model"
+    interface = (
+        _statement("INPUTS = [", [_literal(value.name) for value in converted.inputs], "]", 0),
+        _statement("OUTPUTS = [", [_literal(value.name) for value in converted.outputs], "]", 0),
+    )
+    imports = sorted(_IMPORTS | definitions.imports, key=lambda line: (line[0] == "f", line))
+    opening = "\n\n".join([_HEADER, "\n".join(imports), "\n".join(interface)])
+    bodies = [_class(module, classes, _Forward(spelled, reserved)) for module in modules]
+    return "\n\n\n".join([opening, _LOAD, *bodies, *definitions.sources]) + "\n"
+
+
+def _class(module: fx.GraphModule, classes: Mapping[nn.Module, str], forward: "_Forward") -> str:
+    members = [
+        *(
+            (name, f"torch.nn.Parameter({_empty(t)})")
+            for name, t in module.named_parameters(recurse=False)
+        ),
+        *(
+            (name, f"torch.nn.Buffer({_empty(t)})")
+            for name, t in module.named_buffers(recurse=False)
+        ),
+        *((name, f"{classes[child]}()") for name, child in module.named_children()),
+    ]
+    lines = [f"class {classes[module]}(torch.nn.Module):"]
+    if members:
+        lines += ["    def __init__(self):", "        super().__init__()"]
+        lines += [_statement(f"self.{name} = {value}") for name, value in members]
+        lines += [""]
+    return "\n".join([*lines, *forward.lines(module.graph)])
+
+
+def _empty(tensor: torch.Tensor) -> str:
+    return f"torch.empty({list(tensor.shape)}, dtype={tensor.dtype})"
+
+
+class _Forward:
+    """Writes one `forward` method."""
+
+    def __init__(self, functions: Mapping[Any, str], reserved: set[str]) -> None:
+        self._functions = functions
+        self._names = Names(reserved | {"super"})
+        self._spelled: dict[fx.Node, str] = {}
+
+    def lines(self, graph: fx.Graph) -> Iterator[str]:
+        arguments = [node for node in graph.nodes if node.op == "placeholder"]
+        self._spelled |= {node: self._names.claim(str(node.target)) for node in arguments}
+        yield _statement("def forward(", ["self", *self._spelled.values()], "):", 1)
+
+        last_reader = {source: node for node in graph.nodes for source in node.all_input_nodes}
+        spent: list[str] = []
+        for node in graph.nodes:
+            if node.op == "get_attr":
+                self._spelled[node] = f"self.{node.target}"
+            elif node.op == "call_function":
+                if len(spent) >= DELETE_EVERY:
+                    yield _statement("del (", spent, ")", bare=True)
+                    spent = []
+                yield self._call(node)
+                spent += [
+                    self._spelled[source]
+                    for source in node.all_input_nodes
+                    if source.op == "call_function" and last_reader[source] is node
+                ]
+            elif node.op == "output":
+                yield _statement(f"return {self._expression(node.args[0])}")
+
+    def _call(self, node: fx.Node) -> str:
+        name = self._spelled[node] = self._names.claim(getattr(node.target, "__name__", ""))
+        arguments = [self._expression(argument) for argument in node.args]
+        if node.target in _SYNTAX:
+            return _statement(f"{name} = {_SYNTAX[node.target].format(*arguments)}")
+        arguments += [f"{key}={self._expression(value)}" for key, value in node.kwargs.items()]
+        return _statement(f"{name} = {self._functions[node.target]}(", arguments, ")")
+
+    def _expression(self, value: Any) -> str:
+        if isinstance(value, fx.Node):
+            return self._spelled[value]
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._expression, value))}]"
+        if isinstance(value, tuple):
+            items = ", ".join(map(self._expression, value))
+            return f"({items},)" if len(value) == 1 else f"({items})"
+        return _literal(value)
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if value is None or isinstance(value, str | int | float | torch.dtype):
+        return ascii(value)
+    raise TypeError(f"{type(value).__name__} cannot be written as a literal")
+
+
+def _statement(
+    opening: str, items: Sequence[str] = (), closing: str = "", depth: int = 2, bare: bool = False
+) -> str:
+    """One line if it fits, else one item a line. `bare` drops the brackets from a single line."""
+    indent = "    " * depth
+    before, after = (opening[:-1], closing[1:]) if bare else (opening, closing)
+    line = f"{indent}{before}{', '.join(items)}{after}"
+    if len(line) <= WIDTH or not items:
+        return line
+    return "\n".join(
+        [indent + opening, *(f"{indent}    {item}," for item in items), indent + closing]
+    )

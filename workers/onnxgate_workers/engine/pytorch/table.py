@@ -1,0 +1,96 @@
+"""Which converter stands in for which operator."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import entry_points
+
+from onnxgate_workers.engine.pytorch.converter import Converter, Function
+from onnxgate_workers.engine.pytorch.definitions import Definitions
+from onnxgate_workers.engine.pytorch.graphs import domain_of
+from onnxgate_workers.engine.pytorch.operators import (
+    activations,
+    control,
+    convolution,
+    creation,
+    elementwise,
+    indexing,
+    linear,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    resampling,
+    sequences,
+    shapes,
+    signal,
+)
+
+ENTRY_POINTS = "onnxgate.pytorch_converters"
+
+#: The built-in converters were checked against the standard up to here.
+NEWEST_OPSET = 29
+
+FAMILIES = (
+    activations.CONVERTERS,
+    control.CONVERTERS,
+    convolution.CONVERTERS,
+    creation.CONVERTERS,
+    elementwise.CONVERTERS,
+    indexing.CONVERTERS,
+    linear.CONVERTERS,
+    normalization.CONVERTERS,
+    pooling.CONVERTERS,
+    quantization.CONVERTERS,
+    recurrent.CONVERTERS,
+    reductions.CONVERTERS,
+    resampling.CONVERTERS,
+    sequences.CONVERTERS,
+    shapes.CONVERTERS,
+    signal.CONVERTERS,
+)
+
+#: By domain and operator, then by the opset that the converters hold from.
+Table = dict[tuple[str, str], dict[int, list[Converter]]]
+
+
+def _built_in() -> Table:
+    table: Table = {}
+    for family in FAMILIES:
+        for (operator, since), entry in family.items():
+            choices = entry if isinstance(entry, list) else [entry]
+            converters = [c if isinstance(c, Converter) else Converter(c) for c in choices]
+            table.setdefault(("", operator), {})[since] = converters
+    return table
+
+
+BUILT_IN = _built_in()
+_registered: Table = {}
+
+
+def register(operator: str, function: Function, *, domain: str = "", since: int = 1) -> None:
+    """Convert `operator` with `function` from opset `since` of `domain` on.
+
+    It is tried before any built-in converter. Raises ValueError if the function cannot be copied
+    into a `model.py` that needs only torch.
+    """
+    Definitions().include(function)
+    _registered.setdefault((domain_of(domain), operator), {})[since] = [Converter(function)]
+
+
+def converters_for(domain: str, operator: str, opset: int, revised_in: int) -> list[Converter]:
+    """The converters to try, in order. `revised_in` is the opset of the operator's definition."""
+    _load_plugins()
+    tables = [_registered, BUILT_IN] if revised_in <= NEWEST_OPSET else [_registered]
+    return [c for table in tables for c in _in_force(table.get((domain, operator), {}), opset)]
+
+
+def _in_force(versions: Mapping[int, list[Converter]], opset: int) -> list[Converter]:
+    since = max((since for since in versions if since <= opset), default=None)
+    return [] if since is None else versions[since]
+
+
+@cache
+def _load_plugins() -> None:
+    for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
+        entry.load()()
