@@ -1,0 +1,126 @@
+"""The interface that a team has agreed on, and how a model's names map onto it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from onnxgate.domain.base import Document, Name
+from onnxgate.domain.errors import StepRefused, quoted
+from onnxgate.domain.signature import Dimension, Port, Signature, shape_text
+
+_DTYPE_SYNONYMS = {"float": "float32", "double": "float64", "half": "float16"}
+
+
+class Term(Document):
+    """One input or output of the contract."""
+
+    name: Name
+    dtype: Name | None = None
+    """A numpy name such as `float32`, or `string`. Left out, any."""
+    shape: list[Dimension] | None = None
+    """A number is that size, a name is any dynamic dimension, and null is anything."""
+    aliases: list[Name] = []
+    """Patterns (`*`, `?`) for names that `standardize_names` turns into this one."""
+
+    @field_validator("dtype")
+    @classmethod
+    def _canonical(cls, dtype: str | None) -> str | None:
+        return dtype and _DTYPE_SYNONYMS.get(dtype, dtype)
+
+    @field_validator("shape")
+    @classmethod
+    def _numbers_are_numbers(cls, shape: list[Dimension] | None) -> list[Dimension] | None:
+        if shape is None:
+            return None
+        sizes = [int(s) if isinstance(s, str) and s.isdecimal() else s for s in shape]
+        return [None if isinstance(size, int) and size < 0 else size for size in sizes]
+
+    def fits(self, port: Port) -> bool:
+        if self.dtype not in (None, port.dtype):
+            return False
+        if self.shape is None:
+            return True
+        return (
+            port.shape is not None
+            and len(port.shape) == len(self.shape)
+            and all(map(_dimension_fits, self.shape, port.shape))
+        )
+
+
+class Contract(Document):
+    """A side that is left out is free."""
+
+    inputs: list[Term] | None = None
+    outputs: list[Term] | None = None
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        counts = Counter(term.name for term in (self.inputs or []) + (self.outputs or []))
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"the contract names {quoted(repeated)} more than once")
+        return self
+
+
+def violations(contract: Contract, signature: Signature) -> Iterator[str]:
+    """Yield each way in which an interface departs from the contract."""
+    sides = (
+        ("input", contract.inputs, signature.inputs),
+        ("output", contract.outputs, signature.outputs),
+    )
+    for side, terms, ports in sides:
+        if terms is None:
+            continue
+        unclaimed = {port.name: port for port in ports}
+        for term in terms:
+            if (port := unclaimed.pop(term.name, None)) is None:
+                yield f"{side} `{term.name}` is missing"
+            elif not term.fits(port):
+                wanted = (term.dtype or "") + ("" if term.shape is None else shape_text(term.shape))
+                yield f"{side} `{term.name}` is {port}, not {wanted}"
+        yield from (f"{side} `{name}` is not in the contract" for name in unclaimed)
+
+
+def standard_names(side: str, ports: Sequence[Port], terms: Sequence[Term]) -> dict[str, str]:
+    """Match ports to terms by name, then by pattern, then by a unique dtype and shape."""
+    rules: dict[str, Callable[[Term, Port], bool]] = {
+        "name": lambda term, port: term.name == port.name,
+        "its aliases": _has_alias,
+        "dtype and shape": Term.fits,
+    }
+    names: dict[str, str] = {}
+    for rule, matches in rules.items():
+        open_terms = [term for term in terms if term.name not in names.values()]
+        open_ports = [port for port in ports if port.name not in names]
+        for term in open_terms:
+            found = [port.name for port in open_ports if matches(term, port)]
+            if len(found) > 1:
+                raise StepRefused(
+                    f"The contract's {side} `{term.name}` matches {quoted(found)} by {rule}. "
+                    "Give it an entry in `aliases` that matches only one."
+                )
+            if found and found[0] in names:
+                raise StepRefused(
+                    f"The {side} `{found[0]}` matches both `{names[found[0]]}` and `{term.name}` "
+                    f"of the contract by {rule}. Tell them apart with `aliases`."
+                )
+            names |= dict.fromkeys(found, term.name)
+    if unmatched := [term.name for term in terms if term.name not in names.values()]:
+        left = ", ".join(f"`{port.name}` ({port})" for port in ports if port.name not in names)
+        raise StepRefused(
+            f"No {side} matches {quoted(unmatched)} of the contract. Unmatched {side}s of the "
+            f"model: {left or 'none'}. Add the model's name to `aliases`."
+        )
+    return names
+
+
+def _has_alias(term: Term, port: Port) -> bool:
+    return any(port.name == alias or fnmatchcase(port.name, alias) for alias in term.aliases)
+
+
+def _dimension_fits(wanted: Dimension, actual: Dimension) -> bool:
+    if isinstance(wanted, str):
+        return not isinstance(actual, int)
+    return wanted is None or wanted == actual

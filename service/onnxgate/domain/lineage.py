@@ -1,0 +1,149 @@
+"""Follow inputs and outputs across renames, so that goldens need not be uploaded again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.errors import Invalid, quoted
+from onnxgate.domain.signature import Signature
+
+
+class Identities(Record):
+    """For each name of a version's interface, a key that its whole lineage shares.
+
+    An upload's keys are its names. A rename moves a key to the new name, and a tensor that an
+    edit exposes gets a key of its own.
+    """
+
+    inputs: dict[str, str]
+    optional_inputs: dict[str, str] = {}
+    outputs: dict[str, str]
+
+    @classmethod
+    def of_upload(cls, signature: Signature) -> Self:
+        return cls(
+            inputs={port.name: port.name for port in signature.inputs},
+            optional_inputs={port.name: port.name for port in signature.optional_inputs},
+            outputs={port.name: port.name for port in signature.outputs},
+        )
+
+    @property
+    def all_inputs(self) -> dict[str, str]:
+        return self.inputs | self.optional_inputs
+
+    def names(self) -> tuple[frozenset[str], frozenset[str]]:
+        return frozenset(self.inputs), frozenset(self.outputs)
+
+    def keys(self) -> tuple[frozenset[str], frozenset[str]]:
+        return frozenset(self.inputs.values()), frozenset(self.outputs.values())
+
+
+class Pairing(Record):
+    """Names in one version → names in another. A tensor with no counterpart is left out."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+    def then(self, onward: "Pairing") -> "Pairing":
+        return Pairing(
+            inputs=_compose(self.inputs, onward.inputs),
+            outputs=_compose(self.outputs, onward.outputs),
+        )
+
+    def inverse(self) -> "Pairing":
+        return Pairing(inputs=_invert(self.inputs), outputs=_invert(self.outputs))
+
+
+class Member(Record):
+    """A version's place in its lineage."""
+
+    number: int
+    root: int
+    parent: int | None
+    identities: Identities
+
+
+def pair_relatives(source: Identities, target: Identities) -> Pairing:
+    return Pairing(
+        inputs=_compose(source.all_inputs, _invert(target.all_inputs)),
+        outputs=_compose(source.outputs, _invert(target.outputs)),
+    )
+
+
+def pair_goldens(owner: Member, family: Sequence[Member], line: Sequence[Member]) -> Pairing:
+    """Map the golden set's names to a candidate's.
+
+    The goldens use the names of `owner`, and `family` is its whole lineage, oldest first.
+    `line` is the candidate, then its ancestors.
+    """
+    candidate = line[0]
+    if owner.root == candidate.root:
+        return pair_relatives(owner.identities, candidate.identities)
+
+    renamed = [member for member in family if member.identities.keys() == owner.identities.keys()]
+    found = [
+        (theirs, _pair_through(owner, theirs, ours, candidate))
+        for ours in line
+        for theirs in renamed
+        if ours.identities.names() == theirs.identities.names()
+    ]
+    if not found:
+        raise _no_match(renamed, candidate)
+    # The owner's earlier names count only where neither its own nor a descendant's match.
+    heirs = _with_descendants(owner, family)
+    matches = [match for match in found if match[0].number in heirs] or found
+    first, pairing = matches[0]
+    for theirs, other in matches:
+        if other != pairing:
+            raise Invalid(
+                "ambiguous_names",
+                f"The names match both version {first.number} and version {theirs.number}, and "
+                "the two disagree on which tensor is which. Upload goldens for this version with "
+                "`replace`.",
+            )
+    return pairing
+
+
+def _with_descendants(ancestor: Member, family: Iterable[Member]) -> set[int]:
+    numbers = {ancestor.number}
+    for member in family:
+        if member.parent in numbers:
+            numbers.add(member.number)
+    return numbers
+
+
+def _pair_through(owner: Member, theirs: Member, ours: Member, candidate: Member) -> Pairing:
+    return pair_relatives(owner.identities, theirs.identities).then(
+        pair_relatives(ours.identities, candidate.identities)
+    )
+
+
+def _no_match(known: Iterable[Member], candidate: Member) -> Invalid:
+    inputs, outputs = candidate.identities.names()
+
+    def distance(member: Member) -> int:
+        their_inputs, their_outputs = member.identities.names()
+        return len(inputs ^ their_inputs) + len(outputs ^ their_outputs)
+
+    nearest = min(known, key=distance)
+    their_inputs, their_outputs = nearest.identities.names()
+    differences = {
+        "lacks input": their_inputs - inputs,
+        "has new input": inputs - their_inputs,
+        "lacks output": their_outputs - outputs,
+        "has new output": outputs - their_outputs,
+    }
+    found = "; ".join(f"{how} {quoted(sorted(n))}" for how, n in differences.items() if n)
+    return Invalid(
+        "unmatched_names",
+        f"The goldens don't fit this interface: against version {nearest.number} it {found}. "
+        "Rename them to match, or upload goldens for this version with `replace`.",
+    )
+
+
+def _compose(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, str]:
+    return {key: second[middle] for key, middle in first.items() if middle in second}
+
+
+def _invert(mapping: Mapping[str, str]) -> dict[str, str]:
+    return {value: key for key, value in mapping.items()}

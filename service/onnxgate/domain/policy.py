@@ -1,0 +1,145 @@
+"""One revisioned document a model: what a version must meet, and what happens on upload."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import ByteSize, Field, JsonValue, StringConstraints, model_validator
+
+from onnxgate.domain.base import AliasName, Document, Label, Name
+from onnxgate.domain.contract import Contract
+from onnxgate.domain.steps import Step
+from onnxgate.domain.targets import TargetProfile
+from onnxgate.domain.tolerance import Tolerance
+
+ANY_OUTPUT = "*"
+CPU_PROVIDER = "CPUExecutionProvider"
+#: Stands for the alias where a rule compares with "the published version" and names none.
+DEFAULT_BASELINE = ""
+
+Severity = Literal["fail", "warn"]
+FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
+
+
+class Rule(Document):
+    severity: Severity = "fail"
+    """`fail` blocks publication; `warn` only reports."""
+
+
+class CheckerRule(Rule):
+    severity: Severity = "warn"
+
+
+class SizeRule(Rule):
+    max_bytes: ByteSize
+    """All of the version's files together. Takes `100MB` or `2GiB` too."""
+
+
+class LatencyRule(Rule):
+    max_ratio: Annotated[float, Field(gt=0)] | None = None
+    """The median time of a run, over the published version's."""
+    max_ms: Annotated[float, Field(gt=0)] | None = None
+    against: AliasName | None = None
+    """The alias that counts as published. Left out: `production`, else the one last moved."""
+
+
+class OpsetRule(Rule):
+    max_opset: Annotated[int, Field(ge=1)] | None = None
+    """The largest opset of the default domain."""
+    max_ir_version: Annotated[int, Field(ge=1)] | None = None
+
+
+class OperatorsRule(Rule):
+    allow: list[Name] | None = None
+    """The only operators allowed, as `Conv` or `com.microsoft.Attention`."""
+    deny: list[Name] = []
+    domains: list[str] | None = None
+    """The only domains allowed. The default domain is `ai.onnx`."""
+
+
+class MetricsRule(Rule):
+    min: dict[Label, float]
+    """Floors on metrics that the pipeline attached. A missing metric is below its floor."""
+
+
+class TargetRule(Rule):
+    profile: Name | TargetProfile
+    """A built-in profile's name, or a profile of your own."""
+
+
+class Checks(Document):
+    onnx_checker: CheckerRule = CheckerRule()
+    contract: Rule = Rule()
+    size: SizeRule | None = None
+    latency: LatencyRule | None = None
+    opset: OpsetRule | None = None
+    operators: OperatorsRule | None = None
+    metrics: MetricsRule | None = None
+    target: TargetRule | None = None
+
+
+class Hook(Rule):
+    """A team's own check. Whatever the severity, a crash or a timeout blocks."""
+
+    python: Label | None = None
+    """An entry point of the group `onnxgate.checks` that is installed on the workers."""
+    http: Label | None = None
+    """A check service that an admin has registered."""
+    options: dict[Label, JsonValue] = {}
+    timeout_seconds: Annotated[float, Field(gt=0, le=7 * 86_400)] = 600
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if (self.python is None) == (self.http is None):
+            raise ValueError("a hook names either `python` or `http`")
+        return self
+
+    @property
+    def check_name(self) -> str:
+        return f"hook:{self.python or self.http}"
+
+
+class Runtime(Document):
+    provider: Label = CPU_PROVIDER
+    """The onnxruntime execution provider. A worker that lacks it reports `error`."""
+    provider_options: dict[Label, Name] = {}
+    custom_op_libraries: list[FileName] = []
+    """Files in the workers' `ONNXGATE_CUSTOM_OP_DIR`."""
+
+
+class OnUpload(Document):
+    steps: list[Step] = []
+    """A push's own steps replace these."""
+    publish: AliasName | None = None
+
+
+class Policy(Document):
+    contract: Contract | None = None
+    tolerances: dict[Name, Tolerance] = {}
+    """By output name. `*` covers the outputs that have no entry."""
+    checks: Checks = Checks()
+    hooks: list[Hook] = []
+    runtime: Runtime = Runtime()
+    approvals: dict[AliasName, Annotated[int, Field(ge=0, le=100)]] = {}
+    """How many people must approve before each alias moves."""
+    on_upload: OnUpload = OnUpload()
+
+    def tolerance_for(self, names: Iterable[str]) -> Tolerance:
+        """The entry for the first of an output's names that has one."""
+        entries = (self.tolerances.get(name) for name in (*names, ANY_OUTPUT))
+        return next((entry for entry in entries if entry is not None), Tolerance())
+
+    @property
+    def baselines(self) -> set[str]:
+        """The aliases that rules compare with."""
+        aliases = [rule.against for rule in self.tolerances.values() if rule.needs_baseline]
+        if self.checks.latency and self.checks.latency.max_ratio:
+            aliases.append(self.checks.latency.against)
+        return {alias or DEFAULT_BASELINE for alias in aliases}
+
+    @property
+    def reads_metrics(self) -> bool:
+        return bool(self.checks.metrics) or any(t.min_metrics for t in self.tolerances.values())
+
+    @property
+    def needs_approvals(self) -> bool:
+        return any(self.approvals.values())

@@ -1,0 +1,123 @@
+"""Protobuf framing: find an ONNX file's tensors without parsing their payloads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+LENGTH_DELIMITED = 2
+_VARINT = 0
+_FIXED_WIDTHS = {1: 8, 5: 4}
+_LONGEST_HEADER = 20
+_DEEPEST = 128
+
+TENSOR = "tensor"
+#: For each ONNX message that can hold a tensor: field number → the message in that field.
+ROUTES_TO_TENSORS: dict[str, dict[int, str]] = {
+    "model": {7: "graph", 20: "training", 25: "function"},
+    "graph": {1: "node", 5: TENSOR, 15: "sparse"},
+    "node": {5: "attribute"},
+    "attribute": {5: TENSOR, 6: "graph", 10: TENSOR, 11: "graph", 22: "sparse", 23: "sparse"},
+    "function": {7: "node", 11: "attribute"},
+    "training": {1: "graph", 2: "graph"},
+    "sparse": {1: TENSOR, 2: TENSOR},
+}
+EXTERNAL_DATA = 13
+
+
+class Buffer(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: slice, /) -> bytes: ...
+
+
+class WireError(ValueError):
+    """The bytes are not a protobuf message."""
+
+
+class CutOff(WireError):
+    """A field runs past the end of its message."""
+
+
+class TooDeep(WireError):
+    """Messages nest further than any parser follows."""
+
+
+class WireField(NamedTuple):
+    number: int
+    wire_type: int
+    start: int
+    body: int
+    end: int
+
+
+def fields(buffer: Buffer, start: int, end: int) -> Iterator[WireField]:
+    """Yield the fields of the message in `buffer[start:end]`."""
+    while start < end:
+        head = buffer[start : min(start + _LONGEST_HEADER, end)]
+        tag, used = _read_varint(head, 0)
+        number, wire_type = tag >> 3, tag & 7
+        if wire_type == LENGTH_DELIMITED:
+            length, used = _read_varint(head, used)
+        elif wire_type == _VARINT:
+            length = _read_varint(head, used)[1] - used
+        elif wire_type in _FIXED_WIDTHS:
+            length = _FIXED_WIDTHS[wire_type]
+        else:
+            raise WireError(f"byte {start} starts no protobuf field")
+        if number == 0:
+            raise WireError(f"byte {start} starts no protobuf field")
+        field = WireField(number, wire_type, start, start + used, start + used + length)
+        if field.end > end:
+            raise CutOff(f"a field at byte {start} needs {field.end - end} more bytes")
+        yield field
+        start = field.end
+
+
+def nested_kind(kind: str, field: WireField, depth: int) -> str | None:
+    """The kind of message in this field of a `kind` message, if it can lead to a tensor."""
+    if depth > _DEEPEST:
+        raise TooDeep
+    if field.wire_type != LENGTH_DELIMITED:
+        return None
+    return ROUTES_TO_TENSORS[kind].get(field.number)
+
+
+def header(number: int, length: int) -> bytes:
+    """The bytes that go before a length-delimited field's body."""
+    return varint(number << 3 | LENGTH_DELIMITED) + varint(length)
+
+
+def varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def external_locations(model: Buffer) -> set[str]:
+    """The external data files that a serialized model names."""
+    locations = set()
+    pending = [("model", 0, len(model), 0)]
+    while pending:
+        kind, start, end, depth = pending.pop()
+        for field in fields(model, start, end):
+            if kind != TENSOR:
+                if nested := nested_kind(kind, field, depth):
+                    pending.append((nested, field.body, field.end, depth + 1))
+            elif field.number == EXTERNAL_DATA and field.wire_type == LENGTH_DELIMITED:
+                parts = fields(model, field.body, field.end)
+                entry = {part.number: model[part.body : part.end] for part in parts}
+                if entry.get(1) == b"location":
+                    locations.add(entry.get(2, b"").decode(errors="replace"))
+    return locations
+
+
+def _read_varint(head: bytes, position: int) -> tuple[int, int]:
+    value = 0
+    for count, byte in enumerate(head[position : position + 10]):
+        value |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return value, position + count + 1
+    if len(head) < position + 10:
+        raise CutOff("it ends inside a number")
+    raise WireError("a number is longer than ten bytes")
