@@ -1,0 +1,34 @@
+"""The gate's checks, in the order of a report. One that does not apply gives None."""
+
+from collections.abc import Callable
+
+from onnxgate_workers.engine.checks import (
+    equivalence,
+    golden_quality,
+    latency,
+    loading,
+    numerics,
+    regression,
+    rules,
+    suitability,
+)
+from onnxgate_workers.engine.checks.context import Finding, Gate
+
+CHECKS: dict[str, Callable[[Gate], Finding | None]] = {
+    "onnx_checker": loading.onnx_checker,
+    "runtime_load": loading.runtime_load,
+    "equivalence": equivalence.equivalence,
+    "regression": regression.regression,
+    "finite": numerics.finite,
+    "random_operators": numerics.randomness,
+    "float16": numerics.float16_on_cpu,
+    "golden_quality": golden_quality.golden_quality,
+    "contract": rules.contract,
+    "size": rules.size,
+    "opset": rules.opset,
+    "operators": rules.operators,
+    "metrics": rules.metrics,
+    "latency": latency.latency,
+    "target": suitability.target,
+    "advice": suitability.advice,
+}

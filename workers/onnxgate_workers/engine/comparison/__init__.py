@@ -1,0 +1,1 @@
+"""Measure outputs against expected values and labels, then judge the measurements."""

@@ -1,0 +1,154 @@
+"""One output's distance from its expected values, added up over cases."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxgate.domain.tolerance import DEFAULT_ATOL, DEFAULT_RTOL, Tolerance
+from onnxgate_workers.engine.comparison import measures
+from onnxgate_workers.engine.comparison.measures import Distance, number_text
+from onnxgate_workers.engine.values import Array, Value, is_inexact, leaves, non_finite_kinds
+
+_WORST_KEPT = 5
+
+
+@dataclass
+class Share:
+    """A running mean."""
+
+    total: float = 0
+    count: int = 0
+
+    def add(self, total: float, count: int) -> None:
+        self.total += total
+        self.count += count
+
+    @property
+    def value(self) -> float | None:
+        return self.total / self.count if self.count else None
+
+
+@dataclass(frozen=True)
+class CaseDistance:
+    case: str
+    values: int
+    outside: int
+    max_abs_error: float
+    place: str
+    worst: Distance
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "case": self.case,
+            "values": self.values,
+            "outside": self.outside,
+            "max_abs_error": finite_or_none(self.max_abs_error),
+            "ratio": finite_or_none(self.worst.ratio),
+            "at": self.place,
+            "actual": number_text(self.worst.actual),
+            "expected": number_text(self.worst.expected),
+        }
+
+
+@dataclass
+class Tally:
+    """Every figure is measured whatever the tolerance, so that a report can justify another."""
+
+    tolerance: Tolerance
+    cases: int = 0
+    cases_outside: int = 0
+    values: int = 0
+    outside: int = 0
+    max_abs_error: float = 0
+    min_cosine: float | None = None
+    top1: Share = field(default_factory=Share)
+    topk: Share = field(default_factory=Share)
+    worst: list[CaseDistance] = field(default_factory=list)
+    misfit: str | None = None
+    """The first difference that no tolerance forgives, with its case."""
+    exact_type: bool = False
+    """Whether the values are integers, booleans or text."""
+
+    def add(self, case: str, actual: Value, expected: Value) -> None:
+        self.cases += 1
+        if self.tolerance.nondeterministic:
+            kinds = set(non_finite_kinds(actual)) - set(non_finite_kinds(expected))
+            fault = measures.misfit(actual, expected, sizes=False)
+            self._note(case, fault or (f"it holds {' and '.join(kinds)}" if kinds else None))
+        elif fault := measures.misfit(actual, expected):
+            self._note(case, fault)
+        else:
+            both = zip(leaves(actual), leaves(expected), strict=True)
+            tensors = [(path, ours, theirs) for (path, ours), (_, theirs) in both if ours.size]
+            self._add_distances(case, tensors)
+            if (scores := measures.as_scores(actual)) and (golden := measures.as_scores(expected)):
+                tensors = [("", scores[0], golden[0])]
+            for _, ours, theirs in tensors:
+                self._add_similarities(ours, theirs)
+
+    def figures(self) -> dict[str, Any]:
+        figures = {
+            "tolerance": self.tolerance.model_dump(exclude_defaults=True),
+            "cases": self.cases,
+        }
+        if not self.worst:
+            return figures
+        rtol, atol = self._bounds
+        return figures | {
+            "rtol": rtol,
+            "atol": atol,
+            "elementwise": self.tolerance.bounds is not None,
+            "values": self.values,
+            "outside": self.outside,
+            "max_abs_error": finite_or_none(self.max_abs_error),
+            "worst_ratio": finite_or_none(self.worst[0].worst.ratio),
+            "min_cosine": self.min_cosine,
+            "top1_agreement": self.top1.value,
+            "topk_agreement": self.topk.value,
+            "worst_cases": [case.figures() for case in self.worst],
+        }
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return self.tolerance.bounds or (DEFAULT_RTOL, DEFAULT_ATOL)
+
+    def _note(self, case: str, fault: str | None) -> None:
+        if fault and not self.misfit:
+            self.misfit = f"in case `{case}`: {fault}"
+
+    def _add_distances(self, case: str, tensors: list[tuple[str, Array, Array]]) -> None:
+        distances = {}
+        for path, ours, theirs in tensors:
+            self._note(case, measures.misplaced_non_finite(ours, theirs))
+            self.exact_type |= not is_inexact(ours.dtype)
+            distances[path] = measures.distance(ours, theirs, *self._bounds)
+        if not distances:
+            return
+        path, worst = max(distances.items(), key=lambda item: item[1].ratio)
+        found = CaseDistance(
+            case,
+            values=sum(each.values for each in distances.values()),
+            outside=sum(each.outside for each in distances.values()),
+            max_abs_error=max(each.max_abs_error for each in distances.values()),
+            place=path + (str(worst.index) if worst.index or not path else ""),
+            worst=worst,
+        )
+        self.values += found.values
+        self.outside += found.outside
+        self.cases_outside += found.outside > 0
+        self.max_abs_error = max(self.max_abs_error, found.max_abs_error)
+        self.worst.append(found)
+        self.worst.sort(key=lambda each: (each.worst.ratio, each.max_abs_error), reverse=True)
+        del self.worst[_WORST_KEPT:]
+
+    def _add_similarities(self, ours: Array, theirs: Array) -> None:
+        self.top1.add(*measures.top_agreement(ours, theirs, 1))
+        self.topk.add(*measures.top_agreement(ours, theirs, self.tolerance.top_k))
+        if is_inexact(ours.dtype):
+            cosine = measures.least_cosine(ours, theirs)
+            self.min_cosine = cosine if self.min_cosine is None else min(self.min_cosine, cosine)
+
+
+def finite_or_none(number: float) -> float | None:
+    """JSON has no infinity."""
+    return number if math.isfinite(number) else None

@@ -1,0 +1,1 @@
+"""Golden cases: read from the files that people have, fitted to a model, and stored."""

@@ -1,0 +1,197 @@
+"""Make a golden revision from an upload, generated inputs or the stored cases."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from onnxgate.domain.errors import Conflict, Invalid, StepRefused, quoted
+from onnxgate.domain.lineage import Pairing, pair_relatives
+from onnxgate.domain.signature import shape_text
+from onnxgate.domain.steps import Rename, StandardizeNames
+from onnxgate.domain.tolerance import Tolerance
+from onnxgate.domain.views import GoldenSummary
+from onnxgate_workers.engine.calls import LOADING, Bench, BuiltGoldens, EditRequest, GoldensRequest
+from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.edits import STEPS
+from onnxgate_workers.engine.edits.edit import Edit
+from onnxgate_workers.engine.goldens.fitting import Fitter
+from onnxgate_workers.engine.goldens.generation import generate_cases
+from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
+from onnxgate_workers.engine.goldens.reading import bad_goldens, read_cases
+from onnxgate_workers.engine.runtime import Runner, Unrunnable
+from onnxgate_workers.engine.trials import Loadable
+from onnxgate_workers.engine.values import Values, non_finite_kinds, value_digest
+
+GENERATED_CASES = 8
+_HOW_TO_CHANGE = "Use `append` to add cases, or `replace` to start over."
+
+
+def build_goldens(request: GoldensRequest, bench: Bench) -> BuiltGoldens:
+    bench.progress("Reading the goldens")
+    return _Builder(request, bench).build()
+
+
+class _Builder:
+    def __init__(self, request: GoldensRequest, bench: Bench) -> None:
+        self._request = request
+        self._bench = bench
+        self._version = Loadable(request.subject, request.policy.runtime, bench)
+        self._signature = self._version.model.signature
+        self._fitter = Fitter(self._signature, _later_names(request, bench))
+
+    def build(self) -> BuiltGoldens:
+        stored, mode = self._request.stored, self._request.mode
+        if stored is None or mode == "replace":
+            return self._revision(self._incoming())
+        if mode == "rerecord":
+            return self._rerecorded()
+        if mode == "append":
+            return self._revision(chain(self._stored(), self._unseen()), stored.summary.notes)
+        if self._request.upload is not None and (case := next(self._unseen(), None)):
+            raise Conflict(
+                "goldens_differ",
+                f"The model has goldens, and case `{case.name}` is not among them. "
+                + _HOW_TO_CHANGE,
+            )
+        return BuiltGoldens(extents=None, summary=stored.summary)
+
+    def _incoming(self) -> Iterator[Case]:
+        if self._request.upload is None:
+            yield from generate_cases(self._signature.inputs, self._runner.run, GENERATED_CASES)
+            return
+        raw = read_cases(Content(self._request.upload), self._signature, self._bench)
+        yield from map(self._fitter.fit, raw)
+
+    def _stored(self) -> Iterator[Case]:
+        """The stored cases, in this version's names."""
+        names, stored = self._request.subject.golden_names, self._request.stored
+        assert names is not None and stored is not None
+        if not isinstance(names, Pairing):
+            raise Conflict("goldens_differ", names.detail)
+        if missing := {port.name for port in self._signature.inputs} - set(names.inputs.values()):
+            raise Conflict(
+                "goldens_differ",
+                f"The stored goldens lack the input {quoted(sorted(missing))}. Use `replace`.",
+            )
+        return (case.renamed(names) for case in read_pack(Content(stored.extents)))
+
+    def _unseen(self) -> Iterator[Case]:
+        """The incoming cases whose inputs are not stored. None may contradict a stored one."""
+        known: dict[bytes, list[set[bytes]]] = {}
+        for case in self._stored():
+            known.setdefault(case.inputs_digest(), []).append(_claims(case))
+        for case in self._incoming():
+            if (twins := known.get(case.inputs_digest())) is None:
+                yield case
+            elif not any(_claims(case) <= claims for claims in twins):
+                raise Conflict(
+                    "goldens_differ",
+                    f"Case `{case.name}` has the inputs of a stored case, with other expected "
+                    "outputs or labels. Use `replace` to start over.",
+                )
+
+    def _rerecorded(self) -> BuiltGoldens:
+        built = self._revision(replace(case, outputs={}, recorded={}) for case in self._stored())
+        if built.extents is None:
+            return built
+        tallies: dict[str, Tally] = {}
+        for old, new in zip(self._stored(), read_pack(Content(built.extents)), strict=True):
+            for name, value in old.outputs.items():
+                tallies.setdefault(name, Tally(Tolerance())).add(old.name, new.outputs[name], value)
+        moved = {name: None if t.misfit else t.max_abs_error for name, t in tallies.items()}
+        return built.model_copy(update={"moved": moved})
+
+    def _revision(self, cases: Iterable[Case], notes: Iterable[str] = ()) -> BuiltGoldens:
+        pack = Content.of(write_pack(map(self._completed, cases), self._bench.scratch))
+        summary = _summarize(read_pack(pack), [*dict.fromkeys([*notes, *self._fitter.notes])])
+        if not summary.cases:
+            raise bad_goldens("The golden file holds no case.")
+        stored = self._request.stored
+        unchanged = stored is not None and stored.sha256 == pack.sha256()
+        return BuiltGoldens(extents=None if unchanged else pack.extents, summary=summary)
+
+    def _completed(self, case: Case) -> Case:
+        """The case with every expected output, the missing ones recorded from this version."""
+        ports = {port.name: port for port in self._signature.outputs}
+        missing = [name for name in ports if name not in case.outputs]
+        # A declared shape can be out of date, so only a run can tell that a value is wrong.
+        doubtful = [
+            name
+            for name, value in case.outputs.items()
+            if isinstance(value, np.ndarray) and not ports[name].accepts(value.shape)
+        ]
+        if not missing and not doubtful:
+            return case
+        actual = self._run(case)
+        for name in doubtful:
+            given, real = (np.shape(np.asarray(values[name])) for values in (case.outputs, actual))
+            if given != real:
+                raise bad_goldens(
+                    f"Output `{name}` of case `{case.name}` has the shape {shape_text(given)}, "
+                    f"and the model gives {shape_text(real)}."
+                )
+        for name in missing:
+            if kinds := non_finite_kinds(actual[name]):
+                raise Invalid(
+                    "non_finite_output",
+                    f"Output `{name}` holds {' and '.join(kinds)} in case `{case.name}`, so it is "
+                    "not recorded as golden. If that is right, supply it as an expected output.",
+                )
+        return replace(
+            case,
+            outputs=actual | case.outputs,
+            recorded=case.recorded | dict.fromkeys(missing, self._request.subject.number or 0),
+        )
+
+    def _run(self, case: Case) -> Values:
+        runner = self._runner
+        self._bench.progress(f"Recording case {case.name}")
+        try:
+            return runner.run(case.inputs)
+        except Unrunnable as error:
+            raise Unrunnable(f"The model cannot run case `{case.name}`: {error.detail}") from None
+
+    @cached_property
+    def _runner(self) -> Runner:
+        self._bench.progress(LOADING)
+        return self._version.runner()
+
+
+def _later_names(request: GoldensRequest, bench: Bench) -> Pairing | None:
+    """The names that the push's renames will give → the uploaded version's."""
+    renames = [step for step in request.steps if isinstance(step, Rename | StandardizeNames)]
+    if not renames:
+        return None
+    edit = Edit(EditRequest(parent=request.subject, steps=[], policy=request.policy), bench)
+    try:
+        for step in renames:
+            STEPS[type(step)](edit, step)
+    except StepRefused:
+        return None  # the edit itself will say why
+    return pair_relatives(edit.identities(), request.subject.identities)
+
+
+def _claims(case: Case) -> set[bytes]:
+    """What a case says beyond its inputs."""
+    parts = {"output": case.outputs, "label": case.labels}
+    return {
+        f"{role} {name}".encode() + value_digest(value)
+        for role, values in parts.items()
+        for name, value in values.items()
+    }
+
+
+def _summarize(cases: Iterable[Case], notes: list[str]) -> GoldenSummary:
+    summary = GoldenSummary(cases=0, inputs=[], outputs=[], notes=notes)
+    for case in cases:
+        summary.cases += 1
+        summary.labelled_cases += bool(case.labels)
+        summary.generated_cases += case.generated
+        summary.inputs = [*dict.fromkeys([*summary.inputs, *case.inputs])]
+        summary.outputs = [*dict.fromkeys([*summary.outputs, *case.outputs])]
+        summary.recorded_from = sorted({*summary.recorded_from, *case.recorded.values()})
+    return summary

@@ -1,0 +1,124 @@
+"""Fit raw cases to a version's names, types and shapes, or say why they don't fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxgate.domain.errors import Invalid, quoted, suggestion
+from onnxgate.domain.lineage import Pairing
+from onnxgate.domain.policy import ANY_OUTPUT
+from onnxgate.domain.signature import Port, Signature, shape_text
+from onnxgate_workers.engine.goldens.conversion import Unconvertible, as_array, converted
+from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.reading import RawCase, bad_goldens
+from onnxgate_workers.engine.values import Value, Values, dtype_text
+
+_LABEL_KEYS = ("labels", "label")
+
+
+class Fitter:
+    """`later_names` maps the names that a push's renames will give to the version's own."""
+
+    def __init__(self, signature: Signature, later_names: Pairing | None = None) -> None:
+        self._signature = signature
+        self._inputs = {port.name: port for port in signature.inputs + signature.optional_inputs}
+        self._outputs = {port.name: port for port in signature.outputs}
+        own = Pairing(inputs={n: n for n in self._inputs}, outputs={n: n for n in self._outputs})
+        self._namings = [own, later_names] if later_names else [own]
+        self.notes: dict[str, None] = {}
+
+    def fit(self, raw: RawCase) -> Case:
+        inputs, outputs, labels = self._named(raw)
+        return Case(
+            raw.name,
+            inputs=self._typed(raw.name, "Input", inputs, self._inputs),
+            outputs=self._typed(raw.name, "Output", outputs, self._outputs),
+            labels={name: _labels(raw.name, value) for name, value in labels.items()},
+        )
+
+    def _named(self, raw: RawCase) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        refusals = []
+        for names in self._namings:
+            try:
+                return self._named_by(raw, names)
+            except Invalid as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _named_by(
+        self, raw: RawCase, names: Pairing
+    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        inputs = _resolve(raw.name, "input", raw.inputs, names.inputs, self._signature.inputs)
+        outputs = _resolve(raw.name, "output", raw.outputs, names.outputs, self._signature.outputs)
+        label_names = names.outputs | {ANY_OUTPUT: ANY_OUTPUT}
+        labels = _resolve(raw.name, "output", raw.labels, label_names, self._signature.outputs)
+        for key, value in raw.unsorted.items():
+            prefix, _, output = key.partition("/")
+            if key in names.inputs:
+                inputs[names.inputs[key]] = value
+            elif key in names.outputs:
+                outputs[names.outputs[key]] = value
+            elif prefix in _LABEL_KEYS and (output or ANY_OUTPUT) in label_names:
+                labels[label_names[output or ANY_OUTPUT]] = value
+            else:
+                raise _unknown(raw.name, "input or output", key, [*names.inputs, *names.outputs])
+        if missing := [port.name for port in self._signature.inputs if port.name not in inputs]:
+            raise bad_goldens(f"Case `{raw.name}` lacks the input {quoted(missing)}.")
+        return inputs, outputs, labels
+
+    def _typed(
+        self, case: str, role: str, values: Mapping[str, Any], ports: Mapping[str, Port]
+    ) -> Values:
+        present = [port for port in ports.values() if port.name in values]
+        return {port.name: self._value(case, role, values[port.name], port) for port in present}
+
+    def _value(self, case: str, role: str, given: Any, port: Port) -> Value:
+        subject = f"{role} `{port.name}`"
+        try:
+            value = converted(given, port.dtype)
+        except Unconvertible as cause:
+            raise bad_goldens(f"{subject} of case `{case}` {cause}.") from None
+        if not isinstance(value, np.ndarray):
+            return value
+        if isinstance(given, np.ndarray) and (before := dtype_text(given)) != dtype_text(value):
+            self.notes[f"{subject} was converted from {before} to {port.dtype}."] = None
+        if role == "Input" and not port.accepts(value.shape):
+            batched = " It may lack a batch dimension." if port.accepts((1, *value.shape)) else ""
+            raise bad_goldens(
+                f"{subject} of case `{case}` has the shape {shape_text(value.shape)}, and the "
+                f"model takes {shape_text(port.shape)}.{batched}"
+            )
+        return value
+
+
+def _resolve(
+    case: str,
+    role: str,
+    values: Mapping[str | int, Any],
+    names: Mapping[str, str],
+    ports: Sequence[Port],
+) -> dict[str, Any]:
+    resolved = {}
+    for key, value in values.items():
+        if isinstance(key, int) and key >= len(ports):
+            raise bad_goldens(f"Case `{case}` has {role} {key}; the model has only {len(ports)}.")
+        if isinstance(key, str) and key not in names:
+            raise _unknown(case, role, key, list(names))
+        resolved[ports[key].name if isinstance(key, int) else names[key]] = value
+    return resolved
+
+
+def _labels(case: str, given: Any) -> Value:
+    try:
+        return as_array(given)
+    except Unconvertible as cause:
+        raise bad_goldens(f"The label array of case `{case}` {cause}.") from None
+
+
+def _unknown(case: str, role: str, name: str, known: list[str]) -> Invalid:
+    hint = " Name the arrays: np.savez(path, **feed)." if name.startswith("arr_") else ""
+    return bad_goldens(
+        f"Case `{case}` holds `{name}`, which is no {role} of the model."
+        f"{suggestion(name, known)} The model has {quoted(known)}.{hint}"
+    )

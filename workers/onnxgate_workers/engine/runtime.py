@@ -1,0 +1,176 @@
+"""Run a model in onnxruntime, as a server would: by path, with the default optimizations."""
+
+import ctypes
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+from onnxgate.domain.errors import Invalid, Unavailable, quoted
+from onnxgate.domain.policy import Runtime
+from onnxgate_workers.engine.calls import Machine
+from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.model import Model
+from onnxgate_workers.engine.model.interface import numpy_dtype
+from onnxgate_workers.engine.model.walk import all_nodes
+from onnxgate_workers.engine.values import Array, Value, Values, normalized
+
+SEED = 0
+_RANDOM_OPERATORS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}
+    | {"RandomUniformLike"}
+)
+_REMOTE_PROVIDER = "AzureExecutionProvider"
+_OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory")
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed: ?"
+    r"|/onnxruntime_src/\S+ (?:[\w:<>&*, ]+\([^)]*\)(?: const)? )?"
+)
+
+
+class Unrunnable(Invalid):
+    """onnxruntime cannot load the model, or cannot run it on some input."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("model_unrunnable", detail)
+
+
+def random_operators(model: ModelProto) -> list[str]:
+    found = {
+        node.op_type
+        for node in all_nodes(model)
+        if node.op_type in _RANDOM_OPERATORS
+        or (node.op_type == "Dropout" and len(node.input) > 2 and node.input[2])
+    }
+    return sorted(found)
+
+
+def runtime_facts(runtime: Runtime, machine: Machine) -> dict[str, Any]:
+    """What a report records about where it was made. Raises if this worker cannot comply."""
+    providers = [p for p in onnxruntime.get_available_providers() if p != _REMOTE_PROVIDER]
+    if runtime.provider not in providers:
+        raise Unavailable(
+            "provider_missing",
+            f"The policy asks for `{runtime.provider}`, and this worker has {quoted(providers)}.",
+        )
+    libraries = _libraries(runtime, machine)
+    return {
+        "onnxruntime": onnxruntime.__version__,
+        "provider": runtime.provider,
+        "threads": machine.threads,
+        "custom_op_libraries": {path.name: Content.of(path).sha256() for path in libraries},
+    }
+
+
+class Runner:
+    """One model in onnxruntime. One with random operators gets a fresh, seeded session a run."""
+
+    def __init__(self, model: Model, path: Path, runtime: Runtime, machine: Machine) -> None:
+        self._path = path
+        self._runtime = runtime
+        self._machine = machine
+        self._random = bool(random_operators(model.proto))
+        self._outputs = {port.name: numpy_dtype(port.dtype) for port in model.signature.outputs}
+        self._session = self._load()
+        self._used = False
+
+    def run(self, feed: Values) -> Values:
+        if self._random and self._used:
+            self._session = self._load()
+        self._used = True
+        return self.run_again(feed)
+
+    def run_again(self, feed: Values) -> Values:
+        """Run in the present session, whatever that does to random numbers."""
+        names = list(self._outputs)
+        with _explained():
+            if any(map(_is_foreign, self._outputs.values())):
+                wrapped = {name: _ort_value(np.asarray(value)) for name, value in feed.items()}
+                results = map(_from_ort_value, self._session.run_with_ort_values(names, wrapped))
+            else:
+                feed = {name: _feedable(value) for name, value in feed.items()}
+                results = self._session.run(names, feed)
+            return dict(zip(names, map(normalized, results), strict=True))
+
+    def _load(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self._machine.threads
+        options.log_severity_level = 4
+        # Spinning changes no result, and would take the cores from hashing and other jobs.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        provider = self._runtime.provider
+        onnxruntime.set_seed(SEED)
+        with _explained():
+            for library in _libraries(self._runtime, self._machine):
+                options.register_custom_ops_library(str(library))
+            session = onnxruntime.InferenceSession(
+                self._path,
+                options,
+                providers=[(provider, dict(self._runtime.provider_options))],
+                enable_fallback=0,
+                read_config_from_model=0,
+            )
+        if session.get_providers()[0] != provider or provider == _REMOTE_PROVIDER:
+            raise Unavailable("provider_missing", f"`{provider}` did not start on this worker.")
+        return session
+
+
+def _libraries(runtime: Runtime, machine: Machine) -> list[Path]:
+    folder = machine.custom_op_dir
+    names = runtime.custom_op_libraries
+    if missing := [name for name in names if not (folder and (folder / name).is_file())]:
+        raise Unavailable(
+            "library_missing",
+            f"The policy asks for the custom-operator library {quoted(missing)}, which is not in "
+            "this worker's ONNXGATE_CUSTOM_OP_DIR.",
+        )
+    return [folder / name for name in names] if folder else []
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, Unavailable):
+        raise
+    except Exception as error:  # onnxruntime's exceptions have no common base
+        message = " ".join(_NOISE.sub("", str(error)).split())
+        if any(sign in message for sign in _OUT_OF_MEMORY):
+            raise MemoryError(message) from None
+        raise Unrunnable(message) from None
+
+
+def _is_foreign(dtype: np.dtype[Any] | None) -> bool:
+    """bfloat16, float8 and the packed types, which plain `session.run` cannot carry."""
+    return dtype is not None and dtype.type.__module__ != "numpy"
+
+
+def _feedable(value: Value) -> Any:
+    if isinstance(value, np.ndarray) and _is_foreign(value.dtype):
+        return _ort_value(value)
+    if isinstance(value, dict):
+        return {key: np.asarray(item).item() for key, item in value.items()}
+    return value
+
+
+def _ort_value(array: Array) -> onnxruntime.OrtValue:
+    tensor = numpy_helper.from_array(array)
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(list(array.shape), tensor.data_type)
+    raw = tensor.raw_data
+    ctypes.memmove(value.data_ptr(), raw, min(len(raw), value.tensor_size_in_bytes()))
+    return value
+
+
+def _from_ort_value(value: onnxruntime.OrtValue) -> Array:
+    element_type = value.element_type()
+    if not _is_foreign(np.dtype(helper.tensor_dtype_to_np_dtype(element_type))):
+        return np.array(value.numpy())
+    raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return numpy_helper.to_array(
+        TensorProto(data_type=element_type, dims=value.shape(), raw_data=raw)
+    )
