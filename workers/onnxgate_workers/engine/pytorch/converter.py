@@ -122,7 +122,8 @@ class Converter:
 
     def _attribute_objections(self, attribute: str, node: Node) -> Iterator[str]:
         name = _snake_case(attribute)
-        if name not in self.parameters or attribute not in node.attributes:
+        inputs = {self.input_name(index) for index, given in enumerate(node.proto.input) if given}
+        if name not in self.parameters or name in inputs or attribute not in node.attributes:
             yield f"attribute `{attribute}`"
             return
         value, parts = node.attributes[attribute], self.annotation(name)

@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+import ml_dtypes
 import numpy as np
 import onnx
 import torch
@@ -23,12 +24,16 @@ from onnx.backend.test.case.test_case import TestCase
 from onnxgate.domain.errors import Invalid
 from onnxgate_workers.engine.pytorch.export import load_archive, write_archive
 
+#: A case that misses its tolerance by at most this many machine epsilons is counted apart. Some
+#: ask for more digits than their own graph keeps, such as log(1 + 3e-8) in float32.
+ROUNDING = 1
+
 
 @dataclass(frozen=True)
 class Outcome:
     case: str
     operator: str
-    verdict: Literal["match", "refused", "wrong"]
+    verdict: Literal["match", "rounding", "refused", "wrong"]
     detail: str = ""
 
 
@@ -49,10 +54,16 @@ def try_case(case: TestCase, folder: Path) -> Outcome:
         return Outcome(case.name, operator, "refused", refusal.detail)
     try:
         run = load_archive(folder / "case.zip", folder)
-        for inputs, outputs in case.data_sets or ():
-            _compare(run([_as_numpy(value) for value in inputs]), list(outputs), case)
+        data_sets = case.data_sets or ()
+        actual = [run([_as_numpy(value) for value in inputs]) for inputs, _ in data_sets]
+        expected = [list(outputs) for _, outputs in data_sets]
+        _compare(actual, expected, case, epsilons=ROUNDING)
     except Exception as error:
         return Outcome(case.name, operator, "wrong", f"{type(error).__name__}: {error}")
+    try:
+        _compare(actual, expected, case, epsilons=0)
+    except AssertionError:
+        return Outcome(case.name, operator, "rounding")
     return Outcome(case.name, operator, "match")
 
 
@@ -60,13 +71,13 @@ def _as_numpy(value: Any) -> Any:
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def _compare(actual: Any, expected: Any, case: TestCase) -> None:
-    """Types and shapes must be equal, and values within the case's own tolerances."""
+def _compare(actual: Any, expected: Any, case: TestCase, epsilons: int) -> None:
+    """Equal types and shapes, and values within the case's own tolerances plus `epsilons`."""
     if expected is None:
         np.testing.assert_equal(actual, None)
     elif isinstance(expected, list):
         for got, wanted in zip(actual, expected, strict=True):
-            _compare(got, wanted, case)
+            _compare(got, wanted, case, epsilons)
     else:
         expected = np.asarray(_as_numpy(expected))
         np.testing.assert_equal((actual.dtype, actual.shape), (expected.dtype, expected.shape))
@@ -75,9 +86,10 @@ def _compare(actual: Any, expected: Any, case: TestCase) -> None:
         else:
             # As in onnx's own runner: bfloat16 has too few digits for the usual tolerance.
             rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-            np.testing.assert_allclose(
-                actual.astype(float), expected.astype(float), rtol, case.atol
-            )
+            # One epsilon of a float8 type is no small error.
+            epsilon = float(ml_dtypes.finfo(expected.dtype).eps) if expected.itemsize > 1 else 0
+            atol = case.atol + epsilons * epsilon
+            np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
 
 
 def report(outcomes: Sequence[Outcome]) -> str:
@@ -99,11 +111,11 @@ def report(outcomes: Sequence[Outcome]) -> str:
     share = verdicts["match"] / len(outcomes)
     return "\n".join(
         [
-            "| onnx | torch | Cases | Match | Refused up front | Wrong, or raise when run |",
-            "|---|---|---|---|---|---|",
+            "| onnx | torch | Cases | Match | Off by rounding | Refused | Wrong, or raise |",
+            "|---|---|---|---|---|---|---|",
             f"| {onnx.__version__} | {torch.__version__} | {len(outcomes):,} "
-            f"| {verdicts['match']:,} ({share:.0%}) | {verdicts['refused']:,} "
-            f"| {verdicts['wrong']:,} |",
+            f"| {verdicts['match']:,} ({share:.0%}) | {verdicts['rounding']:,} "
+            f"| {verdicts['refused']:,} | {verdicts['wrong']:,} |",
             "",
             "| Cases that match | Operators |",
             "|---|---|",

@@ -3,10 +3,12 @@
 import ast
 import inspect
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import resolve_name
+from itertools import groupby
 from types import ModuleType
 
 import torch
@@ -18,16 +20,18 @@ _AVAILABLE = {"torch", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)
-class _Import:
+class Import:
     module: str
     member: str | None
     alias: str | None
 
-    def __str__(self) -> str:
-        rename = f" as {self.alias}" if self.alias else ""
-        if self.member is None:
-            return f"import {self.module}{rename}"
-        return f"from {self.module} import {self.member}{rename}"
+    @property
+    def opening(self) -> str:
+        return "import" if self.member is None else f"from {self.module} import"
+
+    @property
+    def item(self) -> str:
+        return (self.member or self.module) + (f" as {self.alias}" if self.alias else "")
 
 
 @dataclass(frozen=True)
@@ -37,16 +41,26 @@ class _Definition:
 
 
 class Definitions:
-    def __init__(self) -> None:
-        self._bound: dict[str, _Import | _Definition] = {}
+    def __init__(self, imports: Iterable[Import] = ()) -> None:
+        self._bound: dict[str, Import | _Definition] = {entry.item: entry for entry in imports}
 
     @property
     def names(self) -> set[str]:
         return set(self._bound)
 
     @property
-    def imports(self) -> set[str]:
-        return {str(entry) for entry in self._bound.values() if isinstance(entry, _Import)}
+    def imports(self) -> str:
+        """The standard library, then the rest, with one line a module."""
+        lines: dict[tuple[bool, bool, str, str], list[str]] = {}
+        for entry in self._bound.values():
+            if isinstance(entry, Import):
+                third_party = entry.module.partition(".")[0] not in sys.stdlib_module_names
+                key = (third_party, entry.member is not None, entry.module, entry.opening)
+                lines.setdefault(key, []).append(entry.item)
+        return "\n\n".join(
+            "\n".join(f"{key[-1]} {', '.join(sorted(lines[key]))}" for key in block)
+            for _, block in groupby(sorted(lines), key=lambda key: key[0])
+        )
 
     @property
     def sources(self) -> list[str]:
@@ -65,7 +79,7 @@ class Definitions:
         if module is None or getattr(module, name, None) is not function:
             raise ValueError(f"Converter `{name}` must be defined at the top level of a module.")
         if _is_available(module.__name__):
-            self._bind(name, _Import(module.__name__, name, None))
+            self._bind(name, Import(module.__name__, name, None))
         else:
             self._follow(module, name)
         return name
@@ -86,11 +100,11 @@ class Definitions:
             self._follow(import_module(entry.module), name, path)
         else:
             raise ValueError(
-                f"A converter in `{module.__name__}` needs `{entry}`, but an exported model may "
-                "import only torch and the standard library."
+                f"A converter in `{module.__name__}` needs `{entry.module}`, but an exported "
+                "model may import only torch and the standard library."
             )
 
-    def _bind(self, name: str, entry: _Import | _Definition) -> None:
+    def _bind(self, name: str, entry: Import | _Definition) -> None:
         if self._bound.setdefault(name, entry) != entry:
             raise ValueError(f"Two converters mean different things by `{name}`. Rename one.")
 
@@ -100,23 +114,23 @@ def _is_available(module: str) -> bool:
 
 
 @cache
-def _top_level(module: ModuleType) -> dict[str, _Import | _Definition]:
+def _top_level(module: ModuleType) -> dict[str, Import | _Definition]:
     try:
         source = inspect.getsource(module)
     except (OSError, TypeError) as error:
         raise ValueError(f"The source of `{module.__name__}` is not in a file.") from error
     lines = source.split("\n")
-    found: dict[str, _Import | _Definition] = {}
+    found: dict[str, Import | _Definition] = {}
     for statement in ast.parse(source).body:
         match statement:
             case ast.Import(names=aliases):
                 for alias in aliases:
                     imported = alias.name if alias.asname else alias.name.partition(".")[0]
-                    found[alias.asname or imported] = _Import(imported, None, alias.asname)
+                    found[alias.asname or imported] = Import(imported, None, alias.asname)
             case ast.ImportFrom(module=origin, names=aliases, level=level):
                 origin = resolve_name("." * level + (origin or ""), module.__package__)
                 for alias in aliases:
-                    found[alias.asname or alias.name] = _Import(origin, alias.name, alias.asname)
+                    found[alias.asname or alias.name] = Import(origin, alias.name, alias.asname)
             case (
                 ast.FunctionDef(name=name)
                 | ast.Assign(targets=[ast.Name(id=name)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from math import prod
+from typing import Any
 
 import onnx
 from onnx import (
@@ -125,7 +126,7 @@ def schema_of(node: NodeProto, opset: int) -> onnx.defs.OpSchema | None:
 
 def standard_body(node: NodeProto, opset: int, types: Sequence[TypeProto]) -> FunctionProto | None:
     """The standard's own definition of the operator in terms of others, if it has one."""
-    schema = schema_of(node, opset)
+    schema: Any = schema_of(node, opset)  # onnx's type stubs lack the members used here.
     if schema is None:
         return None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from onnx import GraphProto, TensorProto, TypeProto
+from onnx.checker import ValidationError
 from torch import fx, nn
 
 from onnxgate.domain.errors import Invalid
@@ -68,17 +69,27 @@ class Constant:
     _node: fx.Node | None = None
 
     def read(self) -> torch.Tensor:
-        return read_tensor(self.stored, self.folder)
+        try:
+            return read_tensor(self.stored, self.folder)
+        except (ValidationError, ValueError) as error:
+            detail = f"The tensor `{self.name}` cannot be read: {error}"
+            raise Invalid("unsupported_model", detail) from error
 
     def node(self, trainable: bool) -> fx.Node:
+        """A buffer, which becomes a parameter as soon as any node uses it as a weight."""
         if self._node is None:
-            tensor = self.read()
-            is_float = self.stored.data_type in COMPUTED and tensor.is_floating_point()
-            # An infinity marks a mask, which an optimizer would fill with NaN.
-            if trainable and is_float and tensor.isfinite().all():
-                tensor = nn.Parameter(tensor)
-            self._node = self.owner.attribute(self.name, tensor)
+            self._node = self.owner.attribute(self.name, self.read())
+        name = str(self._node.target)
+        tensor = getattr(self.owner.root, name)
+        if trainable and not isinstance(tensor, nn.Parameter) and _can_learn(tensor):
+            setattr(self.owner.root, name, nn.Parameter(tensor))
         return self._node
+
+
+def _can_learn(tensor: torch.Tensor) -> bool:
+    is_float = tensor.is_floating_point() and tensor.dtype in COMPUTED.values()
+    # An infinity marks a mask, which weight decay would fill with NaN.
+    return is_float and bool(tensor.isfinite().all())
 
 
 #: None stands for an input that is left out, and for the outputs of a node that was refused.
@@ -101,6 +112,7 @@ class Scope:
                 self.types[value.name] = value.type
 
     def define(self, names: Sequence[str], values: Sequence[Value]) -> None:
+        """Empty names, which mark outputs that are left out, have no value."""
         self.values.update(zip(filter(None, names), values, strict=False))
 
     def value(self, name: str) -> Value:

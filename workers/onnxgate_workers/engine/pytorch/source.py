@@ -4,6 +4,7 @@ Text from the model reaches the file in two ways only: as an identifier made by 
 literal made by `_literal`.
 """
 
+import builtins
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,12 +14,12 @@ import torch
 from torch import fx, nn
 
 from onnxgate_workers.engine.pytorch.build import Converted
-from onnxgate_workers.engine.pytorch.definitions import Definitions
+from onnxgate_workers.engine.pytorch.definitions import Definitions, Import
 from onnxgate_workers.engine.pytorch.names import Names
 
 WIDTH = 100
-#: Values that are no longer needed are deleted in batches: few lines, and little memory held.
-DELETE_EVERY = 8
+#: Values that are no longer needed are deleted a line at a time: few lines, little memory held.
+DELETE_WIDTH = 50
 
 _HEADER = '''"""A PyTorch model that onnxgate converted from ONNX. It needs torch and safetensors.
 
@@ -26,7 +27,11 @@ _HEADER = '''"""A PyTorch model that onnxgate converted from ONNX. It needs torc
 those that OUTPUTS names: one as it is, several as a tuple.
 """'''
 
-_IMPORTS = {"import torch", "from pathlib import Path", "from safetensors.torch import load_file"}
+_IMPORTS = (
+    Import("torch", None, None),
+    Import("pathlib", "Path", None),
+    Import("safetensors.torch", "load_file", None),
+)
 
 _LOAD = '''def load(weights=Path(__file__).with_name("model.safetensors"), device="cpu"):
     """Return the model with its weights."""
@@ -35,7 +40,8 @@ _LOAD = '''def load(weights=Path(__file__).with_name("model.safetensors"), devic
     model.load_state_dict(load_file(weights, device=str(device)), assign=True)
     return model.eval()'''
 
-_GLOBALS = {"torch", "float", "Path", "load_file", "load", "Model", "INPUTS", "OUTPUTS"}
+#: What model.py defines or relies on, whichever converters it holds.
+_GLOBALS = {"load", "Model", "INPUTS", "OUTPUTS", *dir(builtins)} - {"input"}
 
 _SYNTAX: Mapping[Any, str] = {
     operator.add: "{} + {}",
@@ -46,7 +52,7 @@ _SYNTAX: Mapping[Any, str] = {
 
 
 def render(converted: Converted) -> str:
-    definitions = Definitions()
+    definitions = Definitions(_IMPORTS)
     modules = [
         module for module in converted.module.modules() if isinstance(module, fx.GraphModule)
     ]
@@ -55,7 +61,7 @@ def render(converted: Converted) -> str:
     )
     functions = dict.fromkeys(node.target for node in calls if node.target not in _SYNTAX)
     spelled = {function: definitions.include(function) for function in functions}
-    if clashes := sorted(definitions.names & _GLOBALS - {"torch", "Path"}):
+    if clashes := sorted(definitions.names & _GLOBALS):
         raise ValueError(f"`{clashes[0]}` is taken in model.py. Rename it in the converter.")
 
     reserved = _GLOBALS | definitions.names
@@ -68,34 +74,26 @@ def render(converted: Converted) -> str:
         _statement("INPUTS = [", [_literal(value.name) for value in converted.inputs], "]", 0),
         _statement("OUTPUTS = [", [_literal(value.name) for value in converted.outputs], "]", 0),
     )
-    imports = sorted(_IMPORTS | definitions.imports, key=lambda line: (line[0] == "f", line))
-    opening = "\n\n".join([_HEADER, "\n".join(imports), "\n".join(interface)])
+    opening = "\n\n".join([_HEADER, definitions.imports, "\n".join(interface)])
     bodies = [_class(module, classes, _Forward(spelled, reserved)) for module in modules]
     return "\n\n\n".join([opening, _LOAD, *bodies, *definitions.sources]) + "\n"
 
 
 def _class(module: fx.GraphModule, classes: Mapping[nn.Module, str], forward: "_Forward") -> str:
-    members = [
-        *(
-            (name, f"torch.nn.Parameter({_empty(t)})")
-            for name, t in module.named_parameters(recurse=False)
-        ),
-        *(
-            (name, f"torch.nn.Buffer({_empty(t)})")
-            for name, t in module.named_buffers(recurse=False)
-        ),
-        *((name, f"{classes[child]}()") for name, child in module.named_children()),
-    ]
+    members = {name: _empty("Parameter", t) for name, t in module.named_parameters(recurse=False)}
+    members |= {name: _empty("Buffer", t) for name, t in module.named_buffers(recurse=False)}
+    members |= {name: f"{classes[child]}()" for name, child in module.named_children()}
     lines = [f"class {classes[module]}(torch.nn.Module):"]
     if members:
         lines += ["    def __init__(self):", "        super().__init__()"]
-        lines += [_statement(f"self.{name} = {value}") for name, value in members]
+        lines += [_statement(f"self.{name} = {value}") for name, value in members.items()]
         lines += [""]
     return "\n".join([*lines, *forward.lines(module.graph)])
 
 
-def _empty(tensor: torch.Tensor) -> str:
-    return f"torch.empty({list(tensor.shape)}, dtype={tensor.dtype})"
+def _empty(kind: str, tensor: torch.Tensor) -> str:
+    dtype = "" if tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
+    return f"torch.nn.{kind}(torch.empty({list(tensor.shape)}{dtype}))"
 
 
 class _Forward:
@@ -103,7 +101,7 @@ class _Forward:
 
     def __init__(self, functions: Mapping[Any, str], reserved: set[str]) -> None:
         self._functions = functions
-        self._names = Names(reserved | {"super"})
+        self._names = Names(reserved)
         self._spelled: dict[fx.Node, str] = {}
 
     def lines(self, graph: fx.Graph) -> Iterator[str]:
@@ -117,8 +115,8 @@ class _Forward:
             if node.op == "get_attr":
                 self._spelled[node] = f"self.{node.target}"
             elif node.op == "call_function":
-                if len(spent) >= DELETE_EVERY:
-                    yield _statement("del (", spent, ")", bare=True)
+                if len(names := ", ".join(spent)) >= DELETE_WIDTH:
+                    yield _statement(f"del {names}")
                     spent = []
                 yield self._call(node)
                 spent += [
@@ -156,13 +154,10 @@ def _literal(value: Any) -> str:
     raise TypeError(f"{type(value).__name__} cannot be written as a literal")
 
 
-def _statement(
-    opening: str, items: Sequence[str] = (), closing: str = "", depth: int = 2, bare: bool = False
-) -> str:
-    """One line if it fits, else one item a line. `bare` drops the brackets from a single line."""
+def _statement(opening: str, items: Sequence[str] = (), closing: str = "", depth: int = 2) -> str:
+    """One line if it fits, else one item a line."""
     indent = "    " * depth
-    before, after = (opening[:-1], closing[1:]) if bare else (opening, closing)
-    line = f"{indent}{before}{', '.join(items)}{after}"
+    line = f"{indent}{opening}{', '.join(items)}{closing}"
     if len(line) <= WIDTH or not items:
         return line
     return "\n".join(

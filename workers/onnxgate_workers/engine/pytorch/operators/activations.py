@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node
-from onnxgate_workers.engine.pytorch.operators.arguments import Floats, Ints
+from onnxgate_workers.engine.pytorch.operators.arguments import Floats, Ints, widened
 
 
 def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
@@ -47,7 +47,11 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 
 
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return x.log_softmax(axis)
+    dtype, x = x.dtype, widened(x)
+    # Unlike x.log_softmax, log1p keeps the digits of a log-probability that is close to zero.
+    peak, position = x.max(axis, keepdim=True)
+    others = (x - peak).exp().scatter(axis, position, 0)
+    return (x - peak - others.sum(axis, keepdim=True).log1p()).to(dtype)
 
 
 def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
@@ -64,7 +68,7 @@ def flat_softmax(x: Tensor, *, axis: int = 1) -> Tensor:
 
 
 def flat_log_softmax(x: Tensor, *, axis: int = 1) -> Tensor:
-    return as_matrix(x, axis).log_softmax(1).reshape(x.shape)
+    return log_softmax(as_matrix(x, axis)).reshape(x.shape)
 
 
 def flat_hardmax(x: Tensor, *, axis: int = 1) -> Tensor:

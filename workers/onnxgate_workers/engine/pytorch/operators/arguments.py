@@ -32,3 +32,10 @@ def floats(values: Floats | None) -> list[float]:
 def along(values: Tensor, axis: int, rank: int) -> Tensor:
     """Shape a vector so that it broadcasts along one axis of a tensor of this rank."""
     return values.reshape([-1] + [1] * (rank - 1 - axis % rank))
+
+
+def widened(x: Tensor) -> Tensor:
+    """For intermediate results that half precision would overflow and integers would truncate."""
+    if not x.is_floating_point():
+        return x.double()
+    return x.float() if x.element_size() < 4 else x

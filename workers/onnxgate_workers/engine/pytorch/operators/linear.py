@@ -17,7 +17,7 @@ def gemm(
     trans_a: bool = False,
     trans_b: bool = False,
 ) -> Tensor:
-    y = (x.T if trans_a else x) @ (weight.T if trans_b else weight)
+    y = (x.mT if trans_a and x.dim() > 1 else x) @ (weight.T if trans_b else weight)
     if alpha != 1:
         y = alpha * y
     if bias is not None and beta != 0:

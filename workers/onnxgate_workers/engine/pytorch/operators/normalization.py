@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from onnxgate_workers.engine.pytorch.converter import Converter, Family
-from onnxgate_workers.engine.pytorch.operators.arguments import Fixed, along
+from onnxgate_workers.engine.pytorch.operators.arguments import Fixed, along, widened
 
 
 def batch_norm(
@@ -52,8 +52,9 @@ def lp_normalize(x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
 def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
-    squares = functional.pad(x.square().movedim(1, -1), [(size - 1) // 2, size // 2])
-    return x / (bias + alpha * squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)).pow(beta)
+    squares = functional.pad(widened(x).square().movedim(1, -1), [(size - 1) // 2, size // 2])
+    energy = squares.unfold(-1, size, 1).mean(-1).movedim(-1, 1)
+    return (x / (bias + alpha * energy).pow(beta)).to(x.dtype)
 
 
 CONVERTERS: Family = {

@@ -1,12 +1,13 @@
 """Pooling over any number of spatial axes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node
+from onnxgate_workers.engine.pytorch.operators.arguments import widened
 from onnxgate_workers.engine.pytorch.operators.windows import (
     AutoPad,
     Sizes,
@@ -111,7 +112,7 @@ def lp_pool(
     p: int = 2,
 ) -> Tensor:
     geometry = (kernel_shape, strides, pads, auto_pad, dilations, ceil_mode)
-    return windows_of(x.abs().pow(p), *geometry).sum(-1).pow(1 / p)
+    return windows_of(widened(x).abs().pow(p), *geometry).sum(-1).pow(1 / p).to(x.dtype)
 
 
 def global_average_pool(x: Tensor) -> Tensor:
@@ -123,11 +124,20 @@ def global_max_pool(x: Tensor) -> Tensor:
 
 
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
-    return x.abs().pow(p).sum(list(range(2, x.dim())), keepdim=True).pow(1 / p)
+    total = widened(x).abs().pow(p).sum(list(range(2, x.dim())), keepdim=True)
+    return total.pow(1 / p).to(x.dtype)
+
+
+def _has_agreed_divisor(node: Node) -> Iterator[str]:
+    """For this mix, onnx's own test case and onnxruntime divide by different counts."""
+    given = node.attributes
+    dilated = any(dilation > 1 for dilation in given.get("dilations", []))
+    if dilated and given.get("ceil_mode") and given.get("count_include_pad"):
+        yield "`dilations`, `ceil_mode` and `count_include_pad` together"
 
 
 CONVERTERS: Family = {
-    ("AveragePool", 1): average_pool,
+    ("AveragePool", 1): Converter(average_pool, check=_has_agreed_divisor),
     ("GlobalAveragePool", 1): global_average_pool,
     ("GlobalLpPool", 2): global_lp_pool,
     ("GlobalMaxPool", 1): global_max_pool,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from onnxgate_workers.engine.pytorch.converter import Converter, Family
-from onnxgate_workers.engine.pytorch.operators.arguments import Fixed, Ints, ints
+from onnxgate_workers.engine.pytorch.operators.arguments import Fixed, Ints, ints, widened
 
 
 def reduce_with(
@@ -40,10 +40,6 @@ def product(x: Tensor, dims: list[int], keepdims: bool) -> Tensor:
     return x
 
 
-def fractional(x: Tensor) -> Tensor:
-    return x if x.is_floating_point() else x.double()
-
-
 def reduce_sum(
     x: Tensor,
     axes: Ints | None = None,
@@ -61,7 +57,7 @@ def reduce_mean(
     keepdims: bool = True,
     noop_with_empty_axes: bool = False,
 ) -> Tensor:
-    return reduce_with(torch.mean, fractional(x), axes, keepdims, noop_with_empty_axes).to(x.dtype)
+    return reduce_with(torch.mean, widened(x), axes, keepdims, noop_with_empty_axes).to(x.dtype)
 
 
 def reduce_max(
@@ -112,7 +108,7 @@ def reduce_l2(
     noop_with_empty_axes: bool = False,
 ) -> Tensor:
     return (
-        reduce_with(torch.sum, fractional(x).square(), axes, keepdims, noop_with_empty_axes)
+        reduce_with(torch.sum, widened(x).square(), axes, keepdims, noop_with_empty_axes)
         .sqrt()
         .to(x.dtype)
     )
@@ -136,9 +132,7 @@ def reduce_log_sum(
     noop_with_empty_axes: bool = False,
 ) -> Tensor:
     return (
-        reduce_with(torch.sum, fractional(x), axes, keepdims, noop_with_empty_axes)
-        .log()
-        .to(x.dtype)
+        reduce_with(torch.sum, widened(x), axes, keepdims, noop_with_empty_axes).log().to(x.dtype)
     )
 
 
@@ -149,7 +143,9 @@ def reduce_log_sum_exp(
     keepdims: bool = True,
     noop_with_empty_axes: bool = False,
 ) -> Tensor:
-    return reduce_with(torch.logsumexp, x, axes, keepdims, noop_with_empty_axes)
+    return reduce_with(torch.logsumexp, widened(x), axes, keepdims, noop_with_empty_axes).to(
+        x.dtype
+    )
 
 
 def arg_extreme(

@@ -80,15 +80,14 @@ def pad(
 
 
 def pad_axis(x: Tensor, axis: int, before: int, after: int, mode: str, value: float) -> Tensor:
+    if mode == "constant":
+        later = [0, 0] * (x.dim() - 1 - axis)
+        x = torch.constant_pad_nd(x, [*later, max(before, 0), max(after, 0)], value)
     # A negative amount crops, and does so before anything is reflected or wrapped.
     x = x.narrow(axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
-    before, after, length = max(before, 0), max(after, 0), x.shape[axis]
     if mode == "constant":
-        start, end = (
-            x.new_full([*x.shape[:axis], amount, *x.shape[axis + 1 :]], value)
-            for amount in (before, after)
-        )
-        return torch.cat([start, x, end], axis)
+        return x
+    before, after, length = max(before, 0), max(after, 0), x.shape[axis]
     index = torch.arange(-before, length + after, device=x.device)
     if mode == "wrap":
         index = index % length
