@@ -1,0 +1,85 @@
+"""What differs between two models, as callers get it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from onnxgate.domain.base import Document, Record
+
+Part = Literal["inputs", "outputs", "model", "opsets", "metadata", "nodes", "values", "weights"]
+PARTS: tuple[Part, ...] = get_args(Part)
+DEFAULT_LIMIT = 1000
+
+_SINGULAR = {"model": "model property", "metadata": "metadata entry"}
+_PLURAL = {"model": "model properties", "metadata": "metadata entries"}
+
+
+class DiffRequest(Document):
+    limit: Annotated[int, Field(ge=1, le=1_000_000)] = DEFAULT_LIMIT
+    """The most changes to list of each part."""
+
+
+class Change(Record):
+    kind: Literal["added", "removed", "renamed", "changed"]
+    name: str
+    """Its name in the second model, if it is there."""
+    aspect: str | None = None
+    """What changed about it, such as `type`, `values` or `attribute axis`."""
+    before: str | None = None
+    after: str | None = None
+
+    def __str__(self) -> str:
+        if self.kind == "renamed":
+            return f"renamed `{self.before}` to `{self.after}`"
+        if self.kind != "changed":
+            what = self.after or self.before
+            return f"{self.kind} `{self.name}`" + (f": {what}" if what else "")
+        aspect = f" ({self.aspect})" if self.aspect else ""
+        sides = f": {self.before} → {self.after}" if self.before or self.after else ""
+        return f"changed `{self.name}`{aspect}{sides}"
+
+
+class Diff(Record):
+    """From a first model to a second. What was only renamed or rewired by name is not `changed`."""
+
+    summary: str
+    identical: bool
+    """Whether no difference was found."""
+    breaking_changes: list[str]
+    """Why a caller of the first could not call the second."""
+    inputs: list[Change]
+    outputs: list[Change]
+    model: list[Change]
+    """IR version, producer, local functions and the like."""
+    opsets: list[Change]
+    metadata: list[Change]
+    nodes: list[Change]
+    values: list[Change]
+    """Internal values that were renamed."""
+    weights: list[Change]
+    """Initializers, and Constants too large to show as an attribute."""
+    omitted: dict[Part, int]
+    """How many more changes each part has than the limit let through."""
+    unchanged_nodes: int
+    unchanged_weights: int
+
+    def parts(self) -> Iterator[tuple[Part, list[Change]]]:
+        """The parts that have changes, in reading order."""
+        return ((part, changes) for part in PARTS if (changes := getattr(self, part)))
+
+
+def summary_of(changes: Mapping[Part, Sequence[Change]]) -> str:
+    """Such as "1 input renamed, 2 nodes added."."""
+    phrases = []
+    for part in PARTS:
+        # A thing that changed in two aspects counts once.
+        distinct = dict.fromkeys(
+            (change.kind, change.name if change.kind == "changed" else index)
+            for index, change in enumerate(changes[part])
+        )
+        for kind, count in Counter(kind for kind, _ in distinct).items():
+            noun = _SINGULAR.get(part, part[:-1]) if count == 1 else _PLURAL.get(part, part)
+            phrases.append(f"{count:,} {noun} {kind}")
+    return f"{', '.join(phrases) or 'No differences'}."

@@ -1,0 +1,208 @@
+"""Decide which node and value of one model is which of another.
+
+Evidence is used from the strongest to the weakest, and a place in the graph outweighs a name. So
+a rename, even a swap, pairs everything, and an edit in the middle leaves both ends paired. A poor
+pairing can make a diff longer, but never hides a difference: each pair is compared afterwards.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from onnxgate.domain.inspection.flow import Flow
+from onnxgate.domain.inspection.structure import MAIN_GRAPH, Structure
+
+#: What two things must share to be paired. None pairs with nothing.
+Key = Callable[[Flow, int], Hashable]
+
+
+class Pairs(dict[int, int]):
+    """Old → new, one to one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.taken: set[int] = set()
+
+    def add(self, old: int | None, new: int | None) -> bool:
+        if old is None or new is None or old in self or new in self.taken:
+            return False
+        self[old] = new
+        self.taken.add(new)
+        return True
+
+
+class Matching:
+    def __init__(self, old: Structure, new: Structure) -> None:
+        self.old, self.new = Flow(old), Flow(new)
+        self.nodes, self.values, self.graphs = Pairs(), Pairs(), Pairs()
+        self._pair_nodes()
+        self._pair_graphs()
+        self._pair_values()
+
+    def _pair_nodes(self) -> None:
+        everything = range(len(self.old.nodes)), range(len(self.new.nodes))
+        key: Key
+        for key in (_place_and_names, _place, _text):
+            self._pair_by(key, self.nodes, *everything, repeats=True)
+        stages: list[list[Key]] = [
+            [_names, _upstream, _downstream],
+            [_weights_read],
+            [_operator_and_name, _operator_and_outputs],
+        ]
+        spread = 0
+        for keys in stages:
+            for key in keys:
+                self._pair_by(key, self.nodes, *everything)
+            self._spread(list(self.nodes)[spread:], same_operator=True)
+            spread = len(self.nodes)
+        for key in (_name, _outputs):
+            self._pair_by(key, self.nodes, *everything)
+        self._spread(list(self.nodes)[spread:], same_operator=True)
+        self._spread(list(self.nodes), same_operator=False)
+
+    def _spread(self, pending: list[int], *, same_operator: bool) -> None:
+        """Pair the unpaired neighbours of paired nodes, and then theirs."""
+        if len(self.nodes) == min(len(self.old.nodes), len(self.new.nodes)):
+            return
+        for node in pending:  # grows while it is read
+            for old, new in self._neighbours(node, self.nodes[node]):
+                alike = self.old.nodes[old].operator == self.new.nodes[new].operator
+                if (alike or not same_operator) and self.nodes.add(old, new):
+                    pending.append(old)
+
+    def _neighbours(self, old: int, new: int) -> Iterator[tuple[int, int]]:
+        for before, after in zip(self.old.reads[old], self.new.reads[new], strict=False):
+            made_before, made_after = self.old.producer(before), self.new.producer(after)
+            if made_before is not None and made_after is not None:
+                yield made_before, made_after
+        outputs = zip(self.old.nodes[old].outputs, self.new.nodes[new].outputs, strict=False)
+        for before, after in outputs:
+            if before is not None and after is not None:
+                olds = [use for use in self.old.readers[before] if use[0] not in self.nodes]
+                news = [use for use in self.new.readers[after] if use[0] not in self.nodes.taken]
+                if len(olds) == len(news):
+                    yield from ((a, b) for (a, i), (b, j) in zip(olds, news, strict=True) if i == j)
+
+    def _pair_graphs(self) -> None:
+        everything = range(len(self.old.graphs)), range(len(self.new.graphs))
+        self._pair_by(_function_name, self.graphs, *everything, repeats=True)
+        for old, new in self.nodes.items():
+            for attribute, graph in self.old.nodes[old].subgraphs.items():
+                self.graphs.add(graph, self.new.nodes[new].subgraphs.get(attribute))
+
+    def _pair_values(self) -> None:
+        for old, new in self.nodes.items():
+            made = zip(self.old.nodes[old].outputs, self.new.nodes[new].outputs, strict=False)
+            for before, after in made:
+                self.values.add(before, after)
+        for old, new in self.graphs.items():
+            fed = zip(self.old.graphs[old].inputs, self.new.graphs[new].inputs, strict=False)
+            if old == MAIN_GRAPH:
+                self._pair_alike(list(fed), _value_name)
+            else:
+                self._pair_alike(list(fed), _kind)  # their callers pass them by position
+
+        slots = [
+            (before, after)
+            for old, new in self.nodes.items()
+            for before, after in zip(self.old.reads[old], self.new.reads[new], strict=False)
+            if before is not None and after is not None and before not in self.values
+        ]
+        everything = range(len(self.old.values)), range(len(self.new.values))
+        for key in (_name_and_content, _content, _value_name):
+            self._pair_alike(slots, key)
+        self._pair_by(_name_and_content, self.values, *everything, repeats=True)
+        self._pair_alike(slots, _kind)
+        for key in (_value_name, _content):
+            self._pair_by(key, self.values, *everything, repeats=True)
+
+    def _pair_alike(self, candidates: Iterable[tuple[int, int]], key: Key) -> None:
+        for old, new in candidates:
+            if (shared := key(self.old, old)) is not None and shared == key(self.new, new):
+                self.values.add(old, new)
+
+    def _pair_by(
+        self, key: Key, pairs: Pairs, olds: range, news: range, *, repeats: bool = False
+    ) -> None:
+        """Pair the unpaired that share a key. Repeated keys pair in order, or not at all."""
+        groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for old in olds:
+            if old not in pairs:
+                groups[key(self.old, old)][0].append(old)
+        for new in news:
+            if new not in pairs.taken:
+                groups[key(self.new, new)][1].append(new)
+        groups.pop(None, None)
+        for before, after in groups.values():
+            if repeats or len(before) == len(after) == 1:
+                for old, new in zip(before, after, strict=False):
+                    pairs.add(old, new)
+
+
+def _upstream(flow: Flow, node: int) -> Hashable:
+    return flow.upstream[node]
+
+
+def _downstream(flow: Flow, node: int) -> Hashable:
+    return flow.downstream[node]
+
+
+def _place(flow: Flow, node: int) -> Hashable:
+    return flow.upstream[node], flow.downstream[node]
+
+
+def _name(flow: Flow, node: int) -> Hashable:
+    return flow.nodes[node].name or None
+
+
+def _outputs(flow: Flow, node: int) -> Hashable:
+    return flow.names(flow.nodes[node].outputs)
+
+
+def _operator_and_name(flow: Flow, node: int) -> Hashable:
+    return _name(flow, node) and (flow.nodes[node].operator, _name(flow, node))
+
+
+def _operator_and_outputs(flow: Flow, node: int) -> Hashable:
+    return flow.nodes[node].operator, _outputs(flow, node)
+
+
+def _names(flow: Flow, node: int) -> Hashable:
+    return _name(flow, node), _operator_and_outputs(flow, node)
+
+
+def _text(flow: Flow, node: int) -> Hashable:
+    written = flow.nodes[node]
+    graph = flow.graphs[written.graph].label
+    return graph, _names(flow, node), flow.names(written.inputs), repr(written.attributes)
+
+
+def _place_and_names(flow: Flow, node: int) -> Hashable:
+    return _place(flow, node), _names(flow, node)
+
+
+def _weights_read(flow: Flow, node: int) -> Hashable:
+    digests = tuple(map(flow.digest, flow.reads[node]))
+    return (flow.nodes[node].operator, digests) if any(digests) else None
+
+
+def _function_name(flow: Flow, graph: int) -> Hashable:
+    """The main graph counts as the function with no name."""
+    return flow.graphs[graph].label if flow.graphs[graph].owner is None else None
+
+
+def _kind(flow: Flow, value: int) -> Hashable:
+    """None for a node's output, which is paired through its node alone."""
+    kind = flow.values[value].kind
+    return None if kind == "node_output" else kind
+
+
+def _value_name(flow: Flow, value: int) -> Hashable:
+    return _kind(flow, value) and (_kind(flow, value), flow.values[value].name)
+
+
+def _content(flow: Flow, value: int) -> Hashable:
+    return _kind(flow, value) and (flow.values[value].type_text, flow.digest(value))
+
+
+def _name_and_content(flow: Flow, value: int) -> Hashable:
+    return _kind(flow, value) and (_value_name(flow, value), _content(flow, value))
