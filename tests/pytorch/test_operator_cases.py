@@ -9,13 +9,14 @@ from onnxgate_workers.engine.pytorch.coverage import Outcome, operator_cases, re
 
 
 def test_most_onnx_cases_match_and_none_converts_and_then_goes_wrong(tmp_path):
-    cases = operator_cases()
+    # The expanded forms repeat these at twice the cost. The coverage command runs them all.
+    cases = [case for case in operator_cases() if "_expanded" not in case.name]
     outcomes = [try_case(case, tmp_path) for case in cases]
     verdicts = Counter(outcome.verdict for outcome in outcomes)
 
     assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
     assert verdicts["match"] >= 0.8 * len(cases)
-    assert verdicts["rounding"] <= 0.015 * len(cases)
+    assert verdicts["rounding"] <= 0.005 * len(cases)
 
     # The comparison must be able to say no.
     relu = next(case for case in cases if case.name == "test_relu")

@@ -13,7 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 import onnx
 import torch
@@ -23,6 +22,7 @@ from onnx.backend.test.case.test_case import TestCase
 
 from onnxgate.domain.errors import Invalid
 from onnxgate_workers.engine.pytorch.export import load_archive, write_archive
+from onnxgate_workers.engine.pytorch.tensors import to_tensor
 
 #: A case that misses its tolerance by at most this many machine epsilons is counted apart. Some
 #: ask for more digits than their own graph keeps, such as log(1 + 3e-8) in float32.
@@ -87,7 +87,7 @@ def _compare(actual: Any, expected: Any, case: TestCase, epsilons: int) -> None:
             # As in onnx's own runner: bfloat16 has too few digits for the usual tolerance.
             rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
             # One epsilon of a float8 type is no small error.
-            epsilon = float(ml_dtypes.finfo(expected.dtype).eps) if expected.itemsize > 1 else 0
+            epsilon = torch.finfo(to_tensor(expected).dtype).eps if expected.itemsize > 1 else 0
             atol = case.atol + epsilons * epsilon
             np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
 
