@@ -76,9 +76,16 @@ class GraphView(Overview):
 _MOST_CONSUMERS = 100
 
 
-def graph_view(structure: Structure, search: GraphSearch) -> GraphView:
-    """The overview, and one page of each list."""
-    wanted = search.q.casefold()
+def graph_view(
+    structure: Structure,
+    *,
+    q: str = "",
+    only: Section | None = None,
+    cursor: str | None = None,
+    limit: int | None = None,
+) -> GraphView:
+    """The overview and one page of each list, as `GraphSearch` tells. No limit gives all."""
+    wanted = q.casefold()
     values = [i for i, value in enumerate(structure.values) if wanted in value.name.casefold()]
     found = set(values)
     nodes = [
@@ -92,10 +99,10 @@ def graph_view(structure: Structure, search: GraphSearch) -> GraphView:
     show = _Presenter(structure)
 
     def page(section: Section, ids: list[int], view: Callable[[int], Any]) -> dict[str, Any]:
-        if search.only not in (None, section):
+        if only not in (None, section):
             return {"items": [], "total": len(ids)}
-        start = int(search.cursor or 0)
-        end = start + search.limit
+        start = int(cursor or 0)
+        end = len(ids) if limit is None else start + limit
         return {
             "items": [view(i) for i in ids[start:end]],
             "next_cursor": str(end) if end < len(ids) else None,

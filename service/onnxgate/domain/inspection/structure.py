@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.signature import Dimension, Signature, shape_text
+from onnxgate.domain.targets import Needs
 from onnxgate.domain.views import GraphSummary
 
 #: Goes up only when a reader of the format before would misread a document.
@@ -95,6 +96,10 @@ class Overview(GraphSummary, Signature):
     """How many internal values have their type written in the file."""
     inference_error: str | None
     """Why shapes are only those that the file declares, if they are."""
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.ir_version, self.opsets, self.operators.keys() - self.functions, self)
 
 
 class Structure(Record):

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
 from onnxgate.domain.inspection.structure import Storage, Weight
-from onnxgate_workers.engine.model import Model
+from onnxgate_workers.engine.model import Model, external
 from onnxgate_workers.engine.model.interface import byte_count, dtype_name, text, type_name
 from onnxgate_workers.engine.model.skeleton import RAW_DATA
 from onnxgate_workers.engine.model.weights import WeightScanner
@@ -34,6 +34,7 @@ _FIELDS: dict[int, str] = {
     AttributeProto.TYPE_PROTO: "tp",
     AttributeProto.TYPE_PROTOS: "type_protos",
 }
+_KNOWN_FIELDS = frozenset(_FIELDS.values())
 
 
 class Reader:
@@ -50,9 +51,8 @@ class Reader:
             values = self.weight(tensor.values)
             places = self._scanner.facts(tensor.indices).digest
             return Weight(values.size, "sparse", _digest(f"{values.digest}{places}".encode()))
-        weight = Weight(
-            byte_count(tensor), self._storage(tensor), self._scanner.facts(tensor).digest
-        )
+        digest = self._scanner.facts(tensor).digest
+        weight = Weight(byte_count(tensor), storage_of(self._model, tensor), digest)
         self.parameters += max(math.prod(tensor.dims), 0)
         self.weight_bytes += weight.size
         return weight
@@ -106,15 +106,14 @@ class Reader:
             return list(values.tolist())
         return None if values.dtype.kind == "c" else [_number(value) for value in values]
 
-    def _storage(self, tensor: TensorProto) -> Storage:
-        if self._model.is_external(tensor):
-            return "external"
-        payload = self._model.payload(tensor)
-        is_raw = payload.field == RAW_DATA if payload else tensor.HasField("raw_data")
-        return "raw" if is_raw else "typed_list"
 
-
-_KNOWN_FIELDS = frozenset(_FIELDS.values())
+def storage_of(model: Model, tensor: TensorProto) -> Storage:
+    if tensor.data_location != TensorProto.EXTERNAL:
+        return "raw" if tensor.HasField("raw_data") else "typed_list"
+    lifted = model.payloads.get(external.location(tensor))
+    if lifted is None:
+        return "external"
+    return "raw" if lifted.field == RAW_DATA else "typed_list"
 
 
 def _abridged(values: Sequence[Any], show: Callable[[Any], Any], whole: AttributeProto) -> Any:

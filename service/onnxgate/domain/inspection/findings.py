@@ -1,0 +1,53 @@
+"""What inspecting a model, or trying an edit on it, comes to."""
+
+from pathlib import Path
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.inspection.changes import Diff
+from onnxgate.domain.inspection.listing import GraphView
+from onnxgate.domain.targets import Needs, TargetProfile, profile_of, target_faults
+from onnxgate.domain.verdicts import CheckResult, Verdict
+
+_MOST_SENTENCES = 10
+
+
+class Advice(Record):
+    """Something that would make a model easier to serve. It never blocks a version."""
+
+    code: str
+    message: str
+    step: str
+    """The `op` of the edit step that cures it."""
+    names: list[str]
+    """The first twenty of the values or nodes that it is about."""
+    count: int
+
+
+class Inspection(GraphView):
+    advice: list[Advice]
+    target: CheckResult | None
+
+
+class EditResult(Record):
+    """Of a dry run or a local edit."""
+
+    changed: bool
+    verdict: Verdict
+    notes: list[str]
+    """What the steps did beyond their parameters."""
+    checks: list[CheckResult]
+    diff: Diff
+    files: list[Path]
+    """What was written, the graph first."""
+
+
+def target_check(target: str | TargetProfile, needs: Needs) -> CheckResult:
+    profile = profile_of(target)
+    faults = list(target_faults(profile, needs))
+    sentences = faults[:_MOST_SENTENCES] or [f"The model suits {profile.name}."]
+    return CheckResult(
+        name="target",
+        outcome="fail" if faults else "pass",
+        message=" ".join([*sentences, profile.note] if profile.note else sentences),
+        details={"target": profile.name, "faults": faults},
+    )
