@@ -1,0 +1,146 @@
+"""Edit a local file, with the proof that an edit in the registry gets."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from onnxgate.domain.artifacts import STRUCTURE, WEIGHTS
+from onnxgate.domain.documents import validate
+from onnxgate.domain.errors import ProofFailed
+from onnxgate.domain.inspection.diff import compare
+from onnxgate.domain.inspection.findings import EditResult
+from onnxgate.domain.inspection.structure import Structure
+from onnxgate.domain.lineage import Identities, pair_relatives
+from onnxgate.domain.policy import Policy
+from onnxgate.domain.requests import EditRequest
+from onnxgate.domain.steps import Step, effect_of
+from onnxgate.domain.verdicts import CheckResult, blocking, verdict_of
+from onnxgate_workers.engine import calls
+from onnxgate_workers.engine.calls import Bench, Description, Machine, StoredGoldens, Subject
+from onnxgate_workers.engine.content import Content, contents, extents_of
+from onnxgate_workers.engine.describe import describe
+from onnxgate_workers.engine.editing import apply_steps
+from onnxgate_workers.engine.gate import run_gate
+from onnxgate_workers.engine.goldens.building import build_goldens
+from onnxgate_workers.local.reading import PathLike, document, golden_upload, model_files
+from onnxgate_workers.local.writing import Destination
+
+_MOST_THREADS = 8
+
+
+def edit(
+    path: PathLike,
+    recipe: Sequence[Mapping[str, Any]] | PathLike,
+    output: PathLike | None,
+    *,
+    goldens: PathLike | None = None,
+    policy: Mapping[str, Any] | PathLike | None = None,
+    force: bool = False,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> EditResult:
+    """Apply a recipe to a model, prove the result against it, and write it to `output`.
+
+    With `output` None, this is a dry run. A refused step or a failed proof raises a `Problem`
+    and writes nothing. A result that only fails another check is written, and its `verdict` says
+    so. `force` allows replacing a data file beside `output`, but never one that is read.
+    """
+    steps, rules = _steps(recipe), _policy(policy)
+    files = model_files(path)
+    with TemporaryDirectory(prefix="onnxgate-") as scratch:
+        bench = Bench(Path(scratch).resolve(), _machine(), progress)
+        upload = None if goldens is None else golden_upload(goldens, bench.scratch)
+        sources = [Path(extent.blob) for file in files.values() for extent in file.extents]
+        sources += [Path(p) for p in (recipe, policy, goldens) if isinstance(p, str | os.PathLike)]
+        destination = None if output is None else Destination(Path(output), sources, force=force)
+
+        before = describe(calls.DescribeRequest(files=extents_of(files)), bench)
+        names = Identities.of_upload(before.signature)
+        parent = Subject(
+            files=extents_of(files), identities=names, golden_names=pair_relatives(names, names)
+        )
+        cases = None if upload is None else _goldens(upload, parent, steps, rules, bench)
+        edited = apply_steps(
+            calls.EditRequest(parent=parent, steps=steps, policy=rules, goldens=cases), bench
+        )
+        child = Subject(
+            files=edited.files or parent.files,
+            identities=edited.identities,
+            golden_names=pair_relatives(names, edited.identities),
+        )
+        after = describe(
+            calls.DescribeRequest(files=child.files, known_weights=before.artifacts[WEIGHTS]), bench
+        )
+        request = calls.GateRequest(
+            candidate=child,
+            parent=calls.Parent(**dict(parent), effect=effect_of(steps)),
+            goldens=cases,
+            policy=rules,
+            known_weights=after.artifacts[WEIGHTS],
+        )
+        checks = list(_judge(request, bench))
+        return EditResult(
+            changed=edited.files is not None,
+            verdict=verdict_of(checks),
+            notes=edited.notes,
+            checks=checks,
+            diff=compare(_structure(before), _structure(after)),
+            files=destination.write(contents(child.files)) if destination else [],
+        )
+
+
+def _judge(request: calls.GateRequest, bench: Bench) -> Iterator[CheckResult]:
+    """The gate's checks. Those that need a registry or goldens say that they were left out."""
+    checks = run_gate(request, bench).checks
+    proof = [check for check in checks if check.name == "equivalence"]
+    if faults := blocking(proof or checks):  # with no proof, the gate could not run at all
+        raise ProofFailed(faults[0].message)
+    left_out = {"metrics": "Only a version in a registry has metrics."}
+    if request.goldens is None:
+        left_out["regression"] = "No goldens were given."
+    for check in checks:
+        yield _skipped(check.name, left_out[check.name]) if check.name in left_out else check
+    for hook in request.policy.hooks:
+        yield _skipped(hook.check_name, "Hooks run only in a registry.")
+
+
+def _skipped(name: str, reason: str) -> CheckResult:
+    return CheckResult(name=name, outcome="skip", message=reason)
+
+
+def _steps(recipe: Sequence[Mapping[str, Any]] | PathLike) -> list[Step]:
+    given = document(recipe) if isinstance(recipe, str | os.PathLike) else recipe
+    if isinstance(given, dict) and list(given) == ["steps"]:
+        given = given["steps"]
+    return validate(EditRequest, {"steps": given}, "the recipe").steps
+
+
+def _policy(policy: Mapping[str, Any] | PathLike | None) -> Policy:
+    given = document(policy) if isinstance(policy, str | os.PathLike) else policy
+    return validate(Policy, {} if given is None else given, "the policy")
+
+
+def _goldens(
+    upload: Content, parent: Subject, steps: list[Step], policy: Policy, bench: Bench
+) -> StoredGoldens:
+    request = calls.GoldensRequest(
+        subject=parent, upload=upload.extents, steps=steps, policy=policy
+    )
+    built = build_goldens(request, bench)
+    assert built.extents is not None
+    return StoredGoldens(
+        extents=built.extents, sha256=Content(built.extents).sha256(), summary=built.summary
+    )
+
+
+def _machine() -> Machine:
+    libraries = os.environ.get("ONNXGATE_CUSTOM_OP_DIR")
+    return Machine(
+        threads=min(os.cpu_count() or 1, _MOST_THREADS),
+        custom_op_dir=Path(libraries) if libraries else None,
+    )
+
+
+def _structure(description: Description) -> Structure:
+    return Structure.unpack(Content(description.artifacts[STRUCTURE]).read())

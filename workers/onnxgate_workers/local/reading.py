@@ -1,0 +1,57 @@
+"""Open the user's files. Nothing here writes to them."""
+
+import os
+import tarfile
+from pathlib import Path
+from typing import Any
+
+from onnxgate.domain.documents import parse_document
+from onnxgate.domain.errors import Invalid, NotFound, Problem
+from onnxgate.domain.limits import Limits
+from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.model import Model
+from onnxgate_workers.engine.model.model import local_files
+from onnxgate_workers.engine.model.validation import validate
+
+PathLike = str | os.PathLike[str]
+
+
+def model_files(path: PathLike) -> dict[str, Content]:
+    """A model's graph and its external data, checked as an upload would be."""
+    graph = _readable(path)
+    try:
+        files = local_files(graph)
+        validate(Model.open(files), Limits())
+    except Problem as problem:
+        detail = problem.detail
+        if problem.code == "missing_external_data":  # whose cure is about uploads
+            detail = detail.partition(" Send a zip")[0] + " Put that file beside the model."
+        raise type(problem)(problem.code, f"Cannot read `{graph}`. {detail}") from None
+    return files
+
+
+def document(path: PathLike) -> Any:
+    return parse_document(_readable(path).read_bytes(), f"`{path}`")
+
+
+def golden_upload(path: PathLike, scratch: Path) -> Content:
+    """A golden file as it is, or a folder of them as an archive."""
+    if not (folder := Path(path)).is_dir():
+        return Content.of(_readable(path).resolve())
+    files = [f for f in folder.rglob("*") if f.suffix.lower() in (".npz", ".pb") and f.is_file()]
+    if not files:
+        raise Invalid("bad_goldens", f"The folder `{path}` holds no .npz or .pb file.")
+    packed = scratch / "goldens.tar"
+    with tarfile.open(packed, "w", dereference=True) as archive:
+        for file in sorted(files):
+            archive.add(file, file.relative_to(folder).as_posix())
+    return Content.of(packed)
+
+
+def _readable(path: PathLike) -> Path:
+    file = Path(path)
+    if not file.exists():
+        raise NotFound("no_such_file", f"There is no file `{file}`.")
+    if not file.is_file() or not os.access(file, os.R_OK):
+        raise Invalid("unreadable_file", f"`{file}` is not a file that you can read.")
+    return file
