@@ -82,11 +82,11 @@ class Runner:
     def run(self, feed: Values) -> Values:
         if self._random and self._used:
             self._session = self._load()
-        self._used = True
         return self.run_again(feed)
 
     def run_again(self, feed: Values) -> Values:
         """Run in the present session, whatever that does to random numbers."""
+        self._used = True
         names = list(self._outputs)
         with _explained():
             if any(map(_is_foreign, self._outputs.values())):

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import NDArray
 from onnx import MapProto, OptionalProto, SequenceProto, TensorProto, numpy_helper
 
@@ -12,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Value: TypeAlias = "Array | list[Value] | dict[int | str, Value] | None"
 Values: TypeAlias = dict[str, Value]
 Kind = Literal["tensor", "sequence", "map", "optional"]
+MessageT = TypeVar("MessageT", bound=Message)
 
 
 def is_inexact(dtype: np.dtype[Any]) -> bool:
@@ -60,10 +63,23 @@ def non_finite_kinds(value: Value) -> list[str]:
 def value_digest(value: Value) -> bytes:
     """Equal for values that are equal bit for bit."""
     digest = hashlib.sha256(kind_of(value).encode())
+    if isinstance(value, list):
+        digest.update(str(len(value)).encode())
     for path, array in leaves(value):
         digest.update(repr((path, dtype_text(array), array.shape)).encode())
         digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
     return digest.digest()
+
+
+def zeros_like(value: Value) -> Value:
+    """The same structure and shapes, filled with zeros or empty text."""
+    if isinstance(value, list):
+        return [zeros_like(item) for item in value]
+    if isinstance(value, dict):
+        return {key: zeros_like(item) for key, item in value.items()}
+    if value is None:
+        return None
+    return np.full_like(value, "") if value.dtype == object else np.zeros_like(value)
 
 
 def kind_of(value: Value) -> Kind:
@@ -76,15 +92,9 @@ def kind_of(value: Value) -> Kind:
 
 def serialize(name: str, value: Value) -> bytes:
     """The value as a `.pb` file of ONNX's test data."""
-    if isinstance(value, list):
-        return numpy_helper.from_list(value, name).SerializeToString()
-    if isinstance(value, dict):
-        if not value:
-            return MapProto(name=name).SerializeToString()
-        return numpy_helper.from_dict(value, name).SerializeToString()
-    if value is None:
-        return OptionalProto(name=name).SerializeToString()
-    return numpy_helper.from_array(value, name).SerializeToString()
+    message = OptionalProto() if value is None else _message(value)
+    message.name = name
+    return message.SerializeToString()
 
 
 def deserialize(data: bytes, kind: Kind) -> tuple[str, Value]:
@@ -93,12 +103,12 @@ def deserialize(data: bytes, kind: Kind) -> tuple[str, Value]:
         tensor = TensorProto.FromString(data)
         return tensor.name, _array(tensor)
     if kind == "sequence":
-        sequence = SequenceProto.FromString(data)
+        sequence = _parsed(SequenceProto(), data)
         return sequence.name, _items(sequence)
     if kind == "map":
-        mapping = MapProto.FromString(data)
+        mapping = _parsed(MapProto(), data)
         return mapping.name, _entries(mapping)
-    optional = OptionalProto.FromString(data)
+    optional = _parsed(OptionalProto(), data)
     if optional.HasField("tensor_value"):
         return optional.name, _array(optional.tensor_value)
     if optional.HasField("sequence_value"):
@@ -106,10 +116,42 @@ def deserialize(data: bytes, kind: Kind) -> tuple[str, Value]:
     return optional.name, _entries(optional.map_value) if optional.HasField("map_value") else None
 
 
+def _message(value: Value) -> TensorProto | SequenceProto | MapProto:
+    if isinstance(value, list):
+        return _sequence(value)
+    if not isinstance(value, dict):
+        return numpy_helper.from_array(np.asarray(value))
+    keys = sorted(value)
+    numbers = [key for key in keys if isinstance(key, int)]
+    return MapProto(
+        key_type=TensorProto.INT64 if numbers else TensorProto.STRING,
+        keys=numbers,
+        string_keys=[key.encode() for key in keys if isinstance(key, str)],
+        values=_sequence([value[key] for key in keys]),
+    )
+
+
+def _sequence(items: list[Value]) -> SequenceProto:
+    kind = kind_of(items[0]) if items else "tensor"
+    sequence = SequenceProto(elem_type=SequenceProto.DataType.Value(kind.upper()))
+    getattr(sequence, f"{kind}_values").extend(map(_message, items))
+    return sequence
+
+
+def _parsed(message: MessageT, data: bytes) -> MessageT:
+    # Protobuf would read a file of another kind as an empty container.
+    message.ParseFromString(data)
+    if not data or len(UnknownFieldSet(message)):
+        raise ValueError("it is empty or holds another kind of value")
+    return message
+
+
 def _array(tensor: TensorProto) -> Value:
     # The onnx library would follow such a tensor to any file that it names.
     if tensor.data_location == TensorProto.EXTERNAL:
         raise ValueError("its values are in another file")
+    if tensor.data_type == TensorProto.UNDEFINED or any(size < 0 for size in tensor.dims):
+        raise ValueError("it has no dtype or shape")
     return normalized(numpy_helper.to_array(tensor))
 
 
@@ -128,4 +170,4 @@ def _entries(mapping: MapProto) -> Value:
 
 def _plain(item: Any) -> Any:
     item = item.item() if isinstance(item, np.generic) else item
-    return item.decode(errors="replace") if isinstance(item, bytes) else item
+    return item.decode() if isinstance(item, bytes) else item

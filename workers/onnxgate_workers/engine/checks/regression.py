@@ -1,6 +1,7 @@
 """Hold any version against the golden set's expected outputs. This check never skips."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from onnxgate.domain.errors import quoted
@@ -19,6 +20,15 @@ from onnxgate_workers.engine.trials import Trial
 from onnxgate_workers.engine.values import Value
 
 _CURE = "If the change is intended, record new goldens from this version."
+_MOST_TOLD = 4
+#: For each figure that a pass tells: its words, and the rules that make it worth telling.
+_FIGURES = {
+    "accuracy": ("an accuracy", ("min_accuracy", "max_accuracy_drop")),
+    "mean_error": ("a mean error", ("max_mean_error", "max_mean_error_increase")),
+    "min_cosine": ("a cosine similarity", ("min_cosine",)),
+    "top1_agreement": ("a top-1 agreement", ("min_top1_agreement",)),
+    "topk_agreement": ("a top-k agreement", ("min_topk_agreement",)),
+}
 
 
 def regression(gate: Gate) -> Finding:
@@ -38,12 +48,14 @@ def regression(gate: Gate) -> Finding:
         figures[output] = tally.figures() | measured.quality_figures(output)
         figures[output]["passed"] = not found
         faults += found
-    if any(tally.outside or tally.misfit for tally in measured.tallies.values()) and faults:
+    faults = list(dict.fromkeys(faults))
+    if any(any(distance_faults(name, tally)) for name, tally in measured.tallies.items()):
         faults = [*faults[:8], _CURE]
 
     cases = max((tally.cases for tally in measured.tallies.values()), default=0)
     largest = max((tally.max_abs_error for tally in measured.tallies.values()), default=0)
     passed = f"Every output passes in {cases} case(s); the largest error is {largest:.3g}."
+    passed = " ".join([passed, *islice(_achievements(figures), _MOST_TOLD)])
     finding = judged(faults, passed, outputs=figures, max_abs_error=finite_or_none(largest))
     unused = _unused_tolerances(gate)
     if unused:
@@ -56,7 +68,8 @@ class _Measurements:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         keys = gate.request.candidate.identities.outputs
-        self.tallies = {output: Tally(gate.tolerance(output)) for output in keys}
+        ports = {port.name: port for port in gate.model.signature.outputs}
+        self.tallies = {output: Tally(gate.tolerance(output), ports[output]) for output in keys}
         self._qualities = {output: Quality(gate.tolerance(output)) for output in keys}
         self._published: dict[str, Quality] = {}
         self._baseline_runs: dict[str, Trial] = {}
@@ -120,6 +133,15 @@ class _Measurements:
         quality = self._published[output] = Quality(tolerance)
         for case, result in zip(gate.golden_cases(baseline), trial.results(), strict=True):
             quality.add(case.name, result.outputs[twin], _labels(case, twin))
+
+
+def _achievements(figures: dict[str, Any]) -> Iterator[str]:
+    for output, found in figures.items():
+        for key, (words, rules) in _FIGURES.items():
+            if found.get(key) is not None and any(rule in found["tolerance"] for rule in rules):
+                before = found.get(f"baseline_{key}")
+                against = "" if before is None else f", against the published {before:.6g}"
+                yield f"`{output}` has {words} of {found[key]:.6g}{against}."
 
 
 def _labels(case: Case, output: str) -> Value:

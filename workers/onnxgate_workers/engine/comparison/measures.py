@@ -8,6 +8,13 @@ import numpy as np
 from onnxgate.domain.signature import shape_text
 from onnxgate_workers.engine.values import Array, Value, dtype_text, is_inexact, kind_of
 
+_KINDS = {
+    "tensor": "a tensor",
+    "sequence": "a sequence",
+    "map": "a map",
+    "optional": "an empty optional",
+}
+
 
 @dataclass(frozen=True)
 class Distance:
@@ -27,7 +34,7 @@ def misfit(actual: Value, expected: Value, *, sizes: bool = True, path: str = ""
     """Why two values cannot be compared element by element, if they cannot."""
     at = f" at {path}" if path else ""
     if kind_of(actual) != kind_of(expected):
-        return f"it is a {kind_of(actual)}{at}, not a {kind_of(expected)}"
+        return f"it is {_KINDS[kind_of(actual)]}{at}, not {_KINDS[kind_of(expected)]}"
     pairs: list[tuple[Any, Value, Value]] = []
     if isinstance(actual, np.ndarray) and isinstance(expected, np.ndarray):
         if dtype_text(actual) != dtype_text(expected):
@@ -58,7 +65,7 @@ def misplaced_non_finite(actual: Array, expected: Array) -> str | None:
     index = _index(int(np.argmax(wrong)), actual.shape)
     return (
         f"{int(wrong.sum())} of {wrong.size} values are NaN or inf on one side only; the first is "
-        f"{number_text(ours[*index])} against {number_text(theirs[*index])} at {index}"
+        f"{number_text(actual[*index])} against {number_text(expected[*index])} at {index}"
     )
 
 
@@ -68,15 +75,15 @@ def distance(actual: Array, expected: Array, rtol: float, atol: float) -> Distan
         ours, theirs = _finite_part(actual), _finite_part(expected)
         with np.errstate(all="ignore"):
             error = np.abs(ours - theirs)
-            ratios = np.where(error > 0, error / (atol + rtol * np.abs(theirs)), 0)
+            allowed = atol + rtol * np.abs(theirs)
+            outside = error > allowed
+            ratios = np.nan_to_num(error / allowed, nan=0, posinf=np.inf)
     else:
-        differs = np.asarray(actual != expected)
-        numeric = actual.dtype != object
-        error = np.abs(widened(actual) - widened(expected)) if numeric else differs
-        ratios = np.where(differs, np.inf, 0)
-    outside = ratios > 1
+        outside = np.asarray(actual != expected)
+        error = outside if actual.dtype == object else _integer_gaps(actual, expected)
+        ratios = np.where(outside, np.inf, 0)
     unbounded = np.isinf(ratios).any()
-    worst = int(np.argmax(np.where(outside, error + 1, 0) if unbounded else ratios))
+    worst = int(np.argmax(np.where(outside, error, 0) if unbounded else ratios))
     index = _index(worst, actual.shape)
     return Distance(
         values=actual.size,
@@ -89,34 +96,22 @@ def distance(actual: Array, expected: Array, rtol: float, atol: float) -> Distan
     )
 
 
-def least_cosine(actual: Array, expected: Array) -> float:
-    """The least cosine similarity of a sample: a slice along the first axis, or a lone vector."""
+def least_cosine(actual: Array, expected: Array) -> float | None:
+    """The least cosine similarity of a sample: a slice along the first axis, or a lone vector.
+
+    None if a sample is a single value, whose cosine tells only its sign.
+    """
     samples = len(actual) if actual.ndim > 1 else 1
+    if actual.size == samples:
+        return None
     ours, theirs = (_finite_part(array).reshape(samples, -1) for array in (actual, expected))
+    equal = (ours == theirs).all(axis=1)
     with np.errstate(all="ignore"):
+        # Scaled, so that the squares neither overflow nor vanish.
+        ours, theirs = (rows / np.abs(rows).max(axis=1, keepdims=True) for rows in (ours, theirs))
         norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
         cosines = np.real((ours * np.conj(theirs)).sum(axis=1)) / norms
-    cosines = np.where((ours == theirs).all(axis=1), 1, np.nan_to_num(cosines))
-    return float(np.clip(cosines.min(), -1, 1))
-
-
-def top_agreement(actual: Array, expected: Array, k: int) -> tuple[float, int]:
-    """The summed overlap of each row's `k` best classes, and the number of rows."""
-    if not is_inexact(actual.dtype):
-        return float(np.sum(actual == expected)), actual.size  # these are classes already
-    k = min(k, actual.shape[-1] if actual.ndim else 1)
-    ours, theirs = (_best_classes(array, k) for array in (actual, expected))
-    both = np.sort(np.concatenate([ours, theirs], axis=1), axis=1)
-    return float((both[:, 1:] == both[:, :-1]).sum() / k), len(both)
-
-
-def as_scores(value: Value) -> tuple[Array, list[int | str]] | None:
-    """A ZipMap's sequence of maps as a matrix, and the class of each column."""
-    rows = [row for row in value if isinstance(row, dict)] if isinstance(value, list) else []
-    if not rows:
-        return None
-    classes = sorted(rows[0])
-    return np.array([[row[key] for key in classes] for row in rows]), classes
+    return float(np.clip(np.where(equal, 1, np.nan_to_num(cosines)).min(), -1, 1))
 
 
 def widened(array: Array) -> Array:
@@ -128,20 +123,23 @@ def number_text(value: Any) -> str:
         return repr(value[:80])
     if not is_inexact(np.asarray(value).dtype):
         return str(value)
-    return f"{widened(np.asarray(value)).item():.7g}".replace("nan", "NaN")
+    wide = widened(np.asarray(value)).item()
+    # The fewest digits that tell this value from its neighbours in its own type.
+    text = str(value) if np.asarray(value).dtype.kind in "fc" else f"{wide:.7g}"
+    return text.removesuffix(".0").replace("nan", "NaN")
 
 
-def _best_classes(scores: Array, k: int) -> Array:
-    rows = np.real(_finite_part(scores)).reshape(-1, scores.shape[-1] if scores.ndim else 1)
-    if rows.shape[1] == 1:
-        return (rows > 0.5).astype(np.int64)  # one column is a binary classifier's probability
-    if k == 1:
-        return np.asarray(rows.argmax(axis=1, keepdims=True))
-    return np.argpartition(-rows, k - 1, axis=1)[:, :k]
+def _integer_gaps(actual: Array, expected: Array) -> Array:
+    """Exact, where float64 would round both sides of a large integer to one value."""
+    wide = np.uint64 if actual.dtype == np.uint64 else np.int64
+    ours, theirs = actual.astype(wide).ravel(), expected.astype(wide).ravel()
+    gaps = np.maximum(ours, theirs).astype(np.uint64) - np.minimum(ours, theirs).astype(np.uint64)
+    return np.asarray(gaps.reshape(actual.shape))
 
 
 def _finite_part(array: Array) -> Array:
-    wide = widened(array)
+    if np.isfinite(wide := widened(array)).all():
+        return wide
     return np.where(np.isfinite(wide), wide, 0)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from onnxgate.domain.signature import shape_text
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate_workers.engine.comparison.measures import as_scores, widened
+from onnxgate_workers.engine.comparison import classes
+from onnxgate_workers.engine.comparison.measures import number_text, widened
 from onnxgate_workers.engine.comparison.tally import Share
-from onnxgate_workers.engine.values import Array, Value, dtype_text, is_inexact
+from onnxgate_workers.engine.values import Array, Value, dtype_text
 
 
 class _Mismatch(ValueError):
@@ -36,30 +37,56 @@ class Quality:
 
 
 def _hits(actual: Value, labels: Array) -> Array:
-    predictions = _predictions(actual)
-    one_hot = isinstance(actual, np.ndarray) and labels.shape == actual.shape
-    if one_hot and labels.size != predictions.size and labels.dtype != object:
-        labels = np.asarray(labels.argmax(axis=-1))
+    if scores := classes.as_scores(actual):
+        names = np.array(scores.classes, object if isinstance(scores.classes[0], str) else None)
+        return _equal(np.asarray(names[classes.comparable(scores.matrix).argmax(axis=-1)]), labels)
+    if not isinstance(actual, np.ndarray):
+        raise _Mismatch("it is neither a tensor nor a sequence of maps")
+    if not actual.size or not classes.holds_scores(actual):
+        return _equal(actual, labels)
+    if labels.dtype == object:
+        raise _Mismatch("it gives scores, and the labels are text. Label each class by its index")
+    values, truth = classes.comparable(actual), classes.comparable(labels)
+    if values.ndim == 0 or values.shape[-1] == 1:
+        return _binary_hits(values, truth)
+    if truth.size == values.size:
+        one_hot = classes.are_probabilities(truth) and np.allclose(truth.sum(axis=-1), 1)
+        if not one_hot or (values.ndim == 1 and not classes.is_softmax(values)):
+            return _binary_hits(values, truth)
+        _require_one_each(values, truth)
+        truth = np.asarray(truth.reshape(values.shape).argmax(axis=-1))
+    _require_classes(truth, values.shape[-1])
+    return _equal(np.asarray(values.argmax(axis=-1)), truth)
+
+
+def _binary_hits(values: Array, truth: Array) -> Array:
+    """Each value is a probability of its own, or a class that is written as a float."""
+    if (values == np.round(values)).all():
+        return _equal(values, truth)
+    if not classes.are_probabilities(values):
+        raise _Mismatch(
+            "it gives one number for each label, and that is neither a probability nor a class. "
+            "Use `max_mean_error` for a regression"
+        )
+    _require_classes(truth, 2)
+    return _equal(values > classes.THRESHOLD, truth)
+
+
+def _equal(predictions: Array, labels: Array) -> Array:
     _require_one_each(predictions, labels)
     if (predictions.dtype == object) != (labels.dtype == object):
         raise _Mismatch(
-            f"it predicts {dtype_text(predictions)} classes, and the labels are {dtype_text(labels)}"
+            f"it predicts {dtype_text(predictions)}, and the labels are {dtype_text(labels)}"
         )
     return np.asarray(predictions.ravel() == labels.ravel())
 
 
-def _predictions(actual: Value) -> Array:
-    if scores := as_scores(actual):
-        matrix, classes = scores
-        names = np.array(classes, object if isinstance(classes[0], str) else None)
-        return np.asarray(names[matrix.argmax(axis=-1)])
-    if not isinstance(actual, np.ndarray):
-        raise _Mismatch("it is neither a tensor nor a sequence of maps")
-    if not is_inexact(actual.dtype):
-        return actual
-    if actual.ndim > 1 and actual.shape[-1] > 1:
-        return np.asarray(widened(actual).argmax(axis=-1))
-    return np.asarray(widened(actual) > 0.5)  # a binary classifier's probability
+def _require_classes(labels: Array, count: int) -> None:
+    odd = (labels != np.round(labels)) | (labels < 0) | (labels >= count)
+    if odd.any():
+        raise _Mismatch(
+            f"its classes are 0 to {count - 1}, and a label is {number_text(labels[odd].flat[0])}"
+        )
 
 
 def _errors(actual: Value, labels: Array) -> Array:

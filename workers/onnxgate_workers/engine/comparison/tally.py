@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import DEFAULT_ATOL, DEFAULT_RTOL, Tolerance
-from onnxgate_workers.engine.comparison import measures
+from onnxgate_workers.engine.comparison import classes, measures
 from onnxgate_workers.engine.comparison.measures import Distance, number_text
 from onnxgate_workers.engine.values import Array, Value, is_inexact, leaves, non_finite_kinds
 
+Similarity = Literal["cosine", "top1", "topk"]
 _WORST_KEPT = 5
 
 
@@ -55,6 +57,8 @@ class Tally:
     """Every figure is measured whatever the tolerance, so that a report can justify another."""
 
     tolerance: Tolerance
+    port: Port | None = None
+    """The output's declaration, which tells a batch from a vector of scores."""
     cases: int = 0
     cases_outside: int = 0
     values: int = 0
@@ -68,21 +72,25 @@ class Tally:
     """The first difference that no tolerance forgives, with its case."""
     exact_type: bool = False
     """Whether the values are integers, booleans or text."""
+    blind: set[Similarity] = field(default_factory=set)
+    """The measures that could not see some of the values."""
 
     def add(self, case: str, actual: Value, expected: Value) -> None:
         self.cases += 1
         if self.tolerance.nondeterministic:
             kinds = set(non_finite_kinds(actual)) - set(non_finite_kinds(expected))
             fault = measures.misfit(actual, expected, sizes=False)
-            self._note(case, fault or (f"it holds {' and '.join(kinds)}" if kinds else None))
+            self._note(
+                case, fault or (f"it holds {' and '.join(sorted(kinds))}" if kinds else None)
+            )
         elif fault := measures.misfit(actual, expected):
             self._note(case, fault)
         else:
             both = zip(leaves(actual), leaves(expected), strict=True)
             tensors = [(path, ours, theirs) for (path, ours), (_, theirs) in both if ours.size]
             self._add_distances(case, tensors)
-            if (scores := measures.as_scores(actual)) and (golden := measures.as_scores(expected)):
-                tensors = [("", scores[0], golden[0])]
+            if (scores := classes.as_scores(actual)) and (golden := classes.as_scores(expected)):
+                tensors = [("", scores.matrix, golden.matrix)]
             for _, ours, theirs in tensors:
                 self._add_similarities(ours, theirs)
 
@@ -93,7 +101,7 @@ class Tally:
         }
         if not self.worst:
             return figures
-        rtol, atol = self._bounds
+        rtol, atol = self.bounds
         return figures | {
             "rtol": rtol,
             "atol": atol,
@@ -109,7 +117,8 @@ class Tally:
         }
 
     @property
-    def _bounds(self) -> tuple[float, float]:
+    def bounds(self) -> tuple[float, float]:
+        """The (rtol, atol) that `outside` counts by."""
         return self.tolerance.bounds or (DEFAULT_RTOL, DEFAULT_ATOL)
 
     def _note(self, case: str, fault: str | None) -> None:
@@ -121,7 +130,7 @@ class Tally:
         for path, ours, theirs in tensors:
             self._note(case, measures.misplaced_non_finite(ours, theirs))
             self.exact_type |= not is_inexact(ours.dtype)
-            distances[path] = measures.distance(ours, theirs, *self._bounds)
+            distances[path] = measures.distance(ours, theirs, *self.bounds)
         if not distances:
             return
         path, worst = max(distances.items(), key=lambda item: item[1].ratio)
@@ -142,11 +151,34 @@ class Tally:
         del self.worst[_WORST_KEPT:]
 
     def _add_similarities(self, ours: Array, theirs: Array) -> None:
-        self.top1.add(*measures.top_agreement(ours, theirs, 1))
-        self.topk.add(*measures.top_agreement(ours, theirs, self.tolerance.top_k))
-        if is_inexact(ours.dtype):
-            cosine = measures.least_cosine(ours, theirs)
+        if is_inexact(ours.dtype) and (cosine := measures.least_cosine(ours, theirs)) is not None:
             self.min_cosine = cosine if self.min_cosine is None else min(self.min_cosine, cosine)
+        else:
+            self.blind.add("cosine")
+        if self._is_batch(theirs):
+            ours, theirs = ours[:, None], theirs[:, None]
+        self._add_agreement("top1", self.top1, classes.top_agreement(ours, theirs, 1))
+        k = self.tolerance.top_k
+        self._add_agreement("topk", self.topk, classes.top_agreement(ours, theirs, k))
+
+    def _add_agreement(
+        self, name: Similarity, share: Share, found: tuple[float, int] | None
+    ) -> None:
+        if found is None:
+            self.blind.add(name)
+        else:
+            share.add(*found)
+
+    def _is_batch(self, vector: Array) -> bool:
+        """A vector of dynamic length holds one probability a sample, unless it is a softmax."""
+        shape = self.port.shape if self.port else None
+        dynamic = shape is not None and len(shape) == 1 and not isinstance(shape[0], int)
+        return (
+            dynamic
+            and vector.ndim == 1
+            and is_inexact(vector.dtype)
+            and not classes.is_softmax(vector)
+        )
 
 
 def finite_or_none(number: float) -> float | None:

@@ -1,9 +1,10 @@
 """Make a golden revision from an upload, generated inputs or the stored cases."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -13,7 +14,14 @@ from onnxgate.domain.signature import shape_text
 from onnxgate.domain.steps import Rename, StandardizeNames
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate.domain.views import GoldenSummary
-from onnxgate_workers.engine.calls import LOADING, Bench, BuiltGoldens, EditRequest, GoldensRequest
+from onnxgate_workers.engine.calls import (
+    LOADING,
+    Bench,
+    BuiltGoldens,
+    EditRequest,
+    GoldensRequest,
+    StoredGoldens,
+)
 from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.edits import STEPS
@@ -21,7 +29,8 @@ from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
-from onnxgate_workers.engine.goldens.reading import bad_goldens, read_cases
+from onnxgate_workers.engine.goldens.raw import Audience, bad_goldens
+from onnxgate_workers.engine.goldens.reading import read_cases
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.trials import Loadable
 from onnxgate_workers.engine.values import Values, non_finite_kinds, value_digest
@@ -41,7 +50,10 @@ class _Builder:
         self._bench = bench
         self._version = Loadable(request.subject, request.policy.runtime, bench)
         self._signature = self._version.model.signature
-        self._fitter = Fitter(self._signature, _later_names(request, bench))
+        other_names = (_later_names(request, bench), request.subject.golden_names)
+        self._audience = Audience(
+            self._signature, [names for names in other_names if isinstance(names, Pairing)]
+        )
 
     def build(self) -> BuiltGoldens:
         stored, mode = self._request.stored, self._request.mode
@@ -49,22 +61,27 @@ class _Builder:
             return self._revision(self._incoming())
         if mode == "rerecord":
             return self._rerecorded()
+        unseen = (
+            self._unseen() if mode == "append" or self._request.upload is not None else iter(())
+        )
+        if (case := next(unseen, None)) is None:
+            return BuiltGoldens(extents=None, summary=stored.summary)
         if mode == "append":
-            return self._revision(chain(self._stored(), self._unseen()), stored.summary.notes)
-        if self._request.upload is not None and (case := next(self._unseen(), None)):
-            raise Conflict(
-                "goldens_differ",
-                f"The model has goldens, and case `{case.name}` is not among them. "
-                + _HOW_TO_CHANGE,
-            )
-        return BuiltGoldens(extents=None, summary=stored.summary)
+            return self._revision(chain(self._stored(), [case], unseen), stored.summary.notes)
+        raise Conflict(
+            "goldens_differ",
+            f"The model has goldens, and case `{case.name}` is not among them. {_HOW_TO_CHANGE}",
+        )
 
     def _incoming(self) -> Iterator[Case]:
         if self._request.upload is None:
-            yield from generate_cases(self._signature.inputs, self._runner.run, GENERATED_CASES)
+            inputs, model = self._signature.inputs, self._version.model
+            yield from generate_cases(inputs, self._runner.run_again, GENERATED_CASES, model)
             return
-        raw = read_cases(Content(self._request.upload), self._signature, self._bench)
-        yield from map(self._fitter.fit, raw)
+        raw = read_cases(Content(self._request.upload), self._audience, self._bench)
+        if (first := next(raw, None)) is None:
+            raise bad_goldens("The golden file holds no case.")
+        yield from map(Fitter(self._audience).fit, chain([first], raw))
 
     def _stored(self) -> Iterator[Case]:
         """The stored cases, in this version's names."""
@@ -95,7 +112,9 @@ class _Builder:
                 )
 
     def _rerecorded(self) -> BuiltGoldens:
-        built = self._revision(replace(case, outputs={}, recorded={}) for case in self._stored())
+        assert self._request.stored is not None
+        cases = (replace(case, outputs={}, recorded={}) for case in self._stored())
+        built = self._revision(cases, self._request.stored.summary.notes)
         if built.extents is None:
             return built
         tallies: dict[str, Tally] = {}
@@ -106,13 +125,23 @@ class _Builder:
         return built.model_copy(update={"moved": moved})
 
     def _revision(self, cases: Iterable[Case], notes: Iterable[str] = ()) -> BuiltGoldens:
-        pack = Content.of(write_pack(map(self._completed, cases), self._bench.scratch))
-        summary = _summarize(read_pack(pack), [*dict.fromkeys([*notes, *self._fitter.notes])])
-        if not summary.cases:
-            raise bad_goldens("The golden file holds no case.")
+        completed = map(self._completed, _distinctly_named(cases))
+        pack = Content.of(write_pack(completed, self._bench.scratch))
         stored = self._request.stored
-        unchanged = stored is not None and stored.sha256 == pack.sha256()
-        return BuiltGoldens(extents=None if unchanged else pack.extents, summary=summary)
+        if stored is not None and self._repeats(stored, pack):
+            return BuiltGoldens(extents=None, summary=stored.summary)
+        summary = _summarize(read_pack(pack), [*dict.fromkeys([*notes, *self._audience.notes])])
+        return BuiltGoldens(extents=pack.extents, summary=summary)
+
+    def _repeats(self, stored: StoredGoldens, pack: Content) -> bool:
+        """Whether the pack says what the stored revision says, of the same tensors."""
+        names = self._request.subject.golden_names
+        if not isinstance(names, Pairing):
+            return False
+        if any(old != new for side in (names.inputs, names.outputs) for old, new in side.items()):
+            return False
+        pairs = zip_longest(read_pack(Content(stored.extents)), read_pack(pack))
+        return all(old and new and _is_repeat(new, old) for old, new in pairs)
 
     def _completed(self, case: Case) -> Case:
         """The case with every expected output, the missing ones recorded from this version."""
@@ -173,6 +202,28 @@ def _later_names(request: GoldensRequest, bench: Bench) -> Pairing | None:
     except StepRefused:
         return None  # the edit itself will say why
     return pair_relatives(edit.identities(), request.subject.identities)
+
+
+def _distinctly_named(cases: Iterable[Case]) -> Iterator[Case]:
+    """A report points at a case by its name alone."""
+    uses: Counter[str] = Counter()
+    for case in cases:
+        name = case.name
+        while uses[name]:
+            uses[case.name] += 1
+            name = f"{case.name} ({uses[case.name]})"
+        uses[name] += 1
+        yield replace(case, name=name)
+
+
+def _is_repeat(new: Case, old: Case) -> bool:
+    """A downloaded revision supplies the outputs that were once recorded."""
+    return (
+        (new.name, new.generated, new.inputs_digest())
+        == (old.name, old.generated, old.inputs_digest())
+        and _claims(new) == _claims(old)
+        and new.recorded in ({}, old.recorded)
+    )
 
 
 def _claims(case: Case) -> set[bytes]:

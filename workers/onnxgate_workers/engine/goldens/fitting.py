@@ -1,45 +1,43 @@
 """Fit raw cases to a version's names, types and shapes, or say why they don't fit."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from onnxgate.domain.documents import storable
 from onnxgate.domain.errors import Invalid, quoted, suggestion
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
-from onnxgate.domain.signature import Port, Signature, shape_text
-from onnxgate_workers.engine.goldens.conversion import Unconvertible, as_array, converted
+from onnxgate.domain.signature import Port, shape_text
+from onnxgate_workers.engine.goldens.conversion import Unconvertible, converted, tensor_of
 from onnxgate_workers.engine.goldens.pack import Case
-from onnxgate_workers.engine.goldens.reading import RawCase, bad_goldens
-from onnxgate_workers.engine.values import Value, Values, dtype_text
+from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens, labelled_output
+from onnxgate_workers.engine.values import Value, Values, dtype_text, non_finite_kinds
 
-_LABEL_KEYS = ("labels", "label")
+_LONGEST_NAME = 200
 
 
 class Fitter:
-    """`later_names` maps the names that a push's renames will give to the version's own."""
-
-    def __init__(self, signature: Signature, later_names: Pairing | None = None) -> None:
-        self._signature = signature
-        self._inputs = {port.name: port for port in signature.inputs + signature.optional_inputs}
-        self._outputs = {port.name: port for port in signature.outputs}
-        own = Pairing(inputs={n: n for n in self._inputs}, outputs={n: n for n in self._outputs})
-        self._namings = [own, later_names] if later_names else [own]
-        self.notes: dict[str, None] = {}
+    def __init__(self, audience: Audience) -> None:
+        self._audience = audience
+        self._signature = audience.signature
 
     def fit(self, raw: RawCase) -> Case:
+        raw.name = _printable(raw.name)
         inputs, outputs, labels = self._named(raw)
         return Case(
             raw.name,
-            inputs=self._typed(raw.name, "Input", inputs, self._inputs),
-            outputs=self._typed(raw.name, "Output", outputs, self._outputs),
-            labels={name: _labels(raw.name, value) for name, value in labels.items()},
+            inputs=self._typed(raw.name, "Input", inputs, self._audience.inputs),
+            outputs=self._typed(raw.name, "Output", outputs, self._audience.outputs),
+            labels={name: _labels(raw.name, labels[name]) for name in sorted(labels)},
+            generated=raw.generated,
         )
 
     def _named(self, raw: RawCase) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         refusals = []
-        for names in self._namings:
+        for names in self._audience.namings:
             try:
                 return self._named_by(raw, names)
             except Invalid as refusal:
@@ -54,15 +52,18 @@ class Fitter:
         label_names = names.outputs | {ANY_OUTPUT: ANY_OUTPUT}
         labels = _resolve(raw.name, "output", raw.labels, label_names, self._signature.outputs)
         for key, value in raw.unsorted.items():
-            prefix, _, output = key.partition("/")
+            output = labelled_output(key)
             if key in names.inputs:
                 inputs[names.inputs[key]] = value
             elif key in names.outputs:
                 outputs[names.outputs[key]] = value
-            elif prefix in _LABEL_KEYS and (output or ANY_OUTPUT) in label_names:
-                labels[label_names[output or ANY_OUTPUT]] = value
+            elif output is not None and output in label_names:
+                labels[label_names[output]] = value
             else:
                 raise _unknown(raw.name, "input or output", key, [*names.inputs, *names.outputs])
+        for port in self._signature.inputs:
+            if port.dtype.startswith("optional"):
+                inputs.setdefault(port.name, None)
         if missing := [port.name for port in self._signature.inputs if port.name not in inputs]:
             raise bad_goldens(f"Case `{raw.name}` lacks the input {quoted(missing)}.")
         return inputs, outputs, labels
@@ -82,7 +83,7 @@ class Fitter:
         if not isinstance(value, np.ndarray):
             return value
         if isinstance(given, np.ndarray) and (before := dtype_text(given)) != dtype_text(value):
-            self.notes[f"{subject} was converted from {before} to {port.dtype}."] = None
+            self._audience.note(f"{subject} was converted from {before} to {port.dtype}.")
         if role == "Input" and not port.accepts(value.shape):
             batched = " It may lack a batch dimension." if port.accepts((1, *value.shape)) else ""
             raise bad_goldens(
@@ -105,15 +106,27 @@ def _resolve(
             raise bad_goldens(f"Case `{case}` has {role} {key}; the model has only {len(ports)}.")
         if isinstance(key, str) and key not in names:
             raise _unknown(case, role, key, list(names))
-        resolved[ports[key].name if isinstance(key, int) else names[key]] = value
+        name = ports[key].name if isinstance(key, int) else names[key]
+        if name in resolved and [port.name for port in ports].count(name) < 2:
+            raise bad_goldens(f"Case `{case}` has {role} `{name}` twice, by name and by position.")
+        resolved[name] = value
     return resolved
 
 
 def _labels(case: str, given: Any) -> Value:
     try:
-        return as_array(given)
+        labels = tensor_of(given)
     except Unconvertible as cause:
         raise bad_goldens(f"The label array of case `{case}` {cause}.") from None
+    if kinds := non_finite_kinds(labels):
+        raise bad_goldens(f"The labels of case `{case}` hold {kinds[0]}. Leave unknown ones out.")
+    return labels
+
+
+def _printable(name: str) -> str:
+    """A case's name stands in reports and terminals."""
+    name = unicodedata.normalize("NFC", " ".join(storable(name).split()))[:_LONGEST_NAME]
+    return "".join("\ufffd" if unicodedata.category(each) == "Cc" else each for each in name)
 
 
 def _unknown(case: str, role: str, name: str, known: list[str]) -> Invalid:

@@ -1,51 +1,211 @@
-"""Seeded inputs from a signature, for when no real ones are at hand."""
+"""Seeded inputs from a signature, for when no real ones are at hand.
 
-from collections.abc import Callable, Sequence
-from itertools import product
+The graph tells what it can about an input's values. The rest is found by trial: a ladder of
+plans, from the most telling inputs down to the tamest, is descended until the model runs.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, cycle, product
+from typing import NamedTuple
 
 import numpy as np
 
 from onnxgate.domain.signature import Port
+from onnxgate_workers.engine.goldens.conversion import CONTAINER
+from onnxgate_workers.engine.goldens.input_hints import Hint, input_hints
 from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.model import Model
 from onnxgate_workers.engine.model.interface import numpy_dtype
 from onnxgate_workers.engine.runtime import Unrunnable
-from onnxgate_workers.engine.values import Array, Values, is_inexact, non_finite_kinds
+from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, non_finite_kinds
 
-_SIZES = (8, 3, 32, 512, 1)
-_INTEGER_BOUNDS = (100, 2)
+_SIZES = (32, 512, 224, 8, 3, 1)
+_RANKS = (2, 1, 4, 3)
+_BATCHES = (1, 2, 3)
+_STRETCHES = (1, 1.5, 2, 1.25)
+_SPREADS = (1, 1, 0.25, 4)
+_MOST_VALUES = 2**22
+_MOST_SETTINGS = 4
+_WORDS = ("red", "green", "blue", "north", "south", "one two", "A longer text.", "")
+_BATCH = "the batch"
+
+_Shapes = dict[str, list[int]]
+
+
+class _Plan(NamedTuple):
+    size: int
+    """Of the dynamic dimensions that are not the batch."""
+    rank: int
+    """Of the inputs that declare none."""
+    inner_batch: bool
+    """Whether an input's first dynamic dimension is the batch even after a fixed one."""
+    tameness: int
+    """0 for any values, 1 for positive floats and integers 0 and 1, 2 for integers that are 1."""
+
+
+_LADDER = [_Plan(*choice) for choice in product(_SIZES, _RANKS, (False, True), range(3))]
 
 
 def generate_cases(
-    ports: Sequence[Port], run: Callable[[Values], Values], count: int
+    ports: Sequence[Port],
+    run: Callable[[Values], Values],
+    count: int,
+    model: Model | None = None,
 ) -> list[Case]:
-    """Up to `count` cases on which `run` gives finite outputs. Raises if it finds none."""
-    cause = ""
-    for size, bound in product(_SIZES, _INTEGER_BOUNDS):
-        cases = []
-        for number in range(count):
-            random = np.random.default_rng(number)
-            feed: Values = {p.name: _array(p, random, 1 + number % 2, size, bound) for p in ports}
-            try:
-                outputs = run(feed)
-            except Unrunnable as error:
-                cause = error.detail
-                continue
-            if not any(map(non_finite_kinds, outputs.values())):
-                cases.append(Case(f"generated_{number}", feed, generated=True))
-        if cases:
-            return cases
-    raise Unrunnable(f"No generated input gives finite outputs. {cause}".strip())
+    """Up to `count` different cases on which `run` gives finite outputs. Raises if none does."""
+    search = _Search(ports, run, input_hints(model) if model else {})
+    cases: dict[bytes, Case] = {}
+    for number in range(count):
+        if (feed := search.feed(number)) is None:
+            break
+        case = Case(f"generated_{len(cases)}", feed, generated=True)
+        cases.setdefault(case.inputs_digest(), case)
+    if not cases:
+        raise Unrunnable(
+            f"No generated input gives finite outputs, so upload real ones. {search.cause}".strip()
+        )
+    return list(cases.values())
 
 
-def _array(port: Port, random: np.random.Generator, batch: int, size: int, bound: int) -> Array:
-    dtype = numpy_dtype(port.dtype)
-    if dtype is None:
-        raise Unrunnable(f"Cannot generate a {port.dtype} for input `{port.name}`.")
-    shape = [
-        dimension if isinstance(dimension, int) else size if axis else batch
-        for axis, dimension in enumerate([None] if port.shape is None else port.shape)
-    ]
-    if is_inexact(dtype):
-        return np.asarray(random.standard_normal(shape)).astype(dtype)
-    integers = np.asarray(random.integers(0, 2 if port.dtype == "bool" else bound, shape))
-    return integers.astype(str).astype(object) if port.dtype == "string" else integers.astype(dtype)
+class _Search:
+    def __init__(
+        self, ports: Sequence[Port], run: Callable[[Values], Values], hints: Mapping[str, Hint]
+    ) -> None:
+        self._ports = ports
+        self._run = run
+        self._hints = hints
+        self._rung = 0
+        self.cause = ""
+
+    def feed(self, number: int) -> Values | None:
+        """A feed that runs, from the plan that last worked or a later one."""
+        tried = set()
+        for rung in range(self._rung, len(_LADDER)):
+            plan = _LADDER[rung]
+            for shapes in _shape_choices(self._ports, plan, number):
+                if (attempt := (str(shapes), plan.tameness)) in tried:
+                    continue
+                tried.add(attempt)
+                draw = _Draw(np.random.default_rng(number), shapes, plan.tameness, number)
+                feed = {
+                    p.name: draw.value(p.dtype, p, self._hints.get(p.name)) for p in self._ports
+                }
+                if self._works(feed):
+                    self._rung = rung
+                    return feed
+        return None
+
+    def _works(self, feed: Values) -> bool:
+        try:
+            return not any(map(non_finite_kinds, self._run(feed).values()))
+        except Unrunnable as error:
+            self.cause = self.cause or error.detail
+            return False
+
+
+def _shape_choices(ports: Sequence[Port], plan: _Plan, number: int) -> Iterator[_Shapes]:
+    """Shapes for one case, from the most varied to the plainest, without any that are huge."""
+    batch = _BATCHES[number % len(_BATCHES)]
+    one, other = (int(plan.size * _STRETCHES[number * k % len(_STRETCHES)]) for k in (1, 3))
+    most = max(_MOST_VALUES, 4 * _count(_shapes(ports, plan, 1, [1])))
+    for rows, sizes in product((batch, 1), ([one, other], [one], [plan.size])):
+        if _count(shapes := _shapes(ports, plan, rows, sizes)) <= most:
+            yield shapes
+
+
+def _shapes(ports: Sequence[Port], plan: _Plan, batch: int, sizes: Sequence[int]) -> _Shapes:
+    """Dimensions with one symbol get one size, as do nameless ones on the same axis."""
+    symbols = {port.name: _symbols(port, plan) for port in ports}
+    known: dict[int | str, int] = {_BATCH: batch}
+    for shape in symbols.values():
+        known |= dict.fromkeys(_batch_symbol(shape, plan), batch)
+    turns = cycle(sizes)
+    for size in chain.from_iterable(symbols.values()):
+        if size not in known:
+            known[size] = size if isinstance(size, int) else next(turns)
+    return {name: [known[size] for size in shape] for name, shape in symbols.items()}
+
+
+def _symbols(port: Port, plan: _Plan) -> list[int | str]:
+    """The input's shape, with a symbol for each nameless dimension."""
+    declared = [None] * plan.rank if port.shape is None else port.shape
+    shape = [f"axis {axis}" if size is None else size for axis, size in enumerate(declared)]
+    nameless_batch = [size for size in _batch_symbol(shape, plan) if size not in declared]
+    return [_BATCH if size in nameless_batch else size for size in shape]
+
+
+def _batch_symbol(shape: Sequence[int | str], plan: _Plan) -> list[str]:
+    candidates = shape if plan.inner_batch else shape[:1]
+    return [size for size in candidates if isinstance(size, str)][:1]
+
+
+def _count(shapes: _Shapes) -> int:
+    return sum(map(math.prod, shapes.values()))
+
+
+@dataclass(frozen=True)
+class _Draw:
+    random: np.random.Generator
+    shapes: _Shapes
+    tameness: int
+    number: int
+
+    def value(self, dtype: str, port: Port, hint: Hint | None) -> Value:
+        container = CONTAINER.fullmatch(dtype)
+        if container is None:
+            return self._tensor(dtype, port, hint)
+        kind, inner = container.groups()
+        if kind == "optional":
+            return self.value(inner, port, hint)
+        if kind == "sequence":
+            return [self.value(inner, port, hint) for _ in range(2 + self.number % 2)]
+        key_type, _, item_type = inner.partition(",")
+        keys = hint.choices if hint else _WORDS if key_type == "string" else range(len(_WORDS))
+        return {key: np.asarray(self._tensor(item_type, port, None).flat[0]) for key in keys}
+
+    def _tensor(self, name: str, port: Port, hint: Hint | None) -> Array:
+        dtype, shape = numpy_dtype(name), self.shapes[port.name]
+        if dtype is None:
+            raise Unrunnable(f"Cannot generate a {port.dtype} for input `{port.name}`.")
+        if name == "string":
+            words = [each for each in hint.choices if isinstance(each, str)] if hint else []
+            return self._picked(np.array(words or _WORDS, object), shape)
+        if is_inexact(dtype) and not (hint and hint.kind == "index"):
+            return np.asarray(self._floats(shape)).astype(dtype)
+        return np.asarray(self._integers(name, shape, hint)).astype(dtype)
+
+    def _floats(self, shape: list[int]) -> Array:
+        # A few numbers beside larger inputs are settings, such as scales and thresholds.
+        is_setting = len(shape) < 2 and math.prod(shape) <= _MOST_SETTINGS
+        if is_setting and any(len(other) > 1 for other in self.shapes.values()):
+            return self.random.uniform(0.5, 1, shape)
+        if self.tameness:
+            return self.random.uniform(0.05, 0.95, shape)
+        return self.random.standard_normal(shape) * _SPREADS[self.number % len(_SPREADS)]
+
+    def _integers(self, dtype: str, shape: list[int], hint: Hint | None) -> Array:
+        if hint is None or self.tameness > 1:
+            bound = {"bool": 2, "uint8": 256, "int8": 128}.get(dtype, 10)
+            low, high = [(0, bound), (0, 2), (1, 2)][self.tameness]
+            return self.random.integers(low, high, shape)
+        if hint.kind == "index":
+            return self.random.integers(0, hint.rows, shape)
+        if hint.kind == "choice":
+            numbers = [each for each in hint.choices if isinstance(each, int)]
+            return self._picked(np.array(numbers or [0, 1]), shape)
+        if hint.kind == "mask":
+            lengths = self._lengths(shape[:-1], shape[-1] if shape else 1)
+            return (np.arange(shape[-1] if shape else 1) < lengths[..., None]).reshape(shape)
+        longest = min((other[1] for other in self.shapes.values() if len(other) > 1), default=1)
+        return self._lengths(shape, longest)
+
+    def _lengths(self, shape: list[int], longest: int) -> Array:
+        """As in a padded batch: the first sequence fills it, and the others are shorter."""
+        lengths = np.asarray(self.random.integers((longest + 1) // 2, longest + 1, shape))
+        lengths.flat[:1] = longest
+        return lengths
+
+    def _picked(self, choices: Array, shape: list[int]) -> Array:
+        return choices[self.random.integers(0, len(choices), math.prod(shape))].reshape(shape)

@@ -1,0 +1,145 @@
+"""CSV for tabular models. Each row is a case, or each batch where the model fixes its size."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxgate.domain.documents import decode_text
+from onnxgate.domain.errors import Malformed, quoted
+from onnxgate.domain.signature import shape_text
+from onnxgate_workers.engine.goldens.formats.csv_columns import (
+    Slot,
+    is_class_scores,
+    is_familiar,
+    is_unbatched,
+    lay_out,
+    row_width,
+)
+from onnxgate_workers.engine.goldens.formats.csv_numbers import (
+    decimal_mark,
+    looks_numeric,
+    parse_number,
+)
+from onnxgate_workers.engine.goldens.formats.csv_table import Row, Table, read_table
+from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens
+
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+def read(raw: bytes, name: str, what: str, audience: Audience) -> Iterator[RawCase]:
+    try:
+        text, garbled = decode_text(raw, what), False
+    except Malformed:  # a legacy encoding does no harm while it touches no value
+        text, garbled = decode_text(raw, what, errors="replace"), True
+    least = sum(row_width(port) or 1 for port in audience.signature.inputs)
+    table = read_table(text, what, lambda title: is_familiar(title, audience), least)
+    return _Sheet(table, what, audience, garbled).cases(name)
+
+
+class _Sheet:
+    def __init__(self, table: Table, what: str, audience: Audience, garbled: bool) -> None:
+        self._table = table
+        self._what = what
+        self._garbled = garbled
+        self._layout = layout = lay_out(table, what, audience)
+        slots = [*layout.inputs.values(), *layout.outputs.values()]
+        self._numeric = {i for s in slots if s.port.dtype != "string" for i in s.columns.values()}
+        self._text = {i for s in slots for i in s.columns.values()} - self._numeric
+        # A model that predicts text wants text labels, even where they read `1` and `2`.
+        predicts_text = any("string" in port.dtype for port in audience.signature.outputs)
+        for index in layout.labels.values():
+            if not predicts_text and all(looks_numeric(c) for c in table.column(index) if c):
+                self._numeric.add(index)
+            else:
+                self._text.add(index)
+                _note_near_twins(set(table.column(index)), audience)
+        cells = ((row.line, row.cells[i]) for row in table.rows for i in sorted(self._numeric))
+        self._mark = decimal_mark(cells, table.separator, what)
+
+    def cases(self, file: str) -> Iterator[RawCase]:
+        layout, rows, size = self._layout, self._table.rows, self._batch_size()
+        self._refuse_totals(rows[-1])
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
+            numbered = f"row_{start + 1}" if size == 1 else f"rows_{start + 1}-{start + size}"
+            given = "" if layout.name is None else self._string(batch[0], layout.name)
+            yield RawCase(
+                given or posixpath.join(file, numbered),
+                inputs={name: self._tensor(slot, batch) for name, slot in layout.inputs.items()},
+                outputs={name: self._tensor(slot, batch) for name, slot in layout.outputs.items()},
+                labels={
+                    output: [self._cell(row, index) for row in batch]
+                    for output, index in layout.labels.items()
+                    if any(row.cells[index] for row in batch)
+                },
+            )
+
+    def _batch_size(self) -> int:
+        ports = [slot.port for slot in self._layout.inputs.values()]
+        firsts = [port.shape[0] for port in ports if port.shape and not is_unbatched(port)]
+        size = max((first for first in firsts if isinstance(first, int)), default=1) or 1
+        if len(self._table.rows) % size:
+            raise bad_goldens(
+                f"The model takes batches of exactly {size} rows, and {self._what} has "
+                f"{len(self._table.rows)}. Add or remove rows."
+            )
+        return size
+
+    def _refuse_totals(self, last: Row) -> None:
+        for index, cell in enumerate(last.cells):
+            if index not in self._text and _SUMMARY.fullmatch(cell):
+                raise bad_goldens(
+                    f"Line {last.line} of {self._what} is a row of totals. Remove it."
+                )
+
+    def _tensor(self, slot: Slot, batch: Sequence[Row]) -> Any:
+        port = slot.port
+        values = [[self._cell(row, index) for index in slot.columns.values()] for row in batch]
+        if is_class_scores(port):
+            return [dict(zip(slot.columns, row, strict=True)) for row in values]
+        if port.shape is None:
+            return values
+        sizes = port.shape if is_unbatched(port) else [len(batch), *port.shape[1:]]
+        try:
+            shape = [size if isinstance(size, int) else -1 for size in sizes]
+            return np.array(values, object).reshape(shape).tolist()
+        except ValueError:
+            raise bad_goldens(
+                f"`{port.name}` has the shape {shape_text(port.shape)}, which the column "
+                f"{quoted(map(self._table.title, slot.columns.values()))} of {self._what} cannot "
+                f"fill. Give each value a column: `{port.name}_0`, `{port.name}_1` and so on."
+            ) from None
+
+    def _cell(self, row: Row, index: int) -> str | int | float:
+        if index not in self._numeric:
+            return self._string(row, index)
+        cell = row.cells[index]
+        if (number := parse_number(cell, self._mark)) is None:
+            found = f"holds `{cell[:80]}`, which is no number" if cell else "is empty"
+            raise bad_goldens(
+                f"{self._place(row, index)} {found}. Write a plain number such as -1.5, or NaN "
+                "for a missing one."
+            )
+        return number
+
+    def _string(self, row: Row, index: int) -> str:
+        if self._garbled and "\ufffd" in row.cells[index]:
+            raise bad_goldens(f"{self._place(row, index)} is not UTF-8. Save the file as UTF-8.")
+        return row.cells[index]
+
+    def _place(self, row: Row, index: int) -> str:
+        return f"Column `{self._table.title(index)}` in line {row.line} of {self._what}"
+
+
+def _note_near_twins(labels: set[str], audience: Audience) -> None:
+    seen: dict[str, str] = {}
+    for label in sorted(labels - {""}):
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (twin := seen.setdefault(key, label)) != label:
+            audience.note(
+                f"The labels `{twin}` and `{label}` look alike, and count as two classes."
+            )

@@ -1,0 +1,149 @@
+"""Find the table in a CSV file: its separator, its header and its rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from onnxgate_workers.engine.goldens.formats.csv_numbers import looks_numeric
+from onnxgate_workers.engine.goldens.raw import bad_goldens
+
+#: A comma comes last, because it is also a decimal mark.
+_SEPARATORS = "\t;|,"
+_NO_SEPARATOR = "\x1f"
+_SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
+_SAMPLED_ROWS = 60
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def numbers(self) -> int:
+        return sum(map(looks_numeric, self.cells))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every row has a cell for each column."""
+
+    separator: str
+    header: list[str] | None
+    rows: list[Row]
+
+    def column(self, index: int) -> Iterator[str]:
+        return (row.cells[index] for row in self.rows)
+
+    def title(self, index: int) -> str:
+        return self.header[index] if self.header and self.header[index] else str(index + 1)
+
+
+def read_table(text: str, what: str, is_known: Callable[[str], bool], least: int) -> Table:
+    """The header is a row of `least` names or more. `is_known` tells those that prove it one."""
+    separators = _SEPARATORS
+    if announced := _SEPARATOR_LINE.match(text):
+        separators, text = announced[1], text[announced.end() :]
+    samples = {each: _sample(text, each) for each in separators}
+
+    def known(row: Row) -> int:
+        return sum(map(is_known, row.cells)) if row.filled >= least else 0
+
+    separator = max(
+        separators,
+        key=lambda each: (max(map(known, samples[each]), default=0), _regularity(samples[each])),
+    )
+    header = max(samples[separator], key=known, default=None)
+    if header is not None and known(header):
+        separator = separator if len(header.cells) > 1 else _NO_SEPARATOR
+        rows = [row for row in _rows(text, separator, what) if row.line > header.line]
+    else:
+        header, rows = _split_at_numbers(list(_rows(text, separator, what)), what)
+    if not rows:
+        raise bad_goldens(f"There is no row of values in {what}.")
+    names = header and [name.removeprefix("#").strip() for name in header.cells]
+    return Table(separator, names, [_squared(row, header or rows[0], what) for row in rows])
+
+
+def _rows(text: str, separator: str, what: str, *, strict: bool = True) -> Iterator[Row]:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    source = io.StringIO(text, newline=None)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            row = Row(line, [cell.strip().rstrip("\0\x1a") for cell in cells])
+            line = reader.line_num + 1
+            if row.filled:
+                yield row
+    except (csv.Error, ValueError) as error:
+        raise bad_goldens(
+            f"Line {line} of {what} has a stray or unclosed quote: {error}."
+        ) from None
+
+
+def _sample(text: str, separator: str) -> list[Row]:
+    return list(islice(_rows(text, separator, "the file", strict=False), _SAMPLED_ROWS))
+
+
+def _regularity(rows: list[Row]) -> int:
+    """How many rows split into the same number of cells."""
+    return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+
+def _split_at_numbers(rows: list[Row], what: str) -> tuple[Row | None, list[Row]]:
+    """With no familiar name to go by, the header is what stands right above the numbers."""
+    most = max((row.numbers for row in rows[:_SAMPLED_ROWS]), default=0)
+    if not most:
+        raise bad_goldens(
+            f"Read as CSV, {what} has no row of numbers and no header that names an input. Check "
+            "the file, and that commas, semicolons or tabs separate its columns."
+        )
+    start = next(index for index, row in enumerate(rows) if 2 * row.numbers > most)
+    first = rows[start]
+    if _is_numbering(first, rows[start + 1 :], what):
+        return first, rows[start + 1 :]
+    headers = [row for row in rows[:start] if row.filled >= most]
+    if len(headers) > 1 and most > 2:
+        raise bad_goldens(
+            f"Lines {headers[-2].line} and {headers[-1].line} of {what} both look like a header. "
+            "Keep one row of column names, with only values below it."
+        )
+    above = rows[start - 1] if start else None
+    if above and above.filled > 1 and (above.numbers or above not in headers):
+        raise bad_goldens(
+            f"Line {above.line} of {what} is neither a header nor a full row of values. Complete "
+            "it or remove it."
+        )
+    return above if above in headers else None, rows[start:]
+
+
+def _is_numbering(first: Row, below: list[Row], what: str) -> bool:
+    """pandas names the columns of a bare array 0, 1, 2 and so on."""
+    names = [cell for cell in first.cells if cell]
+    if len(names) < 2 or names != [str(number) for number in range(len(names))] or first.line > 1:
+        return False
+    if first.cells[0] and all(cell.isdigit() for row in below for cell in row.cells if cell):
+        raise bad_goldens(
+            f"Line 1 of {what} counts up from 0, so it may be a header or values. Put a row of "
+            "column names above the values."
+        )
+    return True
+
+
+def _squared(row: Row, model: Row, what: str) -> Row:
+    width = len(model.cells)
+    if any(row.cells[width:]) or any(model.cells[len(row.cells) :]):
+        raise bad_goldens(
+            f"Line {row.line} of {what} has {len(row.cells)} columns, and line {model.line} has "
+            f"{width}. Complete or remove the line, and quote any value that holds the separator."
+        )
+    return Row(row.line, (row.cells + [""] * width)[:width])

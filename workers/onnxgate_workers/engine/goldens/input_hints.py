@@ -1,0 +1,112 @@
+"""Read from a graph which values an input can take, by the operators that consume it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from onnx import NodeProto
+
+from onnxgate_workers.engine.model import Model
+from onnxgate_workers.engine.model.interface import text
+from onnxgate_workers.engine.model.walk import all_nodes, all_tensors
+
+_KEEP_VALUES = frozenset(
+    {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile"}
+    | {"Transpose", "Unsqueeze"}
+)
+_RECURRENT = ("GRU", "LSTM", "RNN")
+_SEQUENCE_LENS = 4
+_CATEGORIES = ("cats", "keys", "pool")
+_MOST_CHOICES = 4096
+
+
+@dataclass(frozen=True)
+class Hint:
+    kind: Literal["index", "lengths", "mask", "choice"]
+    """Rows of a table; the lengths of sequences; ones and zeros; or one of `choices`."""
+    rows: int = 0
+    choices: tuple[int | str, ...] = ()
+
+
+def input_hints(model: Model) -> dict[str, Hint]:
+    graph = _Graph(model)
+    hints = {}
+    for port in model.signature.inputs:
+        found = list(graph.hints(port.name))
+        lone = port.shape is not None and all(size == 1 for size in port.shape)
+        choices = tuple(dict.fromkeys(each for hint in found for each in hint.choices))
+        tables = [hint for hint in found if hint.kind == "index" and hint.rows]
+        if tables:
+            hints[port.name] = min(tables, key=lambda hint: hint.rows)
+        elif role := next((hint for hint in found if hint.kind in ("lengths", "mask")), None):
+            hints[port.name] = role
+        elif len(choices) > 1 or (choices and lone):  # one value in a tensor is only a marker
+            hints[port.name] = Hint("choice", choices=choices)
+    return hints
+
+
+class _Graph:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._constants = dict(all_tensors(model.proto))
+        self._makers: dict[str, NodeProto] = {}
+        self._readers: dict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
+        for node in all_nodes(model.proto):
+            self._makers |= dict.fromkeys(node.output, node)
+            for position, name in enumerate(node.input):
+                self._readers[name].append((node, position))
+
+    def hints(self, name: str) -> Iterator[Hint]:
+        pending, seen = [name], {name}
+        while pending:
+            for node, position in self._readers[pending.pop()]:
+                if node.op_type in _KEEP_VALUES and position == 0:
+                    pending += [output for output in node.output if output not in seen]
+                    seen.update(node.output)
+                elif hint := self._hint(node, position):
+                    yield hint
+
+    def _hint(self, node: NodeProto, position: int) -> Hint | None:
+        other = self._source(node.input[1 - position]) if len(node.input) == 2 else ""
+        match node.op_type, position:
+            case "Gather", 1 if other in self._constants:
+                axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
+                return Hint("index", rows=self._constants[other].dims[axis])
+            case "Sub", 1 if self._values(other) == (1,):
+                return Hint("mask")
+            case "Equal", _:
+                return Hint("choice", choices=self._values(other))
+            case "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual", _ if (
+                other in self._makers and self._makers[other].op_type == "Range"
+            ):
+                return Hint("lengths")
+        if node.op_type in _RECURRENT and position == _SEQUENCE_LENS:
+            return Hint("lengths")
+        for attribute in node.attribute:
+            if attribute.name.partition("_")[0] in _CATEGORIES:
+                return Hint("choice", choices=(*attribute.ints, *map(text, attribute.strings)))
+        return None
+
+    def _source(self, name: str) -> str:
+        """The value that `name` is a reshaped or dequantized copy of."""
+        for _ in range(len(self._makers)):
+            maker = self._makers.get(name)
+            if not maker or maker.op_type not in ("Cast", "DequantizeLinear", "Unsqueeze"):
+                break
+            name = maker.input[0]
+        return name
+
+    def _values(self, name: str) -> tuple[int | str, ...]:
+        """The texts or whole numbers in a small constant."""
+        tensor = self._constants.get(name)
+        if tensor is None or math.prod(tensor.dims) > _MOST_CHOICES:
+            return ()
+        values = np.unique(self._model.array(tensor)).tolist()
+        return tuple(v if isinstance(v, str) else int(v) for v in values if _is_discrete(v))
+
+
+def _is_discrete(value: object) -> bool:
+    return isinstance(value, str | int) or (isinstance(value, float) and value.is_integer())

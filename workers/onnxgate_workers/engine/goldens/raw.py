@@ -1,0 +1,67 @@
+"""What every golden format is read into, and what its reader may know of the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxgate.domain.documents import storable
+from onnxgate.domain.errors import Invalid
+from onnxgate.domain.lineage import Pairing
+from onnxgate.domain.policy import ANY_OUTPUT
+from onnxgate.domain.signature import Port, Signature
+
+LABEL_KEYS = ("labels", "label")
+_MOST_NOTES = 50
+
+
+@dataclass
+class RawCase:
+    """Values by name, or by position where the file gives them none."""
+
+    name: str
+    inputs: dict[str | int, Any] = field(default_factory=dict)
+    outputs: dict[str | int, Any] = field(default_factory=dict)
+    labels: dict[str | int, Any] = field(default_factory=dict)
+    unsorted: dict[str, Any] = field(default_factory=dict)
+    """Values for which only the signature can tell whether they are inputs."""
+    generated: bool = False
+
+
+class Audience:
+    """The version that cases are read for, and the notes that its user should see.
+
+    Each of `other_names` maps names that a file may use instead to the version's own.
+    """
+
+    def __init__(self, signature: Signature, other_names: Sequence[Pairing] = ()) -> None:
+        self.signature = signature
+        self.inputs = {port.name: port for port in signature.inputs + signature.optional_inputs}
+        self.outputs = {port.name: port for port in signature.outputs}
+        own = Pairing(inputs={n: n for n in self.inputs}, outputs={n: n for n in self.outputs})
+        self.namings = [own, *other_names]
+        self.notes: list[str] = []
+
+    def knows(self, name: str) -> bool:
+        return any(name in names.inputs or name in names.outputs for names in self.namings)
+
+    def ports_by(self, names: Pairing) -> tuple[dict[str, Port], dict[str, Port]]:
+        """The inputs and the outputs under one naming."""
+        return (
+            {name: self.inputs[own] for name, own in names.inputs.items()},
+            {name: self.outputs[own] for name, own in names.outputs.items()},
+        )
+
+    def note(self, sentence: str) -> None:
+        sentence = storable(sentence)
+        if sentence not in self.notes and len(self.notes) < _MOST_NOTES:
+            self.notes.append(sentence)
+
+
+def labelled_output(key: str) -> str | None:
+    """For `labels/scores`, `scores`; for `labels`, any output; for other keys, None."""
+    prefix, _, output = key.partition("/")
+    return (output or ANY_OUTPUT) if prefix in LABEL_KEYS else None
+
+
+def bad_goldens(detail: str) -> Invalid:
+    return Invalid("bad_goldens", storable(detail))
