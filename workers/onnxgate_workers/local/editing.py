@@ -10,7 +10,7 @@ from onnxgate.domain.artifacts import STRUCTURE, WEIGHTS
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.inspection.diff import compare
-from onnxgate.domain.inspection.findings import EditResult
+from onnxgate.domain.inspection.findings import LocalEdit
 from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.lineage import Identities, pair_relatives
 from onnxgate.domain.policy import Policy
@@ -39,7 +39,7 @@ def edit(
     policy: Mapping[str, Any] | PathLike | None = None,
     force: bool = False,
     progress: Callable[[str], None] = lambda stage: None,
-) -> EditResult:
+) -> LocalEdit:
     """Apply a recipe to a model, prove the result against it, and write it to `output`.
 
     With `output` None, this is a dry run. A refused step or a failed proof raises a `Problem`
@@ -80,10 +80,11 @@ def edit(
             known_weights=after.artifacts[WEIGHTS],
         )
         checks = list(_judge(request, bench))
-        return EditResult(
+        return LocalEdit(
             changed=edited.files is not None,
             verdict=verdict_of(checks),
             notes=edited.notes,
+            signature=after.signature,
             checks=checks,
             diff=compare(_structure(before), _structure(after)),
             files=destination.write(contents(child.files)) if destination else [],

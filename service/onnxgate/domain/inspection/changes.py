@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from onnxgate.domain.base import Document, Record
+from onnxgate.domain.base import Document, Label, Record
 
 Part = Literal["inputs", "outputs", "model", "opsets", "metadata", "nodes", "values", "weights"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -19,6 +19,8 @@ _PLURAL = {"model": "model properties", "metadata": "metadata entries"}
 class DiffRequest(Document):
     limit: Annotated[int, Field(ge=1, le=1_000_000)] = DEFAULT_LIMIT
     """The most changes to list of each part."""
+    other_model: Label | None = None
+    """The model that `other` is a version of, if it is not the same."""
 
 
 class Change(Record):
@@ -42,7 +44,7 @@ class Change(Record):
 
 
 class Diff(Record):
-    """From a first model to a second. What was only renamed or rewired by name is not `changed`."""
+    """From a first model to a second. A node that reads a renamed value has not changed."""
 
     summary: str
     identical: bool

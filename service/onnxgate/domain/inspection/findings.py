@@ -5,6 +5,7 @@ from pathlib import Path
 from onnxgate.domain.base import Record
 from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.inspection.listing import GraphView
+from onnxgate.domain.signature import Signature
 from onnxgate.domain.targets import Needs, TargetProfile, profile_of, target_faults
 from onnxgate.domain.verdicts import CheckResult, Verdict
 
@@ -28,17 +29,24 @@ class Inspection(GraphView):
     target: CheckResult | None
 
 
-class EditResult(Record):
-    """Of a dry run or a local edit."""
+class DryRun(Record):
+    """What an edit would make. Where it changes nothing, a registry checks nothing either."""
 
     changed: bool
-    verdict: Verdict
+    verdict: Verdict | None
     notes: list[str]
     """What the steps did beyond their parameters."""
+    signature: Signature | None
     checks: list[CheckResult]
+    diff: Diff | None
+
+
+class LocalEdit(DryRun):
+    verdict: Verdict
+    signature: Signature
     diff: Diff
     files: list[Path]
-    """What was written, the graph first."""
+    """The result's files, the graph first. A dry run has none."""
 
 
 def target_check(target: str | TargetProfile, needs: Needs) -> CheckResult:

@@ -40,13 +40,15 @@ class Matching:
 
     def _pair_nodes(self) -> None:
         everything = range(len(self.old.nodes)), range(len(self.new.nodes))
-        key: Key
-        for key in (_place_and_names, _place, _text):
-            self._pair_by(key, self.nodes, *everything, repeats=True)
+        self._pair_by(_place_and_names, self.nodes, *everything, repeats=True)
+        self._pair_by(_place, self.nodes, *everything, repeats=True)
+        by_name: list[Key] = [_text, _names]
+        by_place: list[Key] = [_upstream, _downstream]
         stages: list[list[Key]] = [
-            [_names, _upstream, _downstream],
+            by_name + by_place if self._names_are_kept() else by_place,
             [_weights_read],
-            [_operator_and_name, _operator_and_outputs],
+            [*by_name, _operator_and_name, _operator_and_outputs],
+            [_name, _outputs],
         ]
         spread = 0
         for keys in stages:
@@ -54,10 +56,12 @@ class Matching:
                 self._pair_by(key, self.nodes, *everything)
             self._spread(list(self.nodes)[spread:], same_operator=True)
             spread = len(self.nodes)
-        for key in (_name, _outputs):
-            self._pair_by(key, self.nodes, *everything)
-        self._spread(list(self.nodes)[spread:], same_operator=True)
         self._spread(list(self.nodes), same_operator=False)
+
+    def _names_are_kept(self) -> bool:
+        """Where most names differ, as between two exports, those that agree do so by chance."""
+        old, new = ({_names(f, n) for n in range(len(f.nodes))} for f in (self.old, self.new))
+        return 2 * len(old & new) > min(len(old), len(new))
 
     def _spread(self, pending: list[int], *, same_operator: bool) -> None:
         """Pair the unpaired neighbours of paired nodes, and then theirs."""
