@@ -1,26 +1,58 @@
 """Apply a recipe to a model: all steps or none."""
 
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+
 from onnxgate.domain.errors import StepRefused
 from onnxgate_workers.engine.calls import Bench, Edited, EditRequest
-from onnxgate_workers.engine.content import extents_of
+from onnxgate_workers.engine.content import BLOCK, Content, contents, extents_of
 from onnxgate_workers.engine.edits import STEPS
 from onnxgate_workers.engine.edits.edit import Edit
+from onnxgate_workers.engine.model import Model
 from onnxgate_workers.engine.model.ordering import sort_model
 from onnxgate_workers.engine.model.validation import validate
+from onnxgate_workers.engine.runtime import Unrunnable
 
 
 def apply_steps(request: EditRequest, bench: Bench) -> Edited:
     edit = Edit(request, bench)
-    before = edit.model.proto.SerializeToString()
+    before = _state(edit.model)
     for position, step in enumerate(request.steps, start=1):
         bench.progress(f"Applying {step.op}")
+        refused = f"Step {position} ({step.op}) is refused."
         try:
             STEPS[type(step)](edit, step)
         except StepRefused as refusal:
-            raise StepRefused(f"Step {position} ({step.op}) is refused. {refusal.detail}") from None
-    if edit.model.proto.SerializeToString() == before:
-        return Edited(files=None, identities=request.parent.identities, notes=edit.notes)
-    sort_model(edit.model.proto)
-    validate(edit.model, bench.machine.limits)
-    files = extents_of(edit.model.write(bench.scratch))
-    return Edited(files=files, identities=edit.identities(), notes=edit.notes)
+            raise StepRefused(f"{refused} {refusal.detail}") from None
+        except Unrunnable as error:
+            raise StepRefused(f"{refused} Its proof cannot run the model: {error.detail}") from None
+    if _state(edit.model) != before:
+        sort_model(edit.model.proto)
+        validate(edit.model, bench.machine.limits)
+        files = edit.model.write(bench.scratch)
+        if not _same_files(files, contents(request.parent.files)):  # steps can undo each other
+            return Edited(files=extents_of(files), identities=edit.identities(), notes=edit.notes)
+    return Edited(files=None, identities=request.parent.identities, notes=edit.notes)
+
+
+def _state(model: Model) -> object:
+    return model.proto.SerializeToString(), dict(model.payloads), dict(model.data_files)
+
+
+def _same_files(ours: Mapping[str, Content], theirs: Mapping[str, Content]) -> bool:
+    return ours.keys() == theirs.keys() and all(_same_bytes(ours[p], theirs[p]) for p in ours)
+
+
+def _same_bytes(ours: Content, theirs: Content) -> bool:
+    """Ranges that are one and the same extent, as unchanged weights are, are not read."""
+    if len(ours) != len(theirs):
+        return False
+    ends = (accumulate(extent.length for extent in side.extents) for side in (ours, theirs))
+    for start, end in pairwise(sorted({0}.union(*ends))):
+        mine, other = ours.part(start, end - start), theirs.part(start, end - start)
+        if mine.extents != other.extents and any(
+            mine.part(offset, BLOCK).read() != other.part(offset, BLOCK).read()
+            for offset in range(0, end - start, BLOCK)
+        ):
+            return False
+    return True

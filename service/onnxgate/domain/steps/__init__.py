@@ -6,11 +6,109 @@ from typing import Annotated
 from pydantic import Field
 
 from onnxgate.domain.steps.base import BaseStep, Effect
+from onnxgate.domain.steps.conversion import (
+    ConvertOpset,
+    QuantizeDynamic,
+    SetIrVersion,
+    Simplify,
+    ToFloat16,
+)
+from onnxgate.domain.steps.interface import (
+    AddOutputs,
+    Extract,
+    RemoveInitializerInputs,
+    RemoveOutputs,
+    RemoveZipmap,
+    SetMetadata,
+)
 from onnxgate.domain.steps.naming import Rename, StandardizeNames
+from onnxgate.domain.steps.repair import (
+    Externalize,
+    Internalize,
+    PackRawData,
+    Prune,
+    Toposort,
+    UniqueNodeNames,
+)
+from onnxgate.domain.steps.shapes import DynamicBatch, InferShapes, SetShapes
+from onnxgate.domain.steps.surgery import (
+    InsertNode,
+    RemoveNode,
+    RenameNodes,
+    ReplaceNode,
+    SetAttribute,
+    SetInitializer,
+    TransposeAround,
+)
 
-__all__ = ["BaseStep", "Effect", "Rename", "StandardizeNames", "Step", "effect_of"]
+__all__ = [
+    "AddOutputs",
+    "BaseStep",
+    "ConvertOpset",
+    "DynamicBatch",
+    "Effect",
+    "Externalize",
+    "Extract",
+    "InferShapes",
+    "InsertNode",
+    "Internalize",
+    "PackRawData",
+    "Prune",
+    "QuantizeDynamic",
+    "RemoveInitializerInputs",
+    "RemoveNode",
+    "RemoveOutputs",
+    "RemoveZipmap",
+    "Rename",
+    "RenameNodes",
+    "ReplaceNode",
+    "SetAttribute",
+    "SetInitializer",
+    "SetIrVersion",
+    "SetMetadata",
+    "SetShapes",
+    "Simplify",
+    "StandardizeNames",
+    "Step",
+    "ToFloat16",
+    "Toposort",
+    "TransposeAround",
+    "UniqueNodeNames",
+    "effect_of",
+]
 
-Step = Annotated[Rename | StandardizeNames, Field(discriminator="op")]
+Step = Annotated[
+    Rename
+    | StandardizeNames
+    | ReplaceNode
+    | InsertNode
+    | RemoveNode
+    | SetAttribute
+    | SetInitializer
+    | RenameNodes
+    | TransposeAround
+    | AddOutputs
+    | RemoveOutputs
+    | Extract
+    | RemoveInitializerInputs
+    | RemoveZipmap
+    | SetMetadata
+    | DynamicBatch
+    | SetShapes
+    | InferShapes
+    | Toposort
+    | UniqueNodeNames
+    | Prune
+    | PackRawData
+    | Externalize
+    | Internalize
+    | Simplify
+    | ConvertOpset
+    | SetIrVersion
+    | ToFloat16
+    | QuantizeDynamic,
+    Field(discriminator="op"),
+]
 
 
 def effect_of(steps: Iterable[BaseStep]) -> Effect:

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
-
 from onnxgate.domain.lineage import pair_relatives
 from onnxgate.domain.signature import Port
 from onnxgate.domain.steps import Effect
@@ -12,6 +10,7 @@ from onnxgate_workers.engine.calls import RUNNING_PARENT, Parent
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.edits.probing import case_fits
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case
 from onnxgate_workers.engine.model.checker import checker_fault
@@ -59,6 +58,13 @@ class _Proof:
             return Finding("skip", f"The edit shares no output with {self._label}.")
         if not gate.request.candidate.identities.inputs.keys() <= self._to_parent.inputs.keys():
             return Finding("skip", f"The edit takes inputs that {self._label} lacks.")
+        for old, new in self._input_pairs():
+            if new and _excludes(old, new):
+                return Finding(
+                    "skip",
+                    f"No value fits both: input `{new.name}` is {new}, and in {self._label} it "
+                    f"is {old}.",
+                )
 
         cases, source = self._inputs()
         before = self._parent.trial(cases(), RUNNING_PARENT)
@@ -75,10 +81,10 @@ class _Proof:
 
     def _inputs(self) -> tuple[Callable[[], Iterable[Case]], str]:
         """Cases in the parent's names that both versions accept, and where they are from."""
-        gate, ports = self._gate, self._shared_ports()
+        gate, ports = self._gate, [_narrowed(*pair) for pair in self._input_pairs()]
 
         def fitting() -> Iterator[Case]:
-            return (case for case in gate.golden_cases(self._facts) if _fits(case, ports))
+            return (case for case in gate.golden_cases(self._facts) if case_fits(case, ports))
 
         usable = sum(1 for _ in fitting())
         if usable and gate.request.goldens and not gate.why_no_goldens():
@@ -88,11 +94,11 @@ class _Proof:
         generated = generate_cases(ports, self._parent.runner().run, _GENERATED_CASES)
         return lambda: generated, "generated inputs"
 
-    def _shared_ports(self) -> list[Port]:
-        """The parent's inputs, narrowed to what the edit accepts."""
+    def _input_pairs(self) -> list[tuple[Port, Port | None]]:
+        """Each of the parent's inputs, with what the edit made of it."""
         edited = {port.name: port for port in self._gate.model.signature.inputs}
         return [
-            _narrowed(port, edited.get(self._to_child.inputs.get(port.name, "")))
+            (port, edited.get(self._to_child.inputs.get(port.name, "")))
             for port in self._parent.model.signature.inputs
         ]
 
@@ -147,12 +153,14 @@ class _Proof:
         return Finding("skip", f"There is nothing to compare with: {self._label} fails. {cause}")
 
 
-def _fits(case: Case, ports: Iterable[Port]) -> bool:
-    values = ((port, case.inputs.get(port.name)) for port in ports)
-    return all(port.accepts(v.shape) for port, v in values if isinstance(v, np.ndarray))
+def _excludes(port: Port, edited: Port) -> bool:
+    """Whether no shape fits both."""
+    pairs = zip(port.shape or (), edited.shape or (), strict=False)
+    return any(isinstance(old, int) and isinstance(new, int) and old != new for old, new in pairs)
 
 
 def _narrowed(port: Port, edited: Port | None) -> Port:
+    """The parent's input, narrowed to what the edit accepts."""
     if edited is None or edited.shape is None:
         return port
     if port.shape is None or len(port.shape) != len(edited.shape):

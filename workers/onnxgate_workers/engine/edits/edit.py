@@ -44,10 +44,12 @@ class Edit:
             names = parent.golden_names.then(pair_relatives(parent.identities, self.identities()))
             yield from (case.renamed(names) for case in read_pack(Content(goldens.extents)))
 
-    def runner(self) -> Runner:
-        """The model as it stands, in onnxruntime."""
-        path = self.model.save(self.bench.scratch)
-        return Runner(self.model, path, self.policy.runtime, self.bench.machine)
+    def runner(self, variant: Model | None = None) -> Runner:
+        """The model as it stands, or a variant of it, in onnxruntime."""
+        model = variant or self.model
+        return Runner(
+            model, model.save(self.bench.scratch), self.policy.runtime, self.bench.machine
+        )
 
 
 def _keys(ports: Sequence[Port], known: Mapping[str, str]) -> dict[str, str]:
