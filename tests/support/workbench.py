@@ -50,7 +50,7 @@ class Workbench:
         """Send a golden file, or None for generated inputs. A new revision becomes `stored`."""
         request = calls.GoldensRequest(
             subject=self._paired(version or self.first),
-            upload=None if upload is None else self._held(_as_bytes(upload)).extents,
+            upload=None if upload is None else self._held(as_bytes(upload)).extents,
             mode=mode,
             stored=self.stored,
             **fields,
@@ -105,7 +105,7 @@ def zipped(files):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for path, content in files.items():
-            archive.writestr(path, _as_bytes(content))
+            archive.writestr(path, as_bytes(content))
     return file.getvalue()
 
 
@@ -114,12 +114,12 @@ def tarred(files):
     with tarfile.open(fileobj=file, mode="w") as archive:
         for path, content in files.items():
             entry = tarfile.TarInfo(path)
-            entry.size = len(data := _as_bytes(content))
+            entry.size = len(data := as_bytes(content))
             archive.addfile(entry, io.BytesIO(data))
     return file.getvalue()
 
 
-def _as_bytes(content):
+def as_bytes(content):
     if isinstance(content, onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto):
         return content.SerializeToString()
     if isinstance(content, dict | list):

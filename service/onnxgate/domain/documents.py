@@ -9,16 +9,17 @@ from typing import Any, ClassVar, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from onnxgate.domain.errors import Invalid, Malformed
+from onnxgate.domain.errors import Invalid, Malformed, quoted, suggestion
 
 DocumentT = TypeVar("DocumentT", bound=BaseModel)
 
-_MOST_REPEATED_VALUES = 1_000_000
+_MOST_REPEATED_VALUES = 100_000
 _DEEPEST = 100
 _CODE_FENCE = re.compile(r"\A(\s*)```\w*[ \t]*(?=[\r\n])(.*)```\s*\Z", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NO_BREAK_SPACE = re.compile(r"^(?:[ -]*|[^\n\"'#:]*:)\xa0", re.MULTILINE)
+_UNKNOWN_TAG = re.compile(r"Input tag '(.*)' found using '(\w+)' does not match [^:]*: (.*)")
 #: Habits that the parsers refuse without naming them.
 _SLIPS = {
     re.compile(r"^\s*(//|/\*)"): "JSON has no comments; remove them.",
@@ -89,8 +90,12 @@ def invalid_document(what: str, faults: Iterable[tuple[str, str]]) -> Invalid:
         complaint = complaint.removeprefix("Value error, ").rstrip(".")
         complaint = complaint.replace("Extra inputs are not permitted", "unknown key")
         complaint = re.sub(r"a valid dictionary or instance of \w+", "keys and values", complaint)
+        if tag := _UNKNOWN_TAG.fullmatch(complaint):
+            known = re.findall("'([^']*)'", tag[3])
+            hint = suggestion(tag[1].lower(), known) or f" There are {quoted(known, len(known))}."
+            complaint = f"unknown {tag[2]} `{tag[1]}`.{hint}".rstrip(".")
         sentences.append(f"`{place}`: {complaint}" if place else complaint)
-    detail = f"Cannot accept {what}. {'; '.join(sentences[:10])}."
+    detail = f"Cannot accept {what}. {'; '.join(sentences[:10])}.".replace("?.", "?")
     return Invalid("invalid_request", storable(detail))
 
 

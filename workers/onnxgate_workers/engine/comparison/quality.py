@@ -1,6 +1,8 @@
 """One output's accuracy or mean error against labels, added up over cases."""
 
+import unicodedata
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -78,6 +80,9 @@ def _equal(predictions: Array, labels: Array) -> Array:
         raise _Mismatch(
             f"it predicts {dtype_text(predictions)}, and the labels are {dtype_text(labels)}"
         )
+    if labels.dtype == object:  # macOS writes an accent as a character of its own
+        composed = np.frompyfunc(partial(unicodedata.normalize, "NFC"), 1, 1)
+        return np.asarray(composed(predictions.ravel()) == composed(labels.ravel()), bool)
     return np.asarray(predictions.ravel() == labels.ravel())
 
 

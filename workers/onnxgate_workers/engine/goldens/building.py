@@ -31,11 +31,12 @@ from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
 from onnxgate_workers.engine.goldens.raw import Audience, bad_goldens
 from onnxgate_workers.engine.goldens.reading import read_cases
-from onnxgate_workers.engine.runtime import Runner, Unrunnable
+from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
 from onnxgate_workers.engine.trials import Loadable
 from onnxgate_workers.engine.values import Values, non_finite_kinds, value_digest
 
 GENERATED_CASES = 8
+GENERATED_RANDOM_CASES = 3  # each of these costs a fresh session, in every check
 _HOW_TO_CHANGE = "Use `append` to add cases, or `replace` to start over."
 
 
@@ -75,8 +76,9 @@ class _Builder:
 
     def _incoming(self) -> Iterator[Case]:
         if self._request.upload is None:
-            inputs, model = self._signature.inputs, self._version.model
-            yield from generate_cases(inputs, self._runner.run_again, GENERATED_CASES, model)
+            model = self._version.model
+            count = GENERATED_RANDOM_CASES if random_operators(model.proto) else GENERATED_CASES
+            yield from generate_cases(self._signature.inputs, self._runner.run_again, count, model)
             return
         raw = read_cases(Content(self._request.upload), self._audience, self._bench)
         if (first := next(raw, None)) is None:

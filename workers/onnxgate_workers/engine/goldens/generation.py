@@ -5,14 +5,15 @@ plans, from the most telling inputs down to the tamest, is descended until the m
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle, product
+from itertools import cycle, product
 from typing import NamedTuple
 
 import numpy as np
 
-from onnxgate.domain.signature import Port
+from onnxgate.domain.signature import Dimension, Port
 from onnxgate_workers.engine.goldens.conversion import CONTAINER
 from onnxgate_workers.engine.goldens.input_hints import Hint, input_hints
 from onnxgate_workers.engine.goldens.pack import Case
@@ -29,7 +30,6 @@ _SPREADS = (1, 1, 0.25, 4)
 _MOST_VALUES = 2**22
 _MOST_SETTINGS = 4
 _WORDS = ("red", "green", "blue", "north", "south", "one two", "A longer text.", "")
-_BATCH = "the batch"
 
 _Shapes = dict[str, list[int]]
 
@@ -40,12 +40,12 @@ class _Plan(NamedTuple):
     rank: int
     """Of the inputs that declare none."""
     inner_batch: bool
-    """Whether an input's first dynamic dimension is the batch even after a fixed one."""
+    """Whether a state such as [2, ?, 128] follows the batch of the other inputs."""
     tameness: int
     """0 for any values, 1 for positive floats and integers 0 and 1, 2 for integers that are 1."""
 
 
-_LADDER = [_Plan(*choice) for choice in product(_SIZES, _RANKS, (False, True), range(3))]
+_LADDER = [_Plan(*choice) for choice in product(_SIZES, _RANKS, (True, False), range(3))]
 
 
 def generate_cases(
@@ -117,28 +117,34 @@ def _shape_choices(ports: Sequence[Port], plan: _Plan, number: int) -> Iterator[
 
 def _shapes(ports: Sequence[Port], plan: _Plan, batch: int, sizes: Sequence[int]) -> _Shapes:
     """Dimensions with one symbol get one size, as do nameless ones on the same axis."""
-    symbols = {port.name: _symbols(port, plan) for port in ports}
-    known: dict[int | str, int] = {_BATCH: batch}
-    for shape in symbols.values():
-        known |= dict.fromkeys(_batch_symbol(shape, plan), batch)
+    declared = {p.name: [None] * plan.rank if p.shape is None else p.shape for p in ports}
+    batch_axes = _batch_axes(declared, plan)
+    known: dict[Dimension, int] = {declared[name][axis]: batch for name, axis in batch_axes.items()}
     turns = cycle(sizes)
-    for size in chain.from_iterable(symbols.values()):
-        if size not in known:
-            known[size] = size if isinstance(size, int) else next(turns)
-    return {name: [known[size] for size in shape] for name, shape in symbols.items()}
+
+    def size_of(name: str, axis: int) -> int:
+        if isinstance(size := declared[name][axis], int):
+            return size
+        if batch_axes.get(name) == axis:
+            return batch
+        if (symbol := size or axis) not in known:
+            known[symbol] = next(turns)
+        return known[symbol]
+
+    return {n: [size_of(n, axis) for axis in range(len(shape))] for n, shape in declared.items()}
 
 
-def _symbols(port: Port, plan: _Plan) -> list[int | str]:
-    """The input's shape, with a symbol for each nameless dimension."""
-    declared = [None] * plan.rank if port.shape is None else port.shape
-    shape = [f"axis {axis}" if size is None else size for axis, size in enumerate(declared)]
-    nameless_batch = [size for size in _batch_symbol(shape, plan) if size not in declared]
-    return [_BATCH if size in nameless_batch else size for size in shape]
-
-
-def _batch_symbol(shape: Sequence[int | str], plan: _Plan) -> list[str]:
-    candidates = shape if plan.inner_batch else shape[:1]
-    return [size for size in candidates if isinstance(size, str)][:1]
+def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dict[str, int]:
+    dynamic = {
+        name: [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
+        for name, shape in declared.items()
+    }
+    leading = {name: 0 for name, axes in dynamic.items() if 0 in axes}
+    if not leading or not plan.inner_batch:
+        return leading
+    uses = Counter(size for shape in declared.values() for size in shape if isinstance(size, str))
+    lone = {name: axes[0] for name, axes in dynamic.items() if len(axes) == 1}
+    return {n: axis for n, axis in lone.items() if uses[str(declared[n][axis])] < 2} | leading
 
 
 def _count(shapes: _Shapes) -> int:

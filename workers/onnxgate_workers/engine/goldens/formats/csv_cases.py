@@ -137,7 +137,7 @@ class _Sheet:
 
 def _note_near_twins(labels: set[str], audience: Audience) -> None:
     seen: dict[str, str] = {}
-    for label in sorted(labels - {""}):
+    for label in sorted({unicodedata.normalize("NFC", label) for label in labels if label}):
         key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         if (twin := seen.setdefault(key, label)) != label:
             audience.note(

@@ -64,7 +64,8 @@ def parse_number(cell: str, mark: str) -> int | float | None:
         number = Decimal(re.sub(f"[{_OTHER_MARK[mark]} ']", "", text).replace(mark, "."))
     except InvalidOperation:
         return None
-    if number and number.adjusted() < _LONGEST_INTEGER and number == number.to_integral_value():
+    is_whole = number.adjusted() < _LONGEST_INTEGER and number == number.to_integral_value()
+    if is_whole and (number or not number.is_signed()):  # only a float has a minus zero
         return int(number)
     return float(number) if math.isfinite(float(number)) else None
 

@@ -31,6 +31,12 @@ class Row(NamedTuple):
     def numbers(self) -> int:
         return sum(map(looks_numeric, self.cells))
 
+    @property
+    def has_only_names(self) -> bool:
+        """Numbers count as names where they count up, as pandas names an array's columns."""
+        numbers = [cell for cell in self.cells if looks_numeric(cell)]
+        return len(numbers) != 1 and numbers == [str(count) for count in range(len(numbers))]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -55,7 +61,7 @@ def read_table(text: str, what: str, is_known: Callable[[str], bool], least: int
     samples = {each: _sample(text, each) for each in separators}
 
     def known(row: Row) -> int:
-        return sum(map(is_known, row.cells)) if row.filled >= least else 0
+        return sum(map(is_known, row.cells)) if row.filled >= least and row.has_only_names else 0
 
     separator = max(
         separators,
@@ -108,28 +114,26 @@ def _split_at_numbers(rows: list[Row], what: str) -> tuple[Row | None, list[Row]
             "the file, and that commas, semicolons or tabs separate its columns."
         )
     start = next(index for index, row in enumerate(rows) if 2 * row.numbers > most)
-    first = rows[start]
-    if _is_numbering(first, rows[start + 1 :], what):
-        return first, rows[start + 1 :]
-    headers = [row for row in rows[:start] if row.filled >= most]
-    if len(headers) > 1 and most > 2:
+    if _is_numbering(rows[start], rows[start + 1 :], what):
+        return rows[start], rows[start + 1 :]
+    headers = [row for row in rows[:start] if row.filled >= most and not row.numbers]
+    if len(headers) > 1 and headers[-2].line + 1 == headers[-1].line:
         raise bad_goldens(
             f"Lines {headers[-2].line} and {headers[-1].line} of {what} both look like a header. "
             "Keep one row of column names, with only values below it."
         )
-    above = rows[start - 1] if start else None
-    if above and above.filled > 1 and (above.numbers or above not in headers):
+    if headers:
+        return headers[-1], [row for row in rows if row.line > headers[-1].line]
+    if partial := next((row for row in rows[:start] if row.filled > 1 or row.numbers), None):
         raise bad_goldens(
-            f"Line {above.line} of {what} is neither a header nor a full row of values. Complete "
-            "it or remove it."
+            f"Line {partial.line} of {what} is neither a header nor a full row of values. "
+            "Complete it or remove it."
         )
-    return above if above in headers else None, rows[start:]
+    return None, rows[start:]
 
 
 def _is_numbering(first: Row, below: list[Row], what: str) -> bool:
-    """pandas names the columns of a bare array 0, 1, 2 and so on."""
-    names = [cell for cell in first.cells if cell]
-    if len(names) < 2 or names != [str(number) for number in range(len(names))] or first.line > 1:
+    if not first.has_only_names or first.numbers < first.filled or first.line > 1:
         return False
     if first.cells[0] and all(cell.isdigit() for row in below for cell in row.cells if cell):
         raise bad_goldens(

@@ -68,14 +68,19 @@ def _tensors(entries: list[dict[str, Any]], where: str) -> dict[str | int, Any]:
     return tensors
 
 
+def _is_size(size: Any) -> bool:
+    return isinstance(size, int | float) and size >= 0 and size % 1 == 0
+
+
 def _tensor(entry: dict[str, Any]) -> Array:
     if missing := [key for key in ("shape", "datatype", "data") if key not in entry]:
         raise Unconvertible(f"lacks {quoted(missing)}. Binary data and shared memory are not read")
     shape, datatype = entry["shape"], str(entry["datatype"])
     if datatype not in _DTYPES:
         raise Unconvertible(f"has the datatype `{datatype}`, not one of {quoted(_DTYPES, 20)}")
-    if not isinstance(shape, list) or not all(type(size) is int and size >= 0 for size in shape):
+    if not isinstance(shape, list) or not all(map(_is_size, shape)):
         raise Unconvertible(f"has the shape {shape}, which is no list of sizes")
+    shape = [int(size) for size in shape]
     array = tensor_of(entry["data"], _DTYPES[datatype])
     if array.size != math.prod(shape) or (array.ndim > 1 and list(array.shape) != shape):
         raise Unconvertible(
