@@ -33,7 +33,10 @@ class Contradiction(StepRefused):
 
 
 def readable_copy(model: Model) -> ModelProto:
-    """The skeleton, with the tensors loaded that may hold a shape, axes or indices."""
+    """The skeleton, with the tensors loaded that may hold a shape, axes or indices.
+
+    Sparse weights appear as dense inputs, which is how a runtime treats their type.
+    """
     copy = ModelProto()
     copy.CopyFrom(model.proto)
     for _, tensor in all_tensors(copy):
@@ -41,6 +44,14 @@ def readable_copy(model: Model) -> ModelProto:
         most = _LARGEST_INDEX_LIST if integers and len(tensor.dims) < 2 else SMALLEST_LIFTED - 1
         if tensor.data_location == TensorProto.EXTERNAL and byte_count(tensor) <= most:
             model.inline(tensor)
+    graph = copy.graph
+    listed = {value.name for value in graph.input}
+    graph.input.extend(
+        onnx.helper.make_tensor_value_info(sparse.values.name, sparse.values.data_type, sparse.dims)
+        for sparse in graph.sparse_initializer
+        if sparse.values.name not in listed
+    )
+    del graph.sparse_initializer[:]
     return copy
 
 
@@ -57,7 +68,7 @@ def inferred(model: Model, doubted: Collection[str] = (), *, strict: bool = Fals
             elif value.name in doubted and value.name in given:
                 value.type.CopyFrom(given[value.name].type)
         if graph is not copy.graph:
-            _clear_shapes(value for value in graph.input if value.name in doubted)
+            clear_shapes(value for value in graph.input if value.name in doubted)
     for dimension in dimensions(copy.graph):
         if dimension.dim_value < 0:
             dimension.ClearField("dim_value")
@@ -120,7 +131,13 @@ def forget_shapes(model: ModelProto, changed: Iterable[str]) -> None:
     doubted = downstream(model.graph, changed)
     for graph in graphs_within(model.graph):
         interface = () if graph is model.graph else (*graph.input, *graph.output)
-        _clear_shapes(value for value in (*graph.value_info, *interface) if value.name in doubted)
+        clear_shapes(value for value in (*graph.value_info, *interface) if value.name in doubted)
+
+
+def clear_shapes(values: Iterable[ValueInfoProto]) -> None:
+    for value in values:
+        if (tensor := _tensor_type(value.type)) is not None:
+            tensor.ClearField("shape")
 
 
 def dimensions(graph: GraphProto) -> Iterator[Dimension]:
@@ -156,12 +173,6 @@ def _tensor_type(kind: TypeProto) -> TypeProto.Tensor | None:
 def _dimensions(kind: TypeProto) -> Iterable[Dimension]:
     tensor = _tensor_type(kind)
     return () if tensor is None else tensor.shape.dim
-
-
-def _clear_shapes(values: Iterable[ValueInfoProto]) -> None:
-    for value in values:
-        if (tensor := _tensor_type(value.type)) is not None:
-            tensor.ClearField("shape")
 
 
 def _is_known(kind: TypeProto) -> bool:

@@ -4,7 +4,7 @@ Each value is computed three times: for two samples alone, and for both together
 show where the batch lies in it, which shape inference cannot tell past a hard-coded Reshape.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from onnxgate_workers.engine.edits.probing import type_of
 from onnxgate_workers.engine.model import Model
 from onnxgate_workers.engine.model.walk import all_tensors, names_read, node_label, operator_name
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
-from onnxgate_workers.engine.values import Array, Value, Values, is_inexact
+from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, value_digest
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class _Trace:
             except Unrunnable:
                 return fault or f"The {node_label(node)} fails on a batch."
             made = {name: _Lanes(singles[0][name], singles[1][name], both[name]) for name in both}
-            if not fault and any(map(_is_mixed, made.values())):
+            if not fault and _mixes(node, inputs.values(), made.values()):
                 fault = f"The {node_label(node)} mixes the samples of a batch, or drops some."
             self._values |= made
             for name in read:
@@ -194,12 +194,19 @@ def _close(ours: Array, theirs: Array) -> bool:
     return np.allclose(ours, theirs, rtol=1e-3, atol=1e-4, equal_nan=True)
 
 
+def _mixes(node: NodeProto, inputs: Iterable[_Lanes], outputs: Iterable[_Lanes]) -> bool:
+    """Whether a node that reads the samples gives for a batch other values than for each alone."""
+    varying = (lanes for lanes in inputs if lanes.first is not lanes.second)
+    reads_samples = any(value_digest(v.first) != value_digest(v.second) for v in varying)
+    return reads_samples and node.op_type not in ("Shape", "Size") and any(map(_is_mixed, outputs))
+
+
 def _is_mixed(lanes: _Lanes) -> bool:
-    """Whether a value that depends on the sample holds, in any order, other than both samples."""
-    first, second, both = lanes
-    if not (isinstance(first, np.ndarray) and isinstance(second, np.ndarray)):
+    """The order is ignored, because the batch may lie anywhere in an internal value."""
+    if not all(isinstance(value, np.ndarray) for value in lanes):
         return False
-    if np.array_equal(first, second):
+    first, second, both = map(np.asarray, lanes)
+    if _close(both, first) and _close(both, second):
         return False
     expected = np.concatenate([first.ravel(), second.ravel()])
-    return not _close(np.sort(np.asarray(both), axis=None), np.sort(expected))
+    return not _close(np.sort(both, axis=None), np.sort(expected))

@@ -13,7 +13,7 @@ from onnxgate_workers.engine.edits.annotations import dimensions, forget_shapes,
 from onnxgate_workers.engine.edits.batch_tracing import Batch, grown_axis, repair_batch
 from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.edits.graphs import require
-from onnxgate_workers.engine.edits.probing import SAMPLES, difference, fitting_goldens
+from onnxgate_workers.engine.edits.probing import SAMPLES, difference, fitting_goldens, probe
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case
 from onnxgate_workers.engine.model.interface import port_of
@@ -144,7 +144,7 @@ def _prove(edit: Edit, evidence: _Evidence, name: str) -> None:
     """Run the samples as one batch, and declare the outputs' batch axes as that run shows them."""
     batch, outputs = evidence.batch, edit.model.proto.graph.output
     try:
-        runner = edit.runner()
+        runner = probe(edit)
         together = runner.run(batch.stacked(len(batch.samples)))
         lone = runner.run(batch.first_row()) if evidence.was_fixed and batch.size > 1 else None
     except Unrunnable as error:

@@ -11,7 +11,7 @@ from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
-from onnxgate_workers.engine.edits.annotations import inferred, rank_of, types_in
+from onnxgate_workers.engine.edits.annotations import clear_shapes, inferred, rank_of, types_in
 from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case
@@ -42,13 +42,23 @@ def sample_cases(edit: Edit, runner: Runner) -> list[Case]:
     return goldens or generate_cases(ports, runner.run, SAMPLES)
 
 
-def observe(edit: Edit, names: Iterable[str]) -> list[Case]:
-    """Sample cases whose outputs are the model's own and these values of its main graph."""
+def probe(edit: Edit, names: Iterable[str] = ()) -> Runner:
+    """The model with these values as further outputs, and with no output's shape declared.
+
+    onnxruntime optimizes on the strength of a declared shape, which may be the very thing in doubt.
+    """
     proto = ModelProto()
     proto.CopyFrom(edit.model.proto)
+    made = {name for node in proto.graph.node for name in node.output}
+    clear_shapes(value for value in proto.graph.output if value.name in made)
     for name in sorted(set(names) - {value.name for value in proto.graph.output}):
         proto.graph.output.add(name=name)
-    runner = edit.runner(Model(proto, edit.model.payloads, edit.model.data_files))
+    return edit.runner(Model(proto, edit.model.payloads, edit.model.data_files))
+
+
+def observe(edit: Edit, names: Iterable[str] = ()) -> list[Case]:
+    """Sample cases whose outputs are the model's own and these values of its main graph."""
+    runner = probe(edit, names)
     return [Case(c.name, c.inputs, runner.run(c.inputs)) for c in sample_cases(edit, runner)]
 
 

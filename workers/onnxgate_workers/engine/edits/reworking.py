@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import onnx.inliner
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from onnxgate.domain.errors import Problem, StepRefused, quoted
 from onnxgate_workers.engine.edits import storage
@@ -100,15 +100,8 @@ def _copy_for_library(model: Model, *, inline_functions: bool) -> Model:
     if copy.ir_version < IR_WITH_PRIVATE_WEIGHTS:
         unlist_weights(copy)
     copy.ir_version = min(copy.ir_version, onnx.IR_VERSION)
-    graph = copy.graph
-    listed = {value.name for value in graph.input}
-    remove_where(graph.initializer, lambda tensor: tensor.name in listed)
-    graph.input.extend(
-        helper.make_tensor_value_info(sparse.values.name, sparse.values.data_type, sparse.dims)
-        for sparse in graph.sparse_initializer
-        if sparse.values.name not in listed
-    )
-    del graph.sparse_initializer[:]
+    listed = {value.name for value in copy.graph.input}
+    remove_where(copy.graph.initializer, lambda tensor: tensor.name in listed)
     return Model(copy, model.payloads, model.data_files)
 
 

@@ -18,12 +18,13 @@ from onnxgate_workers.engine.edits.annotations import (
 )
 from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.edits.graphs import downstream, require
-from onnxgate_workers.engine.edits.probing import SAMPLES, sample_cases
+from onnxgate_workers.engine.edits.probing import SAMPLES, observe, probe
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.model.interface import port_of
 from onnxgate_workers.engine.model.ordering import sort_model
 from onnxgate_workers.engine.model.walk import graphs_within
 from onnxgate_workers.engine.runtime import Unrunnable
+from onnxgate_workers.engine.values import Values
 
 
 def set_shapes(edit: Edit, step: SetShapes) -> None:
@@ -48,7 +49,8 @@ def set_shapes(edit: Edit, step: SetShapes) -> None:
     forget_shapes(edit.model.proto, resized)
     refresh(edit, changed, sharpen=True)
     _declare(graph.output, step)
-    _prove_shapes(edit, step, resized)
+    if resized or any(value.name in step.shapes for value in graph.output):
+        _hold_outputs_to(edit, step, _try_shapes(edit, pairs, resized))
 
 
 def infer_shapes(edit: Edit, step: InferShapes) -> None:
@@ -107,23 +109,39 @@ def _leaves_a_fixed_size(old: Port, new: Port) -> bool:
     return any(isinstance(a, int) and a != b for a, b in zip(old.shape, new.shape, strict=True))
 
 
-def _prove_shapes(edit: Edit, step: SetShapes, resized: Sequence[str]) -> None:
-    """Where the parent's runs cannot vouch for a declaration, run the model and look."""
-    graph = edit.model.proto.graph
-    if not resized and not any(value.name in step.shapes for value in graph.output):
-        return
+def _try_shapes(
+    edit: Edit, pairs: Sequence[tuple[Port, Port]], resized: Sequence[str]
+) -> list[Values]:
+    """Run the model where the parent's runs cannot vouch for a declaration."""
+    if not resized:
+        return [case.outputs for case in observe(edit)]
     try:
-        runner = edit.runner()
-        ports = edit.model.signature.inputs
-        cases = (
-            generate_cases(ports, runner.run, SAMPLES) if resized else sample_cases(edit, runner)
-        )
-        results = [runner.run(case.inputs) for case in cases]
+        runner = probe(edit)
+        cases = generate_cases(_at_new_sizes(pairs), runner.run, SAMPLES)
     except Unrunnable as error:
         raise StepRefused(
-            f"The model does not run with the new shape of {quoted(resized or step.shapes)}: "
-            f"{error.detail}"
+            f"The model does not run with the new shape of {quoted(resized)}: {error.detail}"
         ) from None
+    return [runner.run(case.inputs) for case in cases]
+
+
+def _at_new_sizes(pairs: Sequence[tuple[Port, Port]]) -> list[Port]:
+    """The new inputs, with each freed dimension at twice its former size, which proves it free."""
+
+    def size(old: Dimension, new: Dimension) -> Dimension:
+        return 2 * old if isinstance(old, int) and not isinstance(new, int) else new
+
+    return [
+        new.model_copy(update={"shape": list(map(size, old.shape, new.shape))})
+        if old.shape and new.shape
+        else new
+        for old, new in pairs
+    ]
+
+
+def _hold_outputs_to(edit: Edit, step: SetShapes, results: Sequence[Values]) -> None:
+    """Free the output dimensions that runs contradict, unless the step itself declared them."""
+    graph = edit.model.proto.graph
     for output, result in ((output, result) for result in results for output in graph.output):
         value, port = result[output.name], port_of(output)
         if not isinstance(value, np.ndarray) or port.accepts(value.shape):

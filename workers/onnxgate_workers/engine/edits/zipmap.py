@@ -25,7 +25,7 @@ def remove_zipmap(edit: Edit, step: RemoveZipmap) -> None:
     zipmaps = [node for node in graph.node if operator_name(node) == "ai.onnx.ml.ZipMap"]
     if not zipmaps:
         return
-    cases = observe(edit, [])
+    cases = observe(edit)
     types = types_of(edit, [node.input[0] for node in zipmaps])
     labels: dict[str, Labels] = {}
     for node in zipmaps:

@@ -1,0 +1,171 @@
+"""Apply every edit step to every real model, and write the outcomes into docs/editing.md.
+
+Usage: python -m tools.step_table [MODEL...]    With names, it only prints their outcomes.
+"""
+
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+
+from onnxgate.domain.errors import StepRefused
+from onnxgate_workers.engine.edits import STEPS
+from tests.edits.workbench import Version
+from tests.support.real_models import REAL_MODELS
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "editing.md"
+START, END = "<!-- step table -->", "<!-- end of step table -->"
+
+#: Piper's random numbers move with its nodes, which a policy must allow in so many words.
+POLICIES = {"piper": {"tolerances": {"*": {"nondeterministic": True}}}}
+BATCH_AXES = {"silero": {"state": 1}}
+UNARY = ("Relu", "Tanh", "Sigmoid", "Sqrt", "Erf", "Identity")
+
+
+def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict | None]]:
+    """For each step: what prepares the model for it, and the step. None if it does not apply."""
+    graph, feed = model.graph, REAL_MODELS[name].feed()
+    computing = [node for node in graph.node if node.op_type != "Constant"]
+    last, first_output = computing[-1].output[0], graph.output[0].name
+    middle = computing[len(computing) // 2].output[0]
+    unary = next((node for node in computing if node.op_type in UNARY), None)
+    concat, rank = _widest_concat(model)
+    weight = next((tensor for tensor in graph.initializer if tensor.data_type == 1), None)
+    identity = {"op": "insert_node", "op_type": "Identity", "after": middle, "name": "added"}
+    extra_output = {"op": "add_outputs", "names": [middle]}
+
+    yield [], {"op": "rename", "names": {first_output: "result"}}
+    yield [], {"op": "standardize_names"}
+    yield (
+        [],
+        unary
+        and {
+            "op": "replace_node",
+            "name": unary.output[0],
+            "nodes": [
+                {"op_type": "Identity", "inputs": ["inner"], "outputs": list(unary.output)},
+                {"op_type": unary.op_type, "inputs": list(unary.input), "outputs": ["inner"]},
+            ],
+        },
+    )
+    yield [], identity
+    yield [identity], {"op": "remove_node", "name": "added"}
+    yield (
+        [],
+        concat
+        and {
+            "op": "set_attribute",
+            "node": concat.output[0],
+            "name": "axis",
+            "value": (axis := concat.attribute[0].i) + (rank if axis < 0 else -rank),
+        },
+    )
+    yield (
+        [],
+        weight
+        and {
+            "op": "set_initializer",
+            "name": weight.name,
+            "values": 0.5,
+            "shape": list(weight.dims),
+        },
+    )
+    yield [], {"op": "rename_nodes", "names": {last: "last_node"}}
+    yield (
+        [],
+        concat
+        and {"op": "transpose_around", "node": concat.output[0], "perm": [1, 0, *range(2, rank)]},
+    )
+    yield [], extra_output
+    yield [extra_output], {"op": "remove_outputs", "names": [middle]}
+    yield [], {"op": "extract", "inputs": list(feed), "outputs": [middle]}
+    yield [], {"op": "set_metadata", "metadata": {"owner": "pipeline"}}
+    yield [], {"op": "dynamic_batch", "name": "n", "axes": BATCH_AXES.get(name, {})}
+    yield [], {"op": "set_shapes", "shapes": {key: list(a.shape) for key, a in feed.items()}}
+    yield [{"op": "externalize"}], {"op": "internalize"}
+    yield [], {"op": "convert_opset", "version": 21}
+    yield [], {"op": "set_ir_version", "version": 9}
+    for op in [
+        "remove_initializer_inputs",
+        "remove_zipmap",
+        "infer_shapes",
+        "toposort",
+        "unique_node_names",
+        "prune",
+        "pack_raw_data",
+        "externalize",
+        "simplify",
+        "to_float16",
+        "quantize_dynamic",
+    ]:
+        yield [], {"op": op}
+
+
+def _widest_concat(model: onnx.ModelProto) -> tuple[onnx.NodeProto | None, int]:
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in graph.value_info}
+    concats = [(n, ranks.get(n.output[0], 0)) for n in graph.node if n.op_type == "Concat"]
+    return max((pair for pair in concats if pair[1] > 1), key=lambda p: p[1], default=(None, 0))
+
+
+def outcome(upload: Version, preparation: list[dict], step: dict) -> tuple[str, str]:
+    """A cell of the table, and the cause if it needs one."""
+    parent = upload.edit(*preparation)
+    try:
+        child = parent.edit(step)
+    except StepRefused as refusal:
+        return "refused", refusal.detail.partition("refused. ")[2]
+    if child is parent:
+        return "same", ""
+    proof = child.checks["equivalence"]
+    if proof.outcome == "fail":
+        return "no proof", proof.message
+    if proof.outcome == "skip":
+        return ("part", "") if "The part gives" in child.notes else ("made", proof.message)
+    if proof.details["bit_for_bit"]:
+        return "exact", ""
+    figures = proof.details["outputs"].values()
+    if any(figure["tolerance"].get("nondeterministic") for figure in figures):
+        return "random", ""
+    return f"{max(figure['max_abs_error'] or 0 for figure in figures):.1g}", ""
+
+
+def outcomes(name: str) -> dict[str, tuple[str, str]]:
+    real = REAL_MODELS[name]
+    found = {}
+    for preparation, step in trials(name, onnx.load(real.path())):
+        if step:
+            with tempfile.TemporaryDirectory() as folder:
+                upload = Version.upload(real.path(), folder, real.feed(), POLICIES.get(name))
+                found[step["op"]] = outcome(upload, preparation, step)
+            print(name, step["op"], *found[step["op"]], flush=True)
+    return found
+
+
+def table(results: dict[str, dict[str, tuple[str, str]]]) -> str:
+    names = " | ".join(name.replace("_", " ") for name in results)
+    rows, causes = [f"| Step | {names} |", "|---" * (len(results) + 1) + "|"], []
+    for op in (kind.model_json_schema()["properties"]["op"]["const"] for kind in STEPS):
+        cells = []
+        for name, found in results.items():
+            cell, cause = found.get(op, ("", ""))
+            cells.append(cell)
+            if cause:
+                causes.append(f"- `{op}` on {name.replace('_', ' ')}: {cause.split('. ')[0]}.")
+        rows.append(f"| `{op}` | {' | '.join(cells)} |")
+    return "\n".join([*rows, "", *causes])
+
+
+def main() -> None:
+    results = {name: outcomes(name) for name in sys.argv[1:] or REAL_MODELS}
+    if not sys.argv[1:]:
+        section = f"{START}\n{table(results)}\n{END}"
+        page = re.sub(f"{START}.*{END}", lambda _: section, PAGE.read_text("utf-8"), flags=re.S)
+        PAGE.write_text(page, "utf-8")
+
+
+if __name__ == "__main__":
+    main()
