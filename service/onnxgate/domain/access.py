@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from ipaddress import ip_address
 from typing import Literal, get_args
 
 from onnxgate.domain.errors import Forbidden
@@ -29,7 +30,8 @@ class Actor:
     def require(self, role: Role, model: str | None = None) -> None:
         if not self.has_role(role):
             raise Forbidden(
-                "role_required", f"This needs the role {role}; `{self.name}` is a {self.role}."
+                "role_required",
+                f"This needs the role {role}; `{self.name}` has the role {self.role}.",
             )
         if model is not None and not self.reaches(model):
             raise Forbidden(
@@ -46,3 +48,10 @@ class Actor:
 #: Whoever reaches a server that has never had a token.
 LOCAL = Actor("local", "admin", anonymous=True)
 SYSTEM = Actor("onnxgate", "admin")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]").removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -33,6 +33,15 @@ class Record(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
+def build_validators() -> None:
+    """Build now what is otherwise built on first use, so that no request or fork pays for it."""
+    pending: list[type[BaseModel]] = [Document, Record]
+    while pending:
+        kind = pending.pop()
+        kind.model_rebuild()
+        pending += kind.__subclasses__()
+
+
 def model_name(name: str) -> str:
     """Model names become folder names and URL segments, so they are kept plain."""
     if not _MODEL_NAME.fullmatch(name) or len(name.encode()) > 200:

@@ -8,7 +8,7 @@ from pydantic import ByteSize, Field, JsonValue, StringConstraints, model_valida
 from onnxgate.domain.base import AliasName, Document, Label, Name
 from onnxgate.domain.contract import Contract
 from onnxgate.domain.steps import Step
-from onnxgate.domain.targets import TargetProfile
+from onnxgate.domain.targets import Target
 from onnxgate.domain.tolerance import Tolerance
 
 ANY_OUTPUT = "*"
@@ -62,7 +62,7 @@ class MetricsRule(Rule):
 
 
 class TargetRule(Rule):
-    profile: Name | TargetProfile
+    profile: Target
     """A built-in profile's name, or a profile of your own."""
 
 
@@ -143,3 +143,7 @@ class Policy(Document):
     @property
     def needs_approvals(self) -> bool:
         return any(self.approvals.values())
+
+
+def policy_schema() -> dict[str, JsonValue]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Policy.model_json_schema()

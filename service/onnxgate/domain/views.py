@@ -3,10 +3,13 @@
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
+from pydantic import ValidationError
+
 from onnxgate.domain.access import Role
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.files import FileView
+from onnxgate.domain.policy import OnUpload
 from onnxgate.domain.requests import Decision
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.verdicts import Basis, CheckResult, Status, Verdict
@@ -76,6 +79,10 @@ class VersionView(Signature):
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+    @property
+    def steps_in_words(self) -> list[str]:
+        return [_in_words(step) for step in self.steps]
 
 
 class ReportView(Basis):
@@ -205,3 +212,10 @@ class UploadView(Record):
     id: str
     size: int
     """The bytes that are durably stored, which is where the next part starts."""
+
+
+def _in_words(step: dict[str, Any]) -> str:
+    try:
+        return OnUpload.model_validate({"steps": [step]}).steps[0].in_words()
+    except ValidationError:  # a step of a newer server
+        return str(step["op"])

@@ -1,0 +1,1 @@
+"""Tables, sessions, file storage and the broker."""

@@ -1,0 +1,71 @@
+"""The broker is a doorbell: a lost ring delays a job until the sweeper rings again."""
+
+import logging
+import sqlite3
+from contextlib import closing
+
+from celery import Celery
+
+from onnxgate.settings import Settings
+
+RUN_JOB = "onnxgate.run_job"
+QUEUE = "onnxgate"
+
+log = logging.getLogger(__name__)
+
+
+def celery_app(settings: Settings) -> Celery:
+    app = Celery("onnxgate", set_as_current=False, fixups=[])
+    app.conf.update(
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        task_acks_late=False,  # leases, not redelivery, bring back a dead worker's job
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    if settings.broker_url:
+        app.conf.update(
+            broker_url=settings.broker_url,
+            broker_connection_timeout=1,
+            broker_transport_options={
+                "max_retries": 0,
+                "socket_timeout": 1,
+                "socket_connect_timeout": 1,
+            },
+        )
+    else:
+        app.conf.update(
+            broker_url="memory://",  # a placeholder: the path, which may hold any character, is below
+            broker_transport="onnxgate.store.sqlite_transport:Transport",
+            broker_transport_options={"path": str(settings.data_dir / "broker.db")},
+        )
+    return app
+
+
+class Doorbell:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.app = celery_app(settings)
+
+    def install(self) -> None:
+        """Make the embedded broker's tables, before processes can race to."""
+        if self._settings.broker_url is None:
+            with closing(sqlite3.connect(self._settings.data_dir / "broker.db")) as database:
+                database.execute("PRAGMA journal_mode=WAL")
+            with self.app.connection() as connection:
+                self.app.amqp.queues[QUEUE].bind(connection.default_channel).declare()
+
+    def ring(self, job: str) -> bool:
+        try:
+            self.app.send_task(RUN_JOB, args=[job])
+        except Exception as error:  # whatever the broker's fault, the job is safe in the database
+            log.warning(
+                "The broker did not take job %s, so it waits for the sweeper: %s", job, error
+            )
+            return False
+        return True

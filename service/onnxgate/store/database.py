@@ -1,0 +1,107 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Row, Select, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.errors import Invalid
+from onnxgate.settings import Settings
+from onnxgate.store.columns import Base
+
+SQLITE_BUSY_SECONDS = 30
+_AFTER_COMMIT = "after_commit"
+_END_IDLE_TRANSACTIONS = "-c idle_in_transaction_session_timeout=20s"
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.engine = _engine(database_url(settings), settings.api_threads)
+        self.autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        self.writer = self.engine.execution_options(writes=True)
+
+    def one(self, query: Select[*tuple[Any, ...]], **values: Any) -> Row[*tuple[Any, ...]] | None:
+        """The first row of a lone query, with no session and no transaction around it."""
+        with self.autocommit.connect() as connection:
+            return connection.execute(query, values).first()
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine, autoflush=False) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        with Session(self.writer, expire_on_commit=False) as session:
+            with session.begin():
+                yield session
+            actions = session.info.pop(_AFTER_COMMIT, [])
+        for action in actions:
+            action()
+
+
+def after_commit(session: Session, action: Callable[[], object]) -> None:
+    session.info.setdefault(_AFTER_COMMIT, []).append(action)
+
+
+def upsert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    on_sqlite = session.get_bind().dialect.name == "sqlite"
+    return sqlite.insert(table) if on_sqlite else postgresql.insert(table)
+
+
+def database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir / "registry.db"))
+    try:
+        url = make_url(settings.database_url)
+    except (ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise Invalid("invalid_setting", "ONNXGATE_DATABASE_URL must be a postgresql:// URL.")
+    return url
+
+
+def _engine(url: URL, threads: int) -> Engine:
+    compact = partial(json.dumps, separators=(",", ":"))
+    if url.get_backend_name() != "sqlite":
+        return create_engine(
+            url,
+            json_serializer=compact,
+            pool_size=8,
+            max_overflow=8,
+            pool_pre_ping=True,
+            # A process that freezes inside a transaction must not hold its model's lock for good.
+            connect_args={"connect_timeout": 5}
+            | ({} if "options" in url.query else {"options": _END_IDLE_TRANSACTIONS}),
+        )
+    engine = create_engine(
+        url,
+        json_serializer=compact,
+        pool_size=threads,
+        connect_args={"timeout": SQLITE_BUSY_SECONDS},
+    )
+    event.listen(engine, "connect", _configure_sqlite)
+    event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: Any, record: Any) -> None:
+    connection.isolation_level = None
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "case_sensitive_like=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    options = connection.get_execution_options()
+    if options.get("isolation_level") != "AUTOCOMMIT":
+        # A write lock taken late cannot wait for another writer: it fails at once.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
