@@ -1,0 +1,77 @@
+"""Move aliases, and read their history. Whether a move is allowed is decided elsewhere."""
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.access import Actor
+from onnxgate.domain.errors import Reason
+from onnxgate.domain.requests import PageRequest
+from onnxgate.domain.views import AliasMoveView, Page
+from onnxgate.registry import events
+from onnxgate.registry.context import Registry
+from onnxgate.registry.lookup import find_alias, find_model, newest_first
+from onnxgate.store.tables import Alias, AliasMove, Model
+
+
+def move_alias(session: Session, model: Model, move: AliasMove) -> None:
+    alias = session.get(Alias, (model.id, move.alias))
+    move.model_id = model.id
+    move.previous_version = alias.version if alias else None
+    session.add(move)
+    session.flush()
+    session.merge(Alias(model_id=model.id, name=move.alias, version=move.version, move_id=move.id))
+    events.record(
+        session,
+        "alias.published" if move.kind == "publish" else "alias.rolled_back",
+        move.actor,
+        model,
+        move.version,
+        alias=move.alias,
+        previous_version=move.previous_version,
+        report=move.report_id,
+        allow_breaking=bool(move.breaking_changes),
+        breaking_changes=move.breaking_changes,
+    )
+
+
+def unexpected_version(name: str, alias: Alias | None, expected: int | None) -> list[Reason]:
+    if expected is None or expected == (alias.version if alias else 0):
+        return []
+    serving = f"serves version {alias.version}" if alias else "serves nothing"
+    return [Reason("alias_moved", f"`{name}` {serving}, and `expected_version` is {expected}.")]
+
+
+def was_rolled_back_from(session: Session, model: Model, alias: str, version: int) -> bool:
+    """Whether the alias last left the version by a rollback, and has not been given it since."""
+    moves = select(func.max(AliasMove.id)).where(
+        AliasMove.model_id == model.id, AliasMove.alias == alias
+    )
+    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version == version)
+    given = moves.where(AliasMove.kind == "publish", AliasMove.version == version)
+    last_left = session.scalar(left)
+    return last_left is not None and last_left > (session.scalar(given) or 0)
+
+
+def alias_history(
+    registry: Registry, actor: Actor, name: str, alias: str, page: PageRequest
+) -> Page[AliasMoveView]:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        find_alias(session, model, alias)
+        query = select(AliasMove).where(AliasMove.model_id == model.id, AliasMove.alias == alias)
+        moves, cursor = newest_first(session, query, AliasMove.id, page)
+        return Page(items=[move_view(move) for move in moves], next_cursor=cursor)
+
+
+def move_view(move: AliasMove) -> AliasMoveView:
+    return AliasMoveView(
+        id=move.id,
+        alias=move.alias,
+        kind=move.kind,
+        version=move.version,
+        previous_version=move.previous_version,
+        report=move.report_id,
+        breaking_changes=move.breaking_changes,
+        actor=move.actor,
+        created_at=move.created_at,
+    )

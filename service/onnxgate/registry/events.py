@@ -1,0 +1,56 @@
+"""The audit trail: who did what and when, written in the transaction that did it."""
+
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.access import Actor
+from onnxgate.domain.requests import EventSearch
+from onnxgate.domain.views import EventView, Page
+from onnxgate.registry import outbox
+from onnxgate.registry.context import Registry
+from onnxgate.registry.lookup import newest_first, within_reach
+from onnxgate.store.tables import Event, Model
+
+
+def record(
+    session: Session,
+    kind: str,
+    actor: str,
+    model: Model | None = None,
+    version: int | None = None,
+    /,
+    **details: Any,
+) -> None:
+    name = model.name if model else None
+    event = Event(kind=kind, actor=actor, model=name, version=version, details=details)
+    session.add(event)
+    outbox.enqueue(session, event)
+
+
+def list_events(registry: Registry, actor: Actor, search: EventSearch) -> Page[EventView]:
+    actor.require("reader", search.model)
+    query = select(Event).where(within_reach(actor, Event.model))
+    if not actor.has_role("admin"):
+        query = query.where(
+            Event.model.is_not(None)
+        )  # tokens and destinations are admins' business
+    if search.model:
+        query = query.where(Event.model == search.model)
+    if search.actor:
+        query = query.where(Event.actor == search.actor)
+    if search.kind:
+        family = Event.kind.startswith(f"{search.kind}.", autoescape=True)
+        query = query.where((Event.kind == search.kind) | family)
+    if search.since:
+        query = query.where(Event.created_at >= search.since)
+    if search.until:
+        query = query.where(Event.created_at < search.until)
+    with registry.read() as session:
+        events, cursor = newest_first(session, query, Event.id, search)
+        return Page(items=[event_view(event) for event in events], next_cursor=cursor)
+
+
+def event_view(event: Event) -> EventView:
+    return EventView.model_validate(event, from_attributes=True)
