@@ -17,7 +17,7 @@ from onnxgate_workers.engine.content import BLOCK, Content
 
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSED_MAGIC = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
 
 
 def is_archive(content: Content) -> bool:
@@ -41,7 +41,7 @@ class Unpacker:
             for name, content in read(archive):
                 if entries.setdefault(name, content) is not content:
                     raise Invalid("bad_archive", f"The archive holds `{name}` twice.")
-        except (*_DAMAGE, OSError) as error:
+        except (*_DAMAGE, ValueError, NotImplementedError, OSError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise  # our disk, not their archive
             raise Invalid(

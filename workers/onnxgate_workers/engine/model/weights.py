@@ -3,8 +3,8 @@
 import gzip
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from onnxgate_workers.engine.model.model import Model
 from onnxgate_workers.engine.model.skeleton import PAYLOAD_FIELDS, Payload
 from onnxgate_workers.engine.values import is_inexact
 
+#: A blob is the same wherever it was fetched to. Any other file is known by its whole path.
+_BLOB_FOLDER = re.compile(r"^.*/(?=[0-9a-f]{64}$)")
 _LITTLE_ENDIAN_FIELDS = ("raw_data", "float_data", "double_data")
 
 
@@ -41,7 +43,7 @@ class WeightScanner:
         payload = self._model.payload(tensor)
         if payload is None:
             return self._scan(tensor, None)
-        places = [(Path(blob).name, *rest) for blob, *rest in payload.content.extents]
+        places = [(_BLOB_FOLDER.sub("", blob), *rest) for blob, *rest in payload.content.extents]
         key = hashlib.sha256(repr((tensor.data_type, places)).encode()).hexdigest()[:32]
         if key not in self._seen:
             self._seen[key] = self._known.get(key) or self._scan(tensor, payload)

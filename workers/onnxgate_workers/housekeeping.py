@@ -1,0 +1,45 @@
+"""What every worker does beside its jobs. It is safe for all of them to do it at once."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+
+from onnxgate.registry import Registry, leases
+from onnxgate.registry.uploads import KEPT_UNUSED
+from onnxgate_workers.dispatch import dispatch
+from onnxgate_workers.pipelines.attempt import FOLDER_PREFIX
+
+log = logging.getLogger(__name__)
+
+
+def start_housekeeping(registry: Registry) -> None:
+    chores = {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}
+    for chore, pause in chores.items():
+        threading.Thread(target=_repeat, args=[chore, registry, pause], daemon=True).start()
+
+
+def clear_scratch(registry: Registry) -> None:
+    """Remove what killed processes left behind."""
+    entries = list(registry.settings.scratch_dir.iterdir())
+    running = {f"{FOLDER_PREFIX}{job}-{n}" for job, n in leases.running_attempts(registry)}
+    for entry in entries:
+        if entry.name.startswith(FOLDER_PREFIX):
+            if entry.name not in running:
+                shutil.rmtree(entry, ignore_errors=True)
+        elif entry.is_file() and time.time() - entry.stat().st_mtime > KEPT_UNUSED.total_seconds():
+            entry.unlink(missing_ok=True)
+
+
+def _repeat(chore: Callable[[Registry], None], registry: Registry, pause: float) -> None:
+    failing = False
+    while True:
+        try:
+            chore(registry)
+            failing = False
+        except Exception as error:  # an outage must not end the chore, nor flood the log
+            if not failing:
+                log.warning("%s fails, and will be tried again: %s", chore.__name__, error)
+            failing = True
+        time.sleep(pause)

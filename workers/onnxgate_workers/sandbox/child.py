@@ -1,0 +1,80 @@
+"""The limited child: take the limits, make one engine call, and write its result."""
+
+import errno
+import logging
+import os
+import resource
+import signal
+import socket
+import tempfile
+from collections.abc import Callable
+from importlib import import_module
+from typing import get_type_hints
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.errors import Problem
+from onnxgate.lifetime import end_with_parent
+from onnxgate_workers.engine.calls import Bench
+from onnxgate_workers.sandbox.protocol import REQUEST_FILE, RESULT_FILE, Launch, Signal
+
+_LONGEST_DETAIL = 8000
+_ALARM_MARGIN_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def engine_function(entry: str) -> Callable[[Record, Bench], Record]:
+    module, _, name = entry.partition(":")
+    home = import_module(f"onnxgate_workers.engine.{module}")
+    function: Callable[[Record, Bench], Record] = getattr(home, name)
+    return function
+
+
+def run(launch: Launch, worker: socket.socket) -> None:
+    def tell(stage: str) -> None:
+        worker.sendall(Signal(stage=_printable(stage, 200)).line())
+
+    try:
+        _confine(launch)
+        function = engine_function(launch.entry)
+        kind: type[Record] = get_type_hints(function)["request"]
+        request = kind.model_validate_json((launch.folder / REQUEST_FILE).read_bytes())
+        result = function(request, Bench(launch.folder, launch.machine, tell))
+        (launch.folder / RESULT_FILE).write_bytes(result.model_dump_json().encode())
+        ending = Signal(done=True)
+    except Exception as error:
+        code, detail = _explain(error)
+        ending = Signal(code=code, detail=_printable(detail, _LONGEST_DETAIL))
+    worker.sendall(ending.line())
+
+
+def _confine(launch: Launch) -> None:
+    os.setsid()
+    end_with_parent(signal.SIGKILL)
+    # The worker keeps the time. The alarm ends the child even if the worker is frozen.
+    signal.alarm(int(launch.seconds) + _ALARM_MARGIN_SECONDS)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    unlimited = ceiling == resource.RLIM_INFINITY
+    memory = launch.memory_bytes if unlimited else min(launch.memory_bytes, ceiling)
+    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    empty = launch.folder / "cwd"
+    empty.mkdir()
+    os.chdir(empty)
+    os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(launch.folder)
+
+
+def _explain(error: Exception) -> tuple[str, str]:
+    if isinstance(error, Problem):
+        return error.code, error.detail
+    if isinstance(error, MemoryError):
+        return "memory_limit", ""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "disk_full", "The worker's disk is full. Free some space, and try again."
+    log.error("The engine broke", exc_info=error)
+    return "internal_error", f"The engine broke: {type(error).__name__}: {error}"
+
+
+def _printable(text: str, most: int) -> str:
+    """Text that JSON and a database can hold, whatever names from a file are in it."""
+    return text[:most].replace("\0", "\\0").encode(errors="backslashreplace").decode()

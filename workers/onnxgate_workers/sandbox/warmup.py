@@ -1,0 +1,26 @@
+"""Pay once, before any fork, for what every call would otherwise set up anew."""
+
+import onnx
+import onnxruntime
+
+from onnxgate.domain.base import build_validators
+from onnxgate_workers.engine import calls
+from onnxgate_workers.sandbox.child import engine_function
+
+_TINY_MODEL = """
+    <ir_version: 8, opset_import: ["": 17]>
+    warmup (float[1] x) => (float[1] y) { y = Relu(x) }
+"""
+
+
+def warm_up() -> None:
+    for call in (calls.INTAKE, calls.DESCRIBE, calls.EDIT, calls.GOLDENS, calls.GATE):
+        engine_function(call.entry)
+    build_validators()
+
+    # These fill the operator registries of onnx and onnxruntime.
+    model = onnx.parser.parse_model(_TINY_MODEL)
+    onnx.checker.check_model(model, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # a thread would not survive the fork
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
