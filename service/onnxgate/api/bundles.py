@@ -1,0 +1,5 @@
+"""Bundles that serving systems can load as they are."""
+
+from apiflask import APIBlueprint
+
+blueprint = APIBlueprint("bundles", __name__)

@@ -1,0 +1,68 @@
+"""Every error leaves as `application/problem+json`."""
+
+import errno
+import logging
+from http import HTTPStatus
+
+from apiflask import APIFlask, HTTPError
+from flask import Response, request
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from werkzeug.exceptions import HTTPException
+
+from onnxgate.domain.documents import invalid_document
+from onnxgate.domain.errors import Problem, Unavailable
+from onnxgate.domain.views import ProblemView
+
+PROBLEM_JSON = "application/problem+json"
+
+log = logging.getLogger(__name__)
+
+
+class DiskFull(Problem):
+    status = 507
+
+
+def install(app: APIFlask) -> None:
+    for kind in (Exception, HTTPError, HTTPException):
+        app.register_error_handler(kind, _respond)
+
+
+def as_problem(error: Exception) -> Problem:
+    """Any exception as a problem that can be shown. An unforeseen one is logged."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, HTTPError):  # APIFlask raises these only when input is invalid
+        [(location, faults)] = dict(error.detail).items()
+        places = ((key.removeprefix("_schema"), text) for key in faults for text in faults[key])
+        return invalid_document("the request" if location == "json" else f"the {location}", places)
+    if isinstance(error, HTTPException):
+        code = error.name.lower().replace(" ", "_")
+        problem = Problem(code, f"{request.method} {request.path}: {error.description}")
+        problem.status = error.code or 500
+        return problem
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if full or (isinstance(error, OperationalError) and "disk is full" in str(error.orig)):
+        return DiskFull("disk_full", "The server's disk is full, and nothing was stored.")
+    if isinstance(error, OperationalError | InterfaceError | InternalError | PoolTimeoutError):
+        log.warning("The database is away: %s", getattr(error, "orig", error))
+        return Unavailable("database_unavailable", "The database does not answer. Try again.")
+    log.error("%s %r broke", request.method, request.path, exc_info=error)
+    return Problem("internal_error", "The server broke. Its log has the cause.")
+
+
+def _respond(error: Exception) -> Response:
+    problem = as_problem(error)
+    view = ProblemView(
+        title=HTTPStatus(problem.status).phrase,
+        status=problem.status,
+        code=problem.code,
+        detail=problem.detail.encode(errors="backslashreplace").decode(),
+        reasons=problem.reasons,
+    )
+    response = Response(view.model_dump_json(), problem.status, mimetype=PROBLEM_JSON)
+    if problem.status == HTTPStatus.UNAUTHORIZED:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if allowed := getattr(error, "valid_methods", None):
+        response.headers["Allow"] = ", ".join(allowed)
+    return response

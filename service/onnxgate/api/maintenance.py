@@ -1,0 +1,5 @@
+"""Deleting versions."""
+
+from apiflask import APIBlueprint
+
+blueprint = APIBlueprint("maintenance", __name__)

@@ -1,0 +1,81 @@
+"""Models and their policies."""
+
+from typing import Any
+
+from apiflask import APIBlueprint
+from flask import Response, jsonify
+
+from onnxgate.api.context import allow, current_actor, current_registry
+from onnxgate.api.description import gives_json
+from onnxgate.domain.policy import Policy, policy_schema
+from onnxgate.domain.requests import ModelChanges, ModelSearch, PageRequest
+from onnxgate.domain.views import ModelView, Page, PolicyRevisionView
+from onnxgate.registry import models, policies
+
+blueprint = APIBlueprint("models", __name__)
+
+
+@blueprint.get("/models")
+@blueprint.input(ModelSearch, location="query", arg_name="search")
+@blueprint.output(Page[ModelView])
+@allow("reader")
+def list_models(search: ModelSearch) -> Page[ModelView]:
+    """Search the models, in the order of their names."""
+    return models.list_models(current_registry(), current_actor(), search)
+
+
+@blueprint.get("/models/<model>")
+@blueprint.output(ModelView)
+@allow("reader")
+def get_model(model: str) -> ModelView:
+    """Read a model."""
+    return models.get_model(current_registry(), current_actor(), model)
+
+
+@blueprint.patch("/models/<model>")
+@blueprint.input(ModelChanges, arg_name="changes")
+@blueprint.output(ModelView)
+@allow("writer")
+def update_model(model: str, changes: ModelChanges) -> ModelView:
+    """Describe and tag a model."""
+    return models.update_model(current_registry(), current_actor(), model, changes)
+
+
+@blueprint.get("/models/<model>/policy")
+@blueprint.output(Policy)
+@allow("reader")
+def get_policy(model: str) -> Response:
+    """Read the policy as it was written. The `Policy-Revision` header has its revision."""
+    return _policy_answer(*policies.get_policy(current_registry(), current_actor(), model))
+
+
+@blueprint.put("/models/<model>/policy")
+@blueprint.input(Policy, arg_name="policy")
+@blueprint.output(Policy)
+@allow("writer")
+def set_policy(model: str, policy: Policy) -> Response:
+    """Replace the policy, as JSON or YAML. Once the model is published, this takes an approver."""
+    return _policy_answer(*policies.set_policy(current_registry(), current_actor(), model, policy))
+
+
+@blueprint.get("/models/<model>/policy/revisions")
+@blueprint.input(PageRequest, location="query", arg_name="page")
+@blueprint.output(Page[PolicyRevisionView])
+@allow("reader")
+def list_policy_revisions(model: str, page: PageRequest) -> Page[PolicyRevisionView]:
+    """List the policy's revisions, newest first."""
+    return policies.list_revisions(current_registry(), current_actor(), model, page)
+
+
+@blueprint.get("/schemas/policy.json")
+@blueprint.doc(responses=gives_json("A JSON Schema"))
+@allow("anyone")
+def get_policy_schema() -> Response:
+    """Read the JSON Schema of policies, for editors and linters."""
+    return jsonify(policy_schema())
+
+
+def _policy_answer(document: dict[str, Any], revision: int | None) -> Response:
+    response = jsonify(document)
+    response.headers["Policy-Revision"] = str(revision or 0)
+    return response

@@ -1,0 +1,5 @@
+"""Export a version to another format."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Webhooks and check services."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Look inside a model."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Look after a registry's data."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,73 @@
+"""Start a registry: on one machine, or as parts on many."""
+
+from typing import Annotated
+
+import typer
+
+from onnxgate.cli import options
+from onnxgate.cli.output import say
+
+commands = typer.Typer()
+
+Host = Annotated[str, typer.Option(help="Any address but loopback needs tokens.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+Processes = Annotated[int, typer.Option(min=1, help="Processes that answer requests.")]
+
+
+@commands.command()
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8420,
+    data_dir: options.DataDir = None,
+    workers: Annotated[int, typer.Option(min=0, help="Jobs that run at once.")] = 2,
+    processes: Processes = 2,
+) -> None:
+    """Run a whole registry on this machine: API, pages and workers."""
+    from onnxgate.server import launch
+    from onnxgate.settings import load_settings
+
+    launch.serve(load_settings(data_dir), host, port, workers, processes)
+
+
+@commands.command()
+def migrate(data_dir: options.DataDir = None) -> None:
+    """Bring the database to this release's schema."""
+    from onnxgate.server.launch import opened
+    from onnxgate.settings import load_settings
+
+    with opened(load_settings(data_dir), migrate=True):
+        say("The database is up to date.")
+
+
+@commands.command()
+def api(
+    host: Host = "127.0.0.1",
+    port: Port = 8420,
+    data_dir: options.DataDir = None,
+    processes: Processes = 2,
+) -> None:
+    """Run the API and the pages alone."""
+    from onnxgate.server import launch
+    from onnxgate.settings import load_settings
+
+    launch.api(load_settings(data_dir), host, port, processes)
+
+
+@commands.command()
+def worker(
+    data_dir: options.DataDir = None,
+    concurrency: Annotated[int, typer.Option(min=1, help="Jobs that run at once.")] = 1,
+) -> None:
+    """Run workers alone."""
+    from onnxgate.server.launch import opened
+    from onnxgate.server.supervisor import WORKER, Supervisor
+    from onnxgate.settings import load_settings
+
+    with opened(settings := load_settings(data_dir), migrate=False):
+        say(f"Taking jobs, {concurrency} at a time.")
+    if concurrency > 1:
+        Supervisor(settings, [WORKER] * concurrency).run()
+    else:
+        from onnxgate_workers.worker import run_worker
+
+        run_worker(settings)

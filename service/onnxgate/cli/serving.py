@@ -1,0 +1,5 @@
+"""Take published versions into service."""
+
+import typer
+
+commands = typer.Typer()

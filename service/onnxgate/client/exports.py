@@ -1,0 +1,7 @@
+"""Exports to other formats."""
+
+from onnxgate.client.publishing import PublishingCalls
+
+
+class ExportCalls(PublishingCalls):
+    pass

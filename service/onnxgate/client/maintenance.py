@@ -1,0 +1,7 @@
+"""Deleting versions."""
+
+from onnxgate.client.publishing import PublishingCalls
+
+
+class MaintenanceCalls(PublishingCalls):
+    pass

@@ -1,0 +1,98 @@
+"""The bytes to upload: one file, or several as a tar that is never written to disk."""
+
+import mmap
+import tarfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from onnxgate.domain import wire
+from onnxgate.domain.errors import Invalid
+from onnxgate.domain.files import inner_path
+
+_BLOCK = 2**20
+
+
+class Source:
+    def __init__(self, name: str, pieces: list[bytes | Path]) -> None:
+        self.name = name
+        self._pieces = [(p, len(p) if isinstance(p, bytes) else p.stat().st_size) for p in pieces]
+        self.size = sum(size for _, size in self._pieces)
+
+    def blocks(self, start: int, length: int) -> Iterator[bytes]:
+        for piece, size in self._pieces:
+            taken = max(0, min(size - start, length))
+            if taken:
+                yield from _read(piece, start, taken)
+            start, length = max(0, start - size), length - taken
+
+
+def model_source(file: Path) -> Source:
+    """A model with the external data that it names, found beside it."""
+    if file.is_dir():
+        graphs = sorted(file.glob("*.onnx"))
+        if len(graphs) != 1:
+            raise Invalid(
+                "no_file", f"{file} holds {len(graphs)} .onnx files. Name the one to send."
+            )
+        [file] = graphs
+    _require_content(file)
+    # What is missing or leaves the folder is not sent, and the server says what is wrong with it.
+    inside = filter(None, map(inner_path, _external_locations(file)))
+    data = {path: file.parent / path for path in sorted(inside) if (file.parent / path).is_file()}
+    if not data:
+        return Source(file.name, [file])
+    return _tar(file.name, data | {file.name if file.suffix == ".onnx" else "model.onnx": file})
+
+
+def goldens_source(path: Path) -> Source:
+    """A golden file, or a folder of them."""
+    if not path.is_dir():
+        _require_content(path)
+        return Source(path.name, [path])
+    found = {file.relative_to(path).as_posix(): file for file in sorted(path.rglob("*"))}
+    wanted = {
+        name: file for name, file in found.items() if file.is_file() and file.suffix != ".onnx"
+    }
+    if not wanted:
+        raise Invalid("no_file", f"{path} holds no golden files.")
+    return _tar(path.name, {f"{path.resolve().name}/{name}": wanted[name] for name in wanted})
+
+
+def _require_content(file: Path) -> None:
+    if not file.is_file():
+        raise Invalid("no_file", f"There is no file {file}.")
+    if not file.stat().st_size:
+        raise Invalid("empty_file", f"{file} is empty.")
+
+
+def _external_locations(file: Path) -> set[str]:
+    with (
+        file.open("rb") as opened,
+        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as model,
+        suppress(wire.WireError),
+    ):
+        return wire.external_locations(model)
+    return set()  # an archive, or no model at all
+
+
+def _tar(name: str, files: Mapping[str, Path]) -> Source:
+    pieces: list[bytes | Path] = []
+    for path, file in files.items():
+        entry = tarfile.TarInfo(path)
+        entry.size = file.stat().st_size
+        pieces += [entry.tobuf(tarfile.PAX_FORMAT), file, bytes(-entry.size % tarfile.BLOCKSIZE)]
+    return Source(name, [*pieces, bytes(2 * tarfile.BLOCKSIZE)])
+
+
+def _read(piece: bytes | Path, start: int, length: int) -> Iterator[bytes]:
+    if isinstance(piece, bytes):
+        yield piece[start : start + length]
+        return
+    with piece.open("rb") as file:
+        file.seek(start)
+        while length:
+            if not (block := file.read(min(_BLOCK, length))):
+                raise Invalid("file_changed", f"{piece} shrank while it was being sent.")
+            length -= len(block)
+            yield block

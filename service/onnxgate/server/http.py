@@ -1,0 +1,47 @@
+"""Serve the application with gunicorn."""
+
+import gc
+import socket
+import sys
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from onnxgate.logs import configure_logging
+from onnxgate.registry import Registry
+from onnxgate.server.app import create_app
+from onnxgate.settings import Settings, load_settings
+
+
+class HttpServer(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: Settings, listener: socket.socket, processes: int) -> None:
+        self._settings = settings
+        self._options: dict[str, Any] = {
+            "bind": f"fd://{listener.detach()}",
+            "workers": processes,
+            "worker_class": "gthread",
+            "threads": settings.api_threads,
+            "preload_app": True,  # safe: nothing connects to a database before the fork
+            "graceful_timeout": max(1, round(settings.drain_seconds)),
+            "keepalive": 30,
+            "limit_request_line": 8190,
+            "control_socket_disable": True,
+            "loglevel": "warning",
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        app = create_app(Registry(self._settings))
+        gc.freeze()
+        return app
+
+
+if __name__ == "__main__":
+    descriptor, processes = map(int, sys.argv[1:])
+    configure_logging(settings := load_settings())
+    HttpServer(settings, socket.socket(fileno=descriptor), processes).run()

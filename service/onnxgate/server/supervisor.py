@@ -1,0 +1,84 @@
+"""Keep child processes running until SIGTERM or Ctrl-C, then stop them all."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from onnxgate.lifetime import end_with_parent
+from onnxgate.settings import PREFIX, Settings
+
+_LOOK_SECONDS = 0.05
+_RESTART_SECONDS = 1
+_LAST_WORDS_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Child:
+    name: str
+    arguments: Sequence[str]
+    """What follows `python -m`."""
+    descriptors: Sequence[int] = ()
+
+
+WORKER = Child("worker", ["onnxgate_workers"])
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, children: Sequence[Child]) -> None:
+        self._settings = settings
+        self._children = children
+        self._signals = 0
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._count_signal)
+        processes = [self._start(child) for child in self._children]
+        while not self._signals:
+            time.sleep(_LOOK_SECONDS)
+            for index, (child, process) in enumerate(zip(self._children, processes, strict=True)):
+                if process.poll() is not None and not self._signals:
+                    log.warning("The %s ended (%d), and restarts", child.name, process.returncode)
+                    _kill_group(process)
+                    time.sleep(_RESTART_SECONDS)
+                    processes[index] = self._start(child)
+        self._stop(processes)
+
+    def _start(self, child: Child) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", *child.arguments],
+            env=os.environ | {f"{PREFIX}DATA_DIR": str(self._settings.data_dir)},
+            stdin=subprocess.DEVNULL,
+            pass_fds=child.descriptors,
+            start_new_session=True,  # Ctrl-C is for the supervisor, which passes it on in order
+            preexec_fn=partial(end_with_parent, signal.SIGTERM),
+        )
+
+    def _stop(self, processes: Sequence[subprocess.Popen[bytes]]) -> None:
+        """Let the children finish what they are doing, unless a second signal comes."""
+        for process in processes:
+            process.terminate()
+        deadline = time.monotonic() + self._settings.drain_seconds + _LAST_WORDS_SECONDS
+        while self._signals < 2 and time.monotonic() < deadline:
+            if all(process.poll() is not None for process in processes):
+                break
+            time.sleep(_LOOK_SECONDS)
+        for process in processes:
+            _kill_group(process)
+            process.wait()
+
+    def _count_signal(self, *_: object) -> None:
+        self._signals += 1
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
