@@ -1,10 +1,10 @@
 """Open the user's files. Nothing here writes to them."""
 
 import os
-import tarfile
 from pathlib import Path
 from typing import Any
 
+from onnxgate.client.sources import goldens_source
 from onnxgate.domain.documents import parse_document
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.limits import Limits
@@ -36,22 +36,16 @@ def document(path: PathLike) -> Any:
 
 def golden_upload(path: PathLike, scratch: Path) -> Content:
     """A golden file as it is, or a folder of them as an archive."""
-    if not (folder := Path(path)).is_dir():
+    if not Path(path).is_dir():
         return Content.of(_readable(path).resolve())
-    files = [f for f in folder.rglob("*") if f.suffix.lower() in (".npz", ".pb") and f.is_file()]
-    if not files:
-        raise Invalid("bad_goldens", f"The folder `{path}` holds no .npz or .pb file.")
-    packed = scratch / "goldens.tar"
-    with tarfile.open(packed, "w", dereference=True) as archive:
-        for file in sorted(files):
-            archive.add(file, file.relative_to(folder).as_posix())
-    return Content.of(packed)
+    archive = goldens_source(Path(path))
+    return Content.written(archive.blocks(0, archive.size), scratch)
 
 
 def _readable(path: PathLike) -> Path:
     file = Path(path)
     if not file.exists():
-        raise NotFound("no_such_file", f"There is no file `{file}`.")
+        raise NotFound("no_file", f"There is no file `{file}`.")
     if not file.is_file() or not os.access(file, os.R_OK):
-        raise Invalid("unreadable_file", f"`{file}` is not a file that you can read.")
+        raise Invalid("no_file", f"`{file}` is not a file that you can read.")
     return file
