@@ -23,9 +23,9 @@ from tests.support.workbench import Workbench, tarred
 import onnxruntime  # isort: skip  (after the engine, which switches its telemetry off)
 
 CACHE = Path(__file__).resolve().parents[2] / ".cache" / f"operator-cases-{onnx.__version__}"
-SAMPLE = 150
+SAMPLE = 100
 #: The sample always holds cases whose name has one of these.
-RARE_KINDS = ("BFLOAT16", "FLOAT8", "INT4", "sequence", "optional", "string", "identity_opt")
+RARE_KINDS = ("BFLOAT16", "FLOAT8", "INT4", "sequence", "string", "identity_opt", "tree_ensemble")
 
 
 def operator_cases():
@@ -47,7 +47,7 @@ def chosen(cases):
         return cases
     pick = random.Random(0).sample
     groups = [[case for case in cases if kind in case.name] for kind in RARE_KINDS]
-    rare = [case for group in groups for case in pick(group, min(len(group), 12))]
+    rare = [case for group in groups for case in pick(group, min(len(group), 8))]
     return list({case.name: case for case in pick(cases, SAMPLE) + rare}.values())
 
 

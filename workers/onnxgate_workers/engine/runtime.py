@@ -4,6 +4,7 @@ import ctypes
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -87,15 +88,22 @@ class Runner:
     def run_again(self, feed: Values) -> Values:
         """Run in the present session, whatever that does to random numbers."""
         self._used = True
-        names = list(self._outputs)
+        results: dict[str, Any] = {}
         with _explained():
-            if any(map(_is_foreign, self._outputs.values())):
-                wrapped = {name: _ort_value(np.asarray(value)) for name, value in feed.items()}
-                results = map(_from_ort_value, self._session.run_with_ort_values(names, wrapped))
-            else:
-                feed = {name: _feedable(value) for name, value in feed.items()}
-                results = self._session.run(names, feed)
-            return dict(zip(names, map(normalized, results), strict=True))
+            if names := self._names_for_ort_values:
+                wrapped = {name: _ort_value(name, value) for name, value in feed.items()}
+                values = self._session.run_with_ort_values(names, wrapped)
+                results |= dict(zip(names, map(_from_ort_value, values), strict=True))
+            if names := [name for name in self._outputs if name not in results]:
+                plain = {name: _feedable(name, value) for name, value in feed.items()}
+                results |= dict(zip(names, self._session.run(names, plain), strict=True))
+            return {name: normalized(results[name]) for name in self._outputs}
+
+    @cached_property
+    def _names_for_ort_values(self) -> list[str]:
+        """Every tensor output if one needs OrtValues, which in turn cannot carry containers."""
+        tensors = [name for name, dtype in self._outputs.items() if dtype is not None]
+        return tensors if any(map(_is_foreign, self._outputs.values())) else []
 
     def _load(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
@@ -150,15 +158,20 @@ def _is_foreign(dtype: np.dtype[Any] | None) -> bool:
     return dtype is not None and dtype.type.__module__ != "numpy"
 
 
-def _feedable(value: Value) -> Any:
+def _feedable(name: str, value: Value) -> Any:
     if isinstance(value, np.ndarray) and _is_foreign(value.dtype):
-        return _ort_value(value)
+        return _ort_value(name, value)
     if isinstance(value, dict):
         return {key: np.asarray(item).item() for key, item in value.items()}
     return value
 
 
-def _ort_value(array: Array) -> onnxruntime.OrtValue:
+def _ort_value(name: str, array: Value) -> onnxruntime.OrtValue:
+    if not isinstance(array, np.ndarray) or array.dtype == object:
+        raise TypeError(
+            f"onnxruntime's Python interface cannot return bfloat16, float8 or packed outputs "
+            f"while `{name}` is text or no tensor. Cast those outputs to float32 in the model."
+        )
     tensor = numpy_helper.from_array(array)
     value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(list(array.shape), tensor.data_type)
     raw = tensor.raw_data

@@ -16,6 +16,9 @@ from onnxgate_workers.engine.runtime import random_operators
 from onnxgate_workers.engine.values import non_finite_kinds
 
 _MOST_TOLD = 5
+_CLASSICAL = "ai.onnx.ml"  # such models keep their weights in attributes
+#: Attributes of trees, encoders and imputers in which NaN is a marker and no weight.
+_MARKERS = ("nodes_", "membership_values", "keys_", "default_", "replaced_value")
 
 
 class _Spot(NamedTuple):
@@ -56,20 +59,28 @@ def float16_on_cpu(gate: Gate) -> Finding | None:
 
 def _in_weights(gate: Gate) -> Iterator[_Spot]:
     scanner = WeightScanner(gate.model, gate.request.known_weights)
-    for name, tensor in all_tensors(gate.model.proto):
+    nodes = list(all_nodes(gate.model.proto))
+    classical = [node for node in nodes if node.domain == _CLASSICAL]
+    made_by_classical = {name for node in classical for name in node.output}
+
+    def in_tensor(place: str, tensor: TensorProto) -> Iterator[_Spot]:
         facts = scanner.facts(tensor)
-        yield from _spots(f"`{text(name)}`", math.prod(tensor.dims), facts.nan, facts.infinite)
-    for node in all_nodes(gate.model.proto):
-        # Classical models keep their weights in attributes. Tree ensembles use NaN as a marker.
-        if node.op_type == "Constant" or (
-            node.domain == "ai.onnx.ml" and "Tree" not in node.op_type
-        ):
-            for attribute in node.attribute:
-                lone = [attribute.f] if attribute.type == AttributeProto.FLOAT else []
-                values = lone or list(attribute.floats)
-                nan, infinite = sum(map(math.isnan, values)), sum(map(math.isinf, values))
-                place = f"`{text(attribute.name)}` of the {node_label(node)}"
-                yield from _spots(place, len(values), nan, infinite)
+        return _spots(place, math.prod(tensor.dims), facts.nan, facts.infinite)
+
+    for name, tensor in all_tensors(gate.model.proto):
+        if name not in made_by_classical:
+            yield from in_tensor(f"`{text(name)}`", tensor)
+    for node in (*classical, *(node for node in nodes if node.op_type == "Constant")):
+        for attribute in node.attribute:
+            if text(attribute.name).startswith(_MARKERS):
+                continue
+            place = f"`{text(attribute.name)}` of the {node_label(node)}"
+            if node.domain == _CLASSICAL and attribute.HasField("t"):
+                yield from in_tensor(place, attribute.t)
+            lone = [attribute.f] if attribute.type == AttributeProto.FLOAT else []
+            values = lone or list(attribute.floats)
+            nan, infinite = sum(map(math.isnan, values)), sum(map(math.isinf, values))
+            yield from _spots(place, len(values), nan, infinite)
 
 
 def _spots(place: str, size: int, nan: int, infinite: int) -> Iterator[_Spot]:

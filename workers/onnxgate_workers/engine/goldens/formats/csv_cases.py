@@ -72,7 +72,7 @@ class _Sheet:
                 inputs={name: self._tensor(slot, batch) for name, slot in layout.inputs.items()},
                 outputs={name: self._tensor(slot, batch) for name, slot in layout.outputs.items()},
                 labels={
-                    output: [self._cell(row, index) for row in batch]
+                    output: [self._label(row, index) for row in batch]
                     for output, index in layout.labels.items()
                     if any(row.cells[index] for row in batch)
                 },
@@ -125,6 +125,10 @@ class _Sheet:
                 "for a missing one."
             )
         return number
+
+    def _label(self, row: Row, index: int) -> str | int | float:
+        label = self._cell(row, index)
+        return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
     def _string(self, row: Row, index: int) -> str:
         if self._garbled and "\ufffd" in row.cells[index]:
