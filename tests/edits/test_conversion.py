@@ -104,3 +104,22 @@ def test_a_kept_node_keeps_its_float32_weight(dense):
 def test_values_that_float16_cannot_hold_are_reported(upload):
     model = parse(X_TO_Y + "{ big = Constant <value_float = 1e9> () y = Div(x, big) }")
     assert "Clamped values of `big`" in upload(model).edit({"op": "to_float16"}).notes
+
+
+def test_an_operator_that_stays_float32_may_stand_in_a_branch(upload):
+    text = """(float[2,3] x, bool flag) => (float[2,3] y) {
+        y = If(flag) <
+            then_branch = a () => (float[2,3] t) { n = Neg(x) m = Max(n, x) t = Min(m, n) },
+            else_branch = b () => (float[2,3] e) { e = Abs(x) }
+        >
+    }"""
+    child = upload(text).edit({"op": "to_float16"})
+    assert_allclose(child.run(x=X, flag=np.array(True))[0], -X)
+
+
+@pytest.mark.parametrize("step", [{"op": "to_float16"}, {"op": "convert_opset", "version": 17}])
+def test_weights_that_ir_3_had_to_list_as_inputs_are_converted_too(upload, step):
+    text = DENSE.replace("x)", "x, float[3,4096] w)", 1)
+    child = upload(text, {"x": X}, LOOSE, weights={"w": WIDE}, ir_version=3, opset=8).edit(step)
+    assert list(child.interface) == ["x", "y"]
+    assert child.verdict == "passed"

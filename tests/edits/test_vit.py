@@ -1,8 +1,13 @@
 """A small vision transformer, as torch exports one with a fixed batch."""
 
+from pathlib import Path
+
 import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
+
+from tests.support.cases import softmax
 
 VIT = """(float[1,3,8,8] pixels) => (float[1,5] logits) {
     patches = Conv <strides = [4, 4]> (pixels, embedding)
@@ -56,3 +61,14 @@ def test_a_dynamic_batch_repeats_the_class_token_and_frees_every_reshape(vit):
     assert_allclose(child.run(pixels=IMAGES)[0], singles, atol=1e-5)
     assert child.interface == {"pixels": "float32[batch, 3, 8, 8]", "logits": "float32[batch, 5]"}
     assert child.verdict == "passed"
+
+
+def test_the_manuals_first_recipe_works_from_the_command_line(vit, cli, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "editing.md").read_text("utf-8")
+    (tmp_path / "recipe.yaml").write_text(manual.split("```yaml")[1].split("```")[0])
+    cli("edit", vit.path, "--recipe", tmp_path / "recipe.yaml", "-o", tmp_path / "new.onnx")
+    session = onnxruntime.InferenceSession(
+        tmp_path / "new.onnx", providers=["CPUExecutionProvider"]
+    )
+    (probabilities,) = session.run(["probabilities"], {"pixels": IMAGES})
+    assert_allclose(probabilities[:1], softmax(vit.run(pixels=IMAGES[:1])[0]), rtol=1e-4)

@@ -91,7 +91,8 @@ class _Proof:
             whole = usable == gate.request.goldens.summary.cases
             return fitting, "the golden inputs" if whole else f"{usable} of the golden inputs"
         gate.bench.progress(RUNNING_PARENT)
-        generated = generate_cases(ports, self._parent.runner().run, _GENERATED_CASES)
+        parent = self._parent
+        generated = generate_cases(ports, parent.runner().run, _GENERATED_CASES, parent.model)
         return lambda: generated, "generated inputs"
 
     def _input_pairs(self) -> list[tuple[Port, Port | None]]:

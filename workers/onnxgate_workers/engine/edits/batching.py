@@ -1,6 +1,7 @@
 """The step `dynamic_batch`, and its proof: a batch gives what its samples give one by one."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -96,7 +97,7 @@ def _gather(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _Evid
     """Distinct samples of one shape, and what the unedited model gives for each."""
     runner = edit.runner()
     goldens = fitting_goldens(edit, ports)
-    first = next(goldens, None) or generate_cases(ports, runner.run, SAMPLES)[0]
+    first = next(goldens, None) or generate_cases(ports, runner.run, SAMPLES, edit.model)[0]
     shapes = {name: list(np.shape(first.inputs[name])) for name in axes}  # type: ignore[arg-type]
     sizes = {shapes[name][axis] for name, axis in axes.items()}
     if len(sizes) > 1 or 0 in sizes:
@@ -105,7 +106,7 @@ def _gather(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _Evid
             "Give each one's batch axis in `axes`."
         )
     alike = [p.model_copy(update={"shape": shapes[p.name]}) for p in ports if p.name in axes]
-    cases = chain([first], fitting_goldens(edit, alike), _generated(runner, alike, first))
+    cases = chain([first], fitting_goldens(edit, alike), _generated(edit, runner, alike, first))
     samples: dict[bytes, Values] = {}
     for case in cases:
         batched = {name: case.inputs[name] for name in axes}
@@ -119,11 +120,12 @@ def _gather(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _Evid
     return _Evidence(batch, [runner.run(sample) for sample in batch.samples], fixed)
 
 
-def _generated(runner: Runner, ports: Sequence[Port], first: Case) -> Iterator[Case]:
-    try:
-        yield from generate_cases(ports, lambda feed: runner.run(first.inputs | feed), 2 * SAMPLES)
-    except Unrunnable:
-        return
+def _generated(edit: Edit, runner: Runner, ports: Sequence[Port], first: Case) -> Iterator[Case]:
+    def run(feed: Values) -> Values:
+        return runner.run(first.inputs | feed)
+
+    with suppress(Unrunnable):
+        yield from generate_cases(ports, run, 2 * SAMPLES, edit.model)
 
 
 def _relabel_inputs(edit: Edit, axes: Mapping[str, int], name: str) -> None:

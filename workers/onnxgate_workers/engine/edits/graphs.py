@@ -8,12 +8,14 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from onnxgate.domain.errors import StepRefused, quoted, suggestion
 from onnxgate_workers.engine.model.walk import (
+    DEFAULT_DOMAIN,
     all_names,
     all_nodes,
     defined_names,
     fresh_name,
     graphs_within,
     names_read,
+    opsets_of,
     subgraphs,
 )
 
@@ -21,6 +23,8 @@ T = TypeVar("T")
 
 #: Before this IR version, every weight had to be listed as an input.
 IR_WITH_PRIVATE_WEIGHTS = 4
+#: The version at which a domain is imported when a model first needs it. Others start at 1.
+USUAL_OPSETS = {DEFAULT_DOMAIN: 17, "ai.onnx.ml": 3}
 
 Scopes = tuple[GraphProto, ...]
 """A graph and those around it, outermost first."""
@@ -166,6 +170,16 @@ def add_weight(model: ModelProto, tensor: TensorProto) -> None:
         graph.input.append(
             helper.make_tensor_value_info(tensor.name, tensor.data_type, list(tensor.dims))
         )
+
+
+def import_domain(model: ModelProto, domain: str, version: int | None = None) -> list[str]:
+    """Import a domain unless the model does already. Gives a note on that."""
+    name = domain or DEFAULT_DOMAIN
+    if name in opsets_of(model):
+        return []
+    version = version or USUAL_OPSETS.get(name, 1)
+    model.opset_import.add(domain="" if name == DEFAULT_DOMAIN else name, version=version)
+    return [f"The model now needs the operators of `{name}`, version {version}."]
 
 
 def _only(graph: GraphProto, address: str, sites: list[Site]) -> Site:

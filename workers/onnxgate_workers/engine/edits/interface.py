@@ -129,20 +129,19 @@ def _tell_of_new_outputs(edit: Edit, names: Sequence[str]) -> None:
 
 def _witness(edit: Edit, names: Sequence[str]) -> list[Case]:
     """What the whole model computes for these values, where that can be compared."""
-    if operators := random_operators(edit.model.proto):
-        cause = f"it draws random numbers in {quoted(operators)}."
-    else:
-        try:
-            return observe(edit, names)
-        except Unrunnable as error:
-            cause = error.detail
-    edit.notes.append(f"The part was not compared with the whole model: {cause}")
-    return []
+    try:
+        return observe(edit, names)
+    except Unrunnable as error:
+        edit.notes.append(f"The part was not compared with the whole model: {error.detail}")
+        return []
 
 
 def _prove_part(edit: Edit, cases: Sequence[Case]) -> None:
     """Fed the whole model's values at the cut, the part gives the whole model's values."""
     if not cases:
+        return
+    if random_operators(edit.model.proto):
+        edit.notes.append("The part draws random numbers, so it was not compared with the whole.")
         return
     runner = edit.runner()
     inputs = _names(edit.model.proto.graph.input)

@@ -110,7 +110,7 @@ def _attribute_kind(model: ModelProto, node: NodeProto, name: str) -> Any:
             f"The {node_label(node)} takes no attribute `{name}` in this opset."
             f"{suggestion(name, known)} It takes: {quoted(known, most=30)}."
         )
-    return schema.attributes[name].type.value
+    return int(schema.attributes[name].type)  # type: ignore[call-overload]
 
 
 def _natural_kind(value: Any) -> Any:

@@ -18,6 +18,8 @@ from onnxgate_workers.engine.model.walk import (
     all_graphs,
     all_nodes,
     all_tensors,
+    defined_names,
+    graphs_within,
     node_label,
     opsets_of,
 )
@@ -48,6 +50,7 @@ def to_float16(edit: Edit, step: ToFloat16) -> None:
             op_block_list=kept,
             node_block_list=kept_nodes,
         )
+        _rehome_casts(result.graph)
         halved = {n for n, t in all_tensors(result) if t.data_type == TensorProto.FLOAT16}
         if clamped := [name for name in too_large if name in halved]:
             edit.notes.append(f"Clamped values of {quoted(clamped)} to ±{_LARGEST_FLOAT16:.0f}.")
@@ -138,6 +141,19 @@ def _spell_constants_as_tensors(model: ModelProto) -> None:
             if attribute.name in ("value_float", "value_floats"):
                 array = np.array(helper.get_attribute_value(attribute), np.float32)
                 attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(array)))
+
+
+def _rehome_casts(graph: GraphProto) -> None:
+    """The converter puts its Casts into the main graph, even those around a subgraph's node."""
+    homes = {name: scope for scope in graphs_within(graph) for name in defined_names(scope)}
+    homes |= dict.fromkeys(defined_names(graph), graph)
+    while strays := [
+        node for node in graph.node if node.op_type == "Cast" and homes[node.input[0]] is not graph
+    ]:
+        for node in strays:
+            home = homes[node.output[0]] = homes[node.input[0]]
+            home.node.append(node)
+        remove_where(graph.node, lambda n: n.op_type == "Cast" and homes[n.output[0]] is not graph)
 
 
 def _exceeds_float16(tensor: TensorProto) -> bool:

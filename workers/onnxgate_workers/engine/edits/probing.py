@@ -39,7 +39,7 @@ def sample_cases(edit: Edit, runner: Runner) -> list[Case]:
     """A few cases for the model as it stands: golden ones, or else generated ones."""
     ports = edit.model.signature.inputs
     goldens = list(islice(fitting_goldens(edit, ports), SAMPLES))
-    return goldens or generate_cases(ports, runner.run, SAMPLES)
+    return goldens or generate_cases(ports, runner.run, SAMPLES, edit.model)
 
 
 def probe(edit: Edit, names: Iterable[str] = ()) -> Runner:

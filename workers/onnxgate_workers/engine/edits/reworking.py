@@ -16,7 +16,12 @@ from onnxgate.domain.errors import Problem, StepRefused, quoted
 from onnxgate_workers.engine.edits import storage
 from onnxgate_workers.engine.edits.annotations import readable_copy, refresh
 from onnxgate_workers.engine.edits.edit import Edit
-from onnxgate_workers.engine.edits.graphs import IR_WITH_PRIVATE_WEIGHTS, remove_where
+from onnxgate_workers.engine.edits.graphs import (
+    IR_WITH_PRIVATE_WEIGHTS,
+    USUAL_OPSETS,
+    import_domain,
+    remove_where,
+)
 from onnxgate_workers.engine.edits.interface import unlist_weights
 from onnxgate_workers.engine.edits.repair import number_namesakes
 from onnxgate_workers.engine.model import Model
@@ -50,6 +55,12 @@ def rework(
     model = edit.model
     if model.proto.training_info:
         raise StepRefused(f"The model holds training information, which {library} cannot follow.")
+    defaults = [port.name for port in model.signature.optional_inputs]
+    if defaults and model.proto.ir_version >= IR_WITH_PRIVATE_WEIGHTS:
+        edit.notes.append(
+            f"Left {quoted(defaults)} alone, since a caller may override them. "
+            "`remove_initializer_inputs` makes them weights."
+        )
     with _blamed_on(library):
         result = rewrite(_copy_for_library(model, inline_functions=inline_functions))
     if result is None:
@@ -99,6 +110,8 @@ def _copy_for_library(model: Model, *, inline_functions: bool) -> Model:
         copy = onnx.inliner.inline_local_functions(copy, convert_version=True)
     if copy.ir_version < IR_WITH_PRIVATE_WEIGHTS:
         unlist_weights(copy)
+    if DEFAULT_DOMAIN not in opsets_of(copy):  # as in some of scikit-learn's exports
+        copy.opset_import.add(domain="", version=USUAL_OPSETS[DEFAULT_DOMAIN])
     copy.ir_version = min(copy.ir_version, onnx.IR_VERSION)
     listed = {value.name for value in copy.graph.input}
     remove_where(copy.graph.initializer, lambda tensor: tensor.name in listed)
@@ -158,14 +171,12 @@ def _adopt_graph(edit: Edit, result: ModelProto) -> None:
     graph.node.extend(result.graph.node)
     number_namesakes(graph.node)
 
-    ours, theirs = opsets_of(model), opsets_of(result)
+    theirs = opsets_of(result)
     for entry in model.opset_import:
         if entry.domain in ("", DEFAULT_DOMAIN):
             entry.version = theirs.get(DEFAULT_DOMAIN, entry.version)
     for domain in sorted({node.domain for node in all_nodes(model)}):
-        if (key := domain or DEFAULT_DOMAIN) not in ours:
-            model.opset_import.add(domain=domain, version=theirs.get(key, 1))
-            edit.notes.append(f"The model now needs operators of the domain `{key}`.")
+        edit.notes += import_domain(model, domain, theirs.get(domain or DEFAULT_DOMAIN))
 
     defined = defined_names(graph)
     remove_where(graph.value_info, lambda value: value.name not in defined)

@@ -117,7 +117,7 @@ def _try_shapes(
         return [case.outputs for case in observe(edit)]
     try:
         runner = probe(edit)
-        cases = generate_cases(_at_new_sizes(pairs), runner.run, SAMPLES)
+        cases = generate_cases(_at_new_sizes(pairs), runner.run, SAMPLES, edit.model)
     except Unrunnable as error:
         raise StepRefused(
             f"The model does not run with the new shape of {quoted(resized)}: {error.detail}"

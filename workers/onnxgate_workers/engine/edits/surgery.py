@@ -27,18 +27,13 @@ from onnxgate_workers.engine.edits.literals import (
 )
 from onnxgate_workers.engine.model.interface import dtype_name, port_of
 from onnxgate_workers.engine.model.walk import (
-    DEFAULT_DOMAIN,
     defined_names,
     graphs_within,
     initializer_names,
     names_read,
     node_label,
-    opsets_of,
 )
 from onnxgate_workers.engine.values import Array, value_digest
-
-#: What a model that does not import a domain gets. Other domains start at 1.
-_USUAL_OPSETS = {DEFAULT_DOMAIN: 17, "ai.onnx.ml": 3}
 
 
 def replace_node(edit: Edit, step: ReplaceNode) -> None:
@@ -197,17 +192,9 @@ def _build_nodes(edit: Edit, scopes: Scopes, specs: Sequence[NewNode]) -> list[N
     for name in (spec.name for spec in specs if spec.name):
         if namer.node(name) != name:
             raise StepRefused(f"There is a node `{name}` already. Give the new one another name.")
-    for domain in dict.fromkeys(spec.domain or DEFAULT_DOMAIN for spec in specs):
-        if domain not in opsets_of(model):
-            _import_domain(edit, domain)
+    for spec in specs:
+        edit.notes += graphs.import_domain(model, spec.domain)
     return [build_node(model, spec, spec.name or namer.node(spec.op_type)) for spec in specs]
-
-
-def _import_domain(edit: Edit, domain: str) -> None:
-    version = _USUAL_OPSETS.get(domain, 1)
-    spelled = "" if domain == DEFAULT_DOMAIN else domain
-    edit.model.proto.opset_import.add(domain=spelled, version=version)
-    edit.notes.append(f"Imported the domain `{domain}` at version {version}.")
 
 
 def _consumers(graph: GraphProto, name: str, step: InsertNode) -> list[NodeProto]:

@@ -39,9 +39,7 @@ def remove_zipmap(edit: Edit, step: RemoveZipmap) -> None:
             if output.name in carriers:
                 output.type.CopyFrom(kind)
                 labels[output.name] = classes
-    if not any(entry.domain in ("", "ai.onnx") for entry in edit.model.proto.opset_import):
-        edit.model.proto.opset_import.add(domain="", version=13)
-        edit.notes.append("Imported opset 13, for an Identity node.")
+    edit.notes += graphs.import_domain(edit.model.proto, "")
     _prove(edit, cases, labels)
     for name, classes in labels.items():
         key = f"{name}.classes"
