@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from onnxgate.registry import Registry, leases
 from onnxgate.registry.uploads import KEPT_UNUSED
@@ -15,9 +16,27 @@ log = logging.getLogger(__name__)
 
 
 def start_housekeeping(registry: Registry) -> None:
-    chores = {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}
-    for chore, pause in chores.items():
-        threading.Thread(target=_repeat, args=[chore, registry, pause], daemon=True).start()
+    for chore, pause in {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}.items():
+        repeat(pause, chore, registry)
+
+
+def repeat(pause: float, chore: Callable[..., None], *arguments: object) -> None:
+    """Do a chore again and again, in a thread, for as long as the process lives."""
+
+    def forever() -> None:
+        failing = False
+        while True:
+            try:
+                chore(*arguments)
+                failing = False
+            except Exception as error:  # an outage must not end the chore, nor flood the log
+                if not failing:
+                    cause = getattr(error, "orig", error)
+                    log.warning("%s fails, and will be tried again: %s", chore.__name__, cause)
+                failing = True
+            time.sleep(pause)
+
+    threading.Thread(target=forever, name=chore.__name__, daemon=True).start()
 
 
 def clear_scratch(registry: Registry) -> None:
@@ -28,18 +47,10 @@ def clear_scratch(registry: Registry) -> None:
         if entry.name.startswith(FOLDER_PREFIX):
             if entry.name not in running:
                 shutil.rmtree(entry, ignore_errors=True)
-        elif entry.is_file() and time.time() - entry.stat().st_mtime > KEPT_UNUSED.total_seconds():
-            entry.unlink(missing_ok=True)
-
-
-def _repeat(chore: Callable[[Registry], None], registry: Registry, pause: float) -> None:
-    failing = False
-    while True:
-        try:
-            chore(registry)
-            failing = False
-        except Exception as error:  # an outage must not end the chore, nor flood the log
-            if not failing:
-                log.warning("%s fails, and will be tried again: %s", chore.__name__, error)
-            failing = True
-        time.sleep(pause)
+            continue
+        with suppress(FileNotFoundError):  # a request has just ended
+            if (
+                entry.is_file()
+                and time.time() - entry.stat().st_mtime > KEPT_UNUSED.total_seconds()
+            ):
+                entry.unlink()

@@ -3,12 +3,15 @@
 import errno
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sqlalchemy.exc import DBAPIError, InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from onnxgate.domain.errors import Problem, Reason, Unavailable
+from onnxgate.logs import logging_with
 from onnxgate.registry import Registry, leases
 from onnxgate.registry.leases import Lease, LeaseLost
 from onnxgate_workers.pipelines import carry_out
@@ -16,53 +19,84 @@ from onnxgate_workers.pipelines.attempt import Attempt
 from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 _HEARTBEAT_SECONDS = 0.5
-_DATABASE_IS_AWAY = (OperationalError, InterfaceError, InternalError)
+DATABASE_IS_AWAY = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 
 log = logging.getLogger(__name__)
 
 
-def work_through_queue(registry: Registry, sandbox: Sandbox, stopping: Callable[[], bool]) -> None:
-    """A ring names a job, but the oldest goes first: the database is the queue."""
+def work_through_queue(
+    registry: Registry,
+    sandbox: Sandbox,
+    stopping: Callable[[], bool],
+    claimed: Callable[[Lease], object] = lambda _: None,
+) -> bool:
+    """A ring names a job, but the oldest goes first: the database is the queue.
+
+    False if an outage ended the work, so that the next try had better wait.
+    """
     try:
         while not stopping() and (lease := leases.claim(registry)):
-            with suppress(LeaseLost):
-                _run(registry, sandbox, lease)
-    except _DATABASE_IS_AWAY as error:
-        log.warning("The database is away, and the sweeper will requeue any job: %s", error.orig)
+            claimed(lease)
+            with logging_with(job=lease.job, attempt=lease.attempt):
+                try:
+                    _run(registry, sandbox, lease)
+                except LeaseLost:
+                    log.info("The job was cancelled, or has gone to another worker")
+    except DATABASE_IS_AWAY as error:
+        cause = getattr(error, "orig", error)
+        log.warning("The database is away, and the sweeper will requeue any job: %s", cause)
+        return False
+    except Unavailable:
+        return False
+    return True
 
 
 def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
-    log.info("Job %s (%s) starts attempt %d", lease.job, lease.kind, lease.attempt)
+    log.info("The %s job starts", lease.kind)
+    started = time.monotonic()
     try:
         with Attempt(registry, sandbox, lease) as attempt:
             threading.Thread(target=_hold_lease, args=[attempt], daemon=True).start()
             carry_out(attempt)
-    except (LeaseLost, *_DATABASE_IS_AWAY):
-        raise
-    except (Interrupted, Unavailable) as cause:
-        log.warning("Job %s was interrupted: %s", lease.job, cause)
+    except Interrupted as cause:
         leases.release(registry, lease, str(cause))
+        log.warning("The job was interrupted: %s", cause)
+    except Unavailable as outage:
+        leases.hand_back(registry, lease)
+        log.warning("The job goes back to the queue: %s", outage)
+        raise
     except Exception as error:
-        leases.fail(registry, lease, _reason(lease, error))
+        if isinstance(error, (LeaseLost, *DATABASE_IS_AWAY)) and not _is_disk_full(error):
+            raise
+        # A worker that wakes to find its folder cleared has only lost its lease.
+        leases.fail(registry, lease, reason := _reason(error))
+        broke = error if reason.code == "internal_error" else None
+        level = logging.ERROR if broke else logging.INFO
+        log.log(level, "The job failed: %s", reason.code, exc_info=broke)
     else:
         leases.finish(registry, lease)
-        log.info("Job %s is done", lease.job)
+        took = {"ms": round((time.monotonic() - started) * 1000, 1)}
+        log.info("The job is done", extra={"fields": took})
 
 
-def _reason(lease: Lease, error: Exception) -> Reason:
+def _reason(error: Exception) -> Reason:
     if isinstance(error, Problem):
-        log.info("Job %s failed: %s", lease.job, error.code)
         return Reason(error.code, error.detail)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if _is_disk_full(error):
         return Reason("disk_full", "The disk is full. Free some space, and try again.")
-    log.error("Job %s broke", lease.job, exc_info=error)
     return Reason("internal_error", f"The worker broke ({type(error).__name__}). See its log.")
+
+
+def _is_disk_full(error: Exception) -> bool:
+    if isinstance(error, OperationalError):
+        return "disk is full" in str(error.orig) or "No space left" in str(error.orig)
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _hold_lease(attempt: Attempt) -> None:
     """Renew the lease until the attempt ends, and stop the attempt if the lease is lost."""
     registry = attempt.registry
     while not attempt.stop.wait(min(_HEARTBEAT_SECONDS, registry.settings.lease_seconds / 4)):
-        with suppress(DBAPIError):  # the next beat may find the database again
+        with suppress(SQLAlchemyError):  # the next beat may find the database again
             if not leases.renew(registry, attempt.lease, attempt.stage):
                 attempt.stop.set()

@@ -1,43 +1,123 @@
-"""One Celery worker, which runs one job at a time."""
+"""One Celery worker, which runs one job at a time.
 
-import warnings
-from contextlib import closing
+Celery has a thread of its own, and the main thread keeps the signals. Celery's own handling
+would wait for a job without limit, and for a broker that is away.
+"""
 
-from celery import signals
-from celery.exceptions import SecurityWarning
-from celery.worker import state
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from celery.worker import WorkController, state
 
 from onnxgate.domain.base import build_validators
-from onnxgate.registry import Registry
+from onnxgate.registry import Registry, leases
+from onnxgate.registry.leases import Lease, LeaseLost
+from onnxgate.registry.maintenance import health
 from onnxgate.settings import Settings
 from onnxgate.store.broker import RUN_JOB, celery_app
-from onnxgate_workers.housekeeping import start_housekeeping
+from onnxgate_workers.housekeeping import repeat, start_housekeeping
 from onnxgate_workers.sandbox import Sandbox
-from onnxgate_workers.tasks import work_through_queue
+from onnxgate_workers.tasks import DATABASE_IS_AWAY, work_through_queue
+
+#: In the data folder. It is touched every few seconds, for a liveness probe.
+ALIVE_FILE = "worker.alive"
+_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 1
+_OUTAGE_PAUSE_SECONDS = 1
+_FAREWELL_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
-def run_worker(settings: Settings) -> None:
-    with closing(Sandbox(settings)) as sandbox:
-        registry = Registry(settings)
-        app = celery_app(settings)
+def run_worker(settings: Settings) -> NoReturn:
+    status = _Worker(settings).run()
+    logging.shutdown()
+    os._exit(status)  # a thread may still be busy with the job that was handed back
+
+
+class _Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._signals = 0
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._count_signal)
+        self._sandbox = Sandbox(settings)
+        self._registry = Registry(settings)
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._turn = threading.Lock()
+        self._lease: Lease | None = None
+        self._stopping = False
+
+    def run(self) -> int:
+        build_validators()
+        consumer = threading.Thread(target=self._celery().start, daemon=True)
+        consumer.start()
+        start_housekeeping(self._registry)
+        repeat(_POLL_SECONDS, self._take_unanswered)
+        repeat(health.SIGHTING_SECONDS, self._sign_in)
+        while not self._signals and consumer.is_alive():
+            time.sleep(_LOOK_SECONDS)
+        self._drain()
+        return 0 if self._signals else 1
+
+    def _celery(self) -> WorkController:
+        app = celery_app(self._registry.settings)
 
         @app.task(name=RUN_JOB)
         def run_job(job: str) -> None:
-            work_through_queue(registry, sandbox, _is_stopping)
+            self._work()
 
-        signals.setup_logging.connect(_keep_our_logging)
-        build_validators()
-        start_housekeeping(registry)
         # The work is done in the sandbox's child, so Celery needs no pool. Without one it takes
         # no message while it is busy, and a long job cannot hold up a short one.
-        options = ["--pool=solo", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-        warnings.filterwarnings("ignore", category=SecurityWarning)  # about pickles, never taken
-        app.start(["--quiet", "worker", *options])
+        return WorkController(
+            app, pool_cls="solo", without_gossip=True, without_mingle=True, without_heartbeat=True
+        )
 
+    def _work(self) -> None:
+        with self._turn:
+            if not work_through_queue(
+                self._registry, self._sandbox, lambda: self._stopping, self._remember
+            ):
+                time.sleep(_OUTAGE_PAUSE_SECONDS)
 
-def _is_stopping() -> bool:
-    return state.should_stop is not None or state.should_terminate is not None
+    def _remember(self, lease: Lease) -> None:
+        self._lease = lease
 
+    def _take_unanswered(self) -> None:
+        if not self._turn.locked() and leases.has_unanswered(self._registry):
+            self._work()
 
-def _keep_our_logging(**_: object) -> None:
-    """Celery leaves logging alone if this signal has a receiver."""
+    def _sign_in(self) -> None:
+        with suppress(OSError):  # a full disk is not cured by a restart
+            (self._registry.settings.data_dir / ALIVE_FILE).touch()
+        if not self._stopping:
+            health.sign_in(self._registry, self._name)
+
+    def _drain(self) -> None:
+        """Give the job `drain_seconds` to end, unless a second signal comes."""
+        self._stopping, state.should_stop = True, 0
+        seconds = self._registry.settings.drain_seconds
+        log.info("Stopping. A running job gets %g s to end", seconds)
+        deadline = time.monotonic() + seconds
+        while self._turn.locked() and self._signals < 2 and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+        farewell = threading.Thread(target=self._leave, daemon=True)
+        farewell.start()
+        farewell.join(_FAREWELL_SECONDS)  # a database that hangs must not keep the process
+
+    def _leave(self) -> None:
+        with suppress(*DATABASE_IS_AWAY):
+            with suppress(LeaseLost):
+                if lease := self._lease:
+                    leases.hand_back(self._registry, lease)
+                    log.info("Handed the job back", extra={"fields": {"job": lease.job}})
+            health.sign_out(self._registry, self._name)
+        self._sandbox.close()
+
+    def _count_signal(self, *_: object) -> None:
+        self._signals += 1

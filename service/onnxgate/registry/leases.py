@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
-from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.access import SYSTEM
-from onnxgate.domain.errors import Reason
+from onnxgate.domain.errors import Reason, Unavailable
 from onnxgate.domain.views import JobKind
 from onnxgate.registry import jobs, uploads
 from onnxgate.registry.context import Registry
 from onnxgate.registry.lookup import lock_model_by_id
 from onnxgate.store.columns import now
-from onnxgate.store.tables import Job, Model
+from onnxgate.store.database import after_commit, upsert
+from onnxgate.store.operation_tables import ExcusedAttempts
+from onnxgate.store.tables import Job, Model, Upload, Version
 
-_RING_AGAIN_AFTER = timedelta(seconds=3)
-_RUNG_AT_ONCE = 16  # enough to wake workers, who then empty the queue by themselves
+_UNANSWERED_AFTER = timedelta(seconds=2)
 
 
 class LeaseLost(Exception):
@@ -74,7 +76,10 @@ def holding(registry: Registry, lease: Lease) -> Iterator[tuple[Session, Model, 
         model = lock_model_by_id(session, lease.model_id)
         if (job := session.scalar(select(Job).where(lease.holds).with_for_update())) is None:
             raise LeaseLost
+        before = job.version
         yield session, model, job
+        if job.version not in (before, None):
+            _require_undeleted(session.get_one(Version, (model.id, job.version)))
 
 
 def finish(registry: Registry, lease: Lease) -> None:
@@ -93,13 +98,27 @@ def release(registry: Registry, lease: Lease, cause: str) -> None:
         _requeue(registry, session, model, job, cause)
 
 
+def hand_back(registry: Registry, lease: Lease) -> None:
+    """Give up an attempt without counting it, because the worker or its storage has to go."""
+    with holding(registry, lease) as (session, _, job):
+        insert = upsert(session, ExcusedAttempts).values(job_id=job.key, count=1)
+        one_more = {"count": ExcusedAttempts.count + 1}
+        session.execute(insert.on_conflict_do_update(index_elements=["job_id"], set_=one_more))
+        _queue_again(registry, session, job)
+
+
 def sweep(registry: Registry) -> None:
-    """Requeue the jobs of silent workers, ring for forgotten ones, and drop abandoned uploads."""
+    """Requeue the jobs of silent workers, and drop abandoned uploads."""
+    requeue_silent(registry)
+    if registry.database.one(select(Upload.key).where(uploads.abandoned()).limit(1)):
+        with registry.write() as session:
+            uploads.discard(registry, session, uploads.abandoned())
+
+
+def requeue_silent(registry: Registry) -> None:
     expired = (Job.state == "running") & (Job.lease_until < now())
-    forgotten = (Job.state == "queued") & (Job.rung_at < now() - _RING_AGAIN_AFTER)
     with registry.read() as session:
         silent = session.execute(select(Job.id, Job.model_id).where(expired)).all()
-        has_abandoned = session.scalar(select(exists().where(uploads.abandoned())))
     for job_id, model_id in silent:
         with registry.write() as session:
             model = lock_model_by_id(session, model_id)
@@ -107,35 +126,40 @@ def sweep(registry: Registry) -> None:
                 select(Job).where(Job.id == job_id, expired).with_for_update()
             ):
                 _requeue(registry, session, model, job, "Its worker fell silent.")
-    if has_abandoned:
-        with registry.write() as session:
-            uploads.discard(registry, session, uploads.abandoned())
 
-    head = select(Job.id).where(Job.state == "queued").order_by(Job.id).limit(_RUNG_AT_ONCE)
-    due = forgotten & Job.id.in_(head)
-    if registry.database.one(select(Job.id).where(due)):
-        free = select(Job.id).where(due).with_for_update(skip_locked=True)
-        with registry.database.writer.begin() as connection:
-            ringing = update(Job).where(Job.id.in_(free)).values(rung_at=now()).returning(Job.key)
-            keys = connection.scalars(ringing).all()
-        for key in keys:
-            if not registry.doorbell.ring(key):
-                break
+
+def has_unanswered(registry: Registry) -> bool:
+    """Whether a job's ring seems lost, as it is when the broker is down or was emptied."""
+    waiting = select(Job.id).where(Job.state == "queued", Job.rung_at < now() - _UNANSWERED_AFTER)
+    return registry.database.one(waiting.limit(1)) is not None
 
 
 def running_attempts(registry: Registry) -> set[tuple[str, int]]:
+    """The attempts that may still write."""
+    leased = (Job.state == "running") & Job.lease_until.is_not(None)
     with registry.read() as session:
-        rows = session.execute(select(Job.key, Job.attempt).where(Job.state == "running"))
+        rows = session.execute(select(Job.key, Job.attempt).where(leased))
         return {(key, attempt) for key, attempt in rows}
 
 
 def _requeue(registry: Registry, session: Session, model: Model, job: Job, cause: str) -> None:
-    if job.attempt < registry.settings.max_attempts:
-        job.state, job.lease_until, job.progress = "queued", None, None
-        job.rung_at = now() - _RING_AGAIN_AFTER
+    excused = session.get(ExcusedAttempts, job.key)
+    if job.attempt - (excused.count if excused else 0) < registry.settings.max_attempts:
+        _queue_again(registry, session, job)
         return
     error = Reason("gave_up", f"The job was started {job.attempt} times and never ended. {cause}")
     jobs.stop(registry, session, model, job, "failed", error, SYSTEM.name)
+
+
+def _queue_again(registry: Registry, session: Session, job: Job) -> None:
+    job.state, job.lease_until, job.progress, job.rung_at = "queued", None, None, now()
+    after_commit(session, partial(registry.doorbell.ring, job.key))
+
+
+def _require_undeleted(version: Version) -> None:
+    """A job may set out to reuse a version that is then deleted. Its next attempt makes one."""
+    if version.deleted_at:
+        raise Unavailable("version_deleted", f"Version {version.number} was deleted meanwhile.")
 
 
 def _lease_end(registry: Registry) -> datetime:

@@ -1,7 +1,7 @@
 """Bytes on their way in. They are durable before any row names them, and gone once used."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,12 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.access import Actor
 from onnxgate.domain.base import model_name
-from onnxgate.domain.errors import Conflict, NotFound, TooLarge, byte_size
+from onnxgate.domain.errors import Conflict, NotFound, Problem, TooLarge, byte_size
 from onnxgate.domain.views import UploadView
 from onnxgate.registry.context import Registry
 from onnxgate.store.columns import now
 from onnxgate.store.database import after_commit
+from onnxgate.store.storage import INCOMING
 from onnxgate.store.tables import Job, Upload
 
 KEPT_UNUSED = timedelta(hours=24)
@@ -65,7 +66,7 @@ def require_size(registry: Registry, size: int) -> None:
 def discard(registry: Registry, session: Session, which: ColumnElement[bool]) -> None:
     for parts in session.scalars(delete(Upload).where(which).returning(Upload.parts)):
         for key, _ in parts:
-            after_commit(session, partial(registry.storage.delete, key))
+            after_commit(session, partial(_drop, registry, key))
 
 
 def discard_unused(registry: Registry, keys: list[str]) -> None:
@@ -79,13 +80,20 @@ def abandoned() -> ColumnElement[bool]:
 
 @contextmanager
 def _staged(registry: Registry, source: Path) -> Iterator[tuple[str, int]]:
-    key = f"incoming/{uuid4().hex}"
+    key = INCOMING + uuid4().hex
     registry.storage.put(key, source)
     try:
         yield key, source.stat().st_size
-    except (Conflict, NotFound, TooLarge):
-        registry.storage.delete(key)
+    except Exception as error:
+        # If the connection broke, the row may have been committed, and then it needs its bytes.
+        if not getattr(error, "connection_invalidated", False):
+            _drop(registry, key)
         raise
+
+
+def _drop(registry: Registry, key: str) -> None:
+    with suppress(Problem, OSError):  # what stays is garbage, which `gc` finds
+        registry.storage.delete(key)
 
 
 def _unused(session: Session, actor: Actor, name: str, key: str) -> Upload:

@@ -63,17 +63,24 @@ class Supervisor:
         )
 
     def _stop(self, processes: Sequence[subprocess.Popen[bytes]]) -> None:
-        """Let the children finish what they are doing, unless a second signal comes."""
-        for process in processes:
-            process.terminate()
-        deadline = time.monotonic() + self._settings.drain_seconds + _LAST_WORDS_SECONDS
-        while self._signals < 2 and time.monotonic() < deadline:
-            if all(process.poll() is not None for process in processes):
-                break
-            time.sleep(_LOOK_SECONDS)
+        """Let the children finish what they are doing. A second signal hurries them."""
+        self._ask_to_end(processes, self._settings.drain_seconds + _LAST_WORDS_SECONDS, 1)
+        if self._signals > 1:
+            self._ask_to_end(processes, _LAST_WORDS_SECONDS, 2)
         for process in processes:
             _kill_group(process)
             process.wait()
+
+    def _ask_to_end(
+        self, processes: Sequence[subprocess.Popen[bytes]], seconds: float, signals: int
+    ) -> None:
+        for process in processes:
+            process.terminate()
+        deadline = time.monotonic() + seconds
+        while self._signals <= signals and time.monotonic() < deadline:
+            if all(process.poll() is not None for process in processes):
+                return
+            time.sleep(_LOOK_SECONDS)
 
     def _count_signal(self, *_: object) -> None:
         self._signals += 1

@@ -1,7 +1,8 @@
-"""The broker is a doorbell: a lost ring delays a job until the sweeper rings again."""
+"""The broker is a doorbell: a lost ring delays a job until a worker looks at the database."""
 
 import logging
 import sqlite3
+import time
 from contextlib import closing
 
 from celery import Celery
@@ -10,6 +11,8 @@ from onnxgate.settings import Settings
 
 RUN_JOB = "onnxgate.run_job"
 QUEUE = "onnxgate"
+#: How long a broker that failed is left alone, so that not every request waits for its time-out.
+_REST_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,7 @@ def celery_app(settings: Settings) -> Celery:
         )
     else:
         app.conf.update(
-            broker_url="memory://",  # a placeholder: the path, which may hold any character, is below
+            broker_url="memory://",  # a placeholder, since a path may hold any character
             broker_transport="onnxgate.store.sqlite_transport:Transport",
             broker_transport_options={"path": str(settings.data_dir / "broker.db")},
         )
@@ -50,6 +53,7 @@ def celery_app(settings: Settings) -> Celery:
 class Doorbell:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._resting_until = 0.0
         self.app = celery_app(settings)
 
     def install(self) -> None:
@@ -61,11 +65,21 @@ class Doorbell:
                 self.app.amqp.queues[QUEUE].bind(connection.default_channel).declare()
 
     def ring(self, job: str) -> bool:
+        if time.monotonic() < self._resting_until:
+            return False
         try:
             self.app.send_task(RUN_JOB, args=[job])
         except Exception as error:  # whatever the broker's fault, the job is safe in the database
-            log.warning(
-                "The broker did not take job %s, so it waits for the sweeper: %s", job, error
-            )
+            log.warning("The broker did not take job %s, so it starts late: %s", job, error)
+            self._resting_until = time.monotonic() + _REST_SECONDS
+            return False
+        return True
+
+    def answers(self) -> bool:
+        try:
+            with self.app.connection() as connection:
+                connection.ensure_connection(max_retries=0)
+                self.app.amqp.queues[QUEUE].bind(connection.default_channel).queue_declare()
+        except Exception:  # each transport has errors of its own
             return False
         return True

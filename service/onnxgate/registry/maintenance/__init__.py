@@ -1,0 +1,1 @@
+"""Looking after a registry: deleting, collecting, verifying, backing up and watching."""

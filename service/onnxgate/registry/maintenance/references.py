@@ -1,0 +1,74 @@
+"""Every row that names stored bytes. What is not found here is garbage."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.files import StoredFile
+from onnxgate.store.tables import Export, GoldenSet, Model, Upload, Version
+
+_ROWS_AT_ONCE = {"yield_per": 500}
+
+
+@dataclass(frozen=True)
+class Holding:
+    kind: Literal["version", "goldens", "export"]
+    model: str
+    number: int
+    """A version's number, or the goldens' revision."""
+    file: StoredFile
+
+    @property
+    def blobs(self) -> set[str]:
+        return {extent.blob for extent in self.file.extents}
+
+
+def holdings(session: Session) -> Iterator[Holding]:
+    versions = (
+        select(Model.name, Version.number, Version.files, Version.extents, Version.artifacts)
+        .join(Version, Version.model_id == Model.id)
+        .where(Version.deleted_at.is_(None))
+    )
+    for name, number, files, extents, artifacts in session.execute(
+        versions, execution_options=_ROWS_AT_ONCE
+    ):
+        stored = [StoredFile(**dict(file), extents=extents[file.path]) for file in files]
+        yield from (Holding("version", name, number, file) for file in stored + artifacts)
+
+    goldens = select(Model.name, GoldenSet.revision, GoldenSet.file).join(
+        GoldenSet, GoldenSet.model_id == Model.id
+    )
+    for name, revision, file in session.execute(goldens, execution_options=_ROWS_AT_ONCE):
+        yield Holding("goldens", name, revision, file)
+
+    exports = select(Model.name, Export.version, Export.file).join(
+        Export, Export.model_id == Model.id
+    )
+    for name, number, archive in session.execute(exports, execution_options=_ROWS_AT_ONCE):
+        if archive:
+            yield Holding("export", name, number, archive)
+
+
+def held_blobs(session: Session) -> dict[str, int]:
+    """The digest of each blob in use, and the size that its users need it to have."""
+    needed: dict[str, int] = {}
+    for holding in holdings(session):
+        for blob, offset, length in holding.file.extents:
+            needed[blob] = max(needed.get(blob, 0), offset + length)
+    return needed
+
+
+@dataclass(frozen=True)
+class Part:
+    size: int
+    model: str
+    upload: str
+
+
+def upload_parts(session: Session) -> dict[str, Part]:
+    """The objects that wait for a job, by key."""
+    rows = session.execute(select(Upload.key, Upload.model, Upload.parts))
+    return {key: Part(size, model, upload) for upload, model, parts in rows for key, size in parts}

@@ -1,0 +1,155 @@
+"""Write every table to files, and load them into either kind of database.
+
+Tables are found by reflection, so a new one needs nothing here, and an old backup is loaded at its
+own schema and migrated like any other database.
+"""
+
+import base64
+import gzip
+import hashlib
+import json
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import JSON, Connection, DateTime, LargeBinary, MetaData, Table, func, select
+from sqlalchemy.exc import DataError
+
+from onnxgate.domain.errors import Conflict, Invalid
+from onnxgate.store.columns import Moment
+from onnxgate.store.database import Database
+from onnxgate.store.schema import alembic_config
+
+_ROWS_AT_ONCE = 500
+
+
+def allow_long_pauses(connection: Connection) -> None:
+    """PostgreSQL would otherwise end a transaction that waits for storage."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
+@contextmanager
+def at_one_instant(database: Database) -> Iterator[Connection]:
+    """A connection that sees no later commit, and holds up no writer."""
+    with database.engine.connect() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        with connection.begin():
+            allow_long_pauses(connection)
+            yield connection
+
+
+def dump(connection: Connection, folder: Path) -> tuple[str, dict[str, str]]:
+    """Give the schema's revision, and the SHA-256 of each table's file."""
+    digests = {}
+    for table in _tables(connection):
+        # In key order, a row comes after any row of its own table that it refers to.
+        query = select(table).order_by(*table.primary_key)
+        with file_of(folder, table.name).open("wb") as file:
+            with gzip.open(file, "wt", compresslevel=3) as lines:
+                for row in connection.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)):
+                    lines.write(json.dumps(row._asdict(), default=_as_text) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        digests[table.name] = sha256_of(file_of(folder, table.name)) or ""
+    return _revision(connection) or "", digests
+
+
+def require_room(database: Database, revision: str, names: Collection[str]) -> None:
+    with database.engine.connect() as connection:
+        _require_room(connection, revision, names)
+
+
+def load(database: Database, revision: str, folder: Path, names: Collection[str]) -> None:
+    """Make the schema of `revision` and fill it, in one transaction."""
+    with database.writer.begin() as connection:
+        allow_long_pauses(connection)
+        _require_room(connection, revision, names)
+        config = alembic_config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, revision)
+        for table in (table for table in _tables(connection) if table.name in names):
+            rows = _rows(table, file_of(folder, table.name))
+            while batch := list(islice(rows, _ROWS_AT_ONCE)):
+                try:
+                    connection.execute(table.insert(), batch)
+                except DataError as error:
+                    what = f"This database cannot hold a row of `{table.name}`: {error.orig}"
+                    raise Invalid("unfit_backup", what) from None
+            _resume_numbering(connection, table)
+
+
+def file_of(folder: Path, table: str) -> Path:
+    return folder / f"{table}.jsonl.gz"
+
+
+def sha256_of(path: Path) -> str | None:
+    """None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return None
+
+
+def _require_room(connection: Connection, revision: str, names: Collection[str]) -> None:
+    known = ScriptDirectory.from_config(alembic_config()).walk_revisions()
+    if revision not in {each.revision for each in known}:
+        raise Invalid("newer_backup", f"A newer release wrote this backup (schema {revision}).")
+    cure = "Restore into a new data folder, or a new PostgreSQL database."
+    for table in _tables(connection):
+        if table.name in names and connection.execute(select(1).select_from(table).limit(1)).all():
+            raise Conflict("not_empty", f"The database has rows in `{table.name}`. {cure}")
+    if (present := _revision(connection)) not in (None, revision):
+        raise Conflict(
+            "not_empty",
+            f"The database is at schema {present}, and the backup at {revision}. {cure}",
+        )
+
+
+def _tables(connection: Connection) -> list[Table]:
+    """Each comes after those that it refers to."""
+    metadata = MetaData()
+    metadata.reflect(connection)
+    for column in (column for table in metadata.tables.values() for column in table.columns):
+        if isinstance(column.type, JSON):
+            column.type = JSON(none_as_null=True)
+        elif isinstance(column.type, DateTime):
+            column.type = Moment()
+    return [table for table in metadata.sorted_tables if table.name != "alembic_version"]
+
+
+def _as_text(value: datetime | bytes) -> str:
+    return value.isoformat() if isinstance(value, datetime) else base64.b64encode(value).decode()
+
+
+def _rows(table: Table, path: Path) -> Iterator[dict[str, Any]]:
+    parsers: dict[str, Callable[[str], object]] = {
+        column.name: datetime.fromisoformat if isinstance(column.type, Moment) else base64.b64decode
+        for column in table.columns
+        if isinstance(column.type, Moment | LargeBinary)
+    }
+    with gzip.open(path, "rt") as lines:
+        for row in map(json.loads, lines):
+            yield row | {
+                name: parse(row[name]) for name, parse in parsers.items() if row[name] is not None
+            }
+
+
+def _resume_numbering(connection: Connection, table: Table) -> None:
+    if connection.dialect.name == "postgresql":
+        for column in (column for column in table.primary_key if column.autoincrement is True):
+            sequence = func.pg_get_serial_sequence(table.name, column.name)
+            connection.execute(select(func.setval(sequence, func.max(column))))
+
+
+def _revision(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
