@@ -38,7 +38,7 @@ def test_yaml_anchors_and_merges_work():
 
 LAUGHS = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 REFUSALS = {
-    "empty": (" \n", "it is empty"),
+    "empty": (" \n", "It is empty"),
     "surrogate": ('{"hooks": [{"python": "\\ud83d"}]}', "`hooks.0.python`: .* lone surrogate"),
     "surrogate key": ('tolerances: {"\\udc00": {}}', "`tolerances`: .* lone surrogate"),
     "surrogate key twice": ('{"\\udc00": 1, "\\udc00": 2}', "appears twice"),

@@ -52,7 +52,8 @@ def decode_text(raw: bytes, what: str, *, errors: str = "strict") -> str:
 
 def parse_json(raw: bytes, what: str, *, finite: bool = True) -> Any:
     """`finite=False` lets NaN and infinities through."""
-    text = _text_of(raw, what)
+    if not (text := decode_text(raw, what)).strip():
+        raise _malformed(f"Cannot read {what}: it is empty.")
     try:
         parsed = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
@@ -63,8 +64,8 @@ def parse_json(raw: bytes, what: str, *, finite: bool = True) -> Any:
 
 
 def parse_document(raw: bytes, what: str) -> Any:
-    """Parse JSON or YAML, told apart by content."""
-    text = _text_of(raw, what)
+    """Parse JSON or YAML, told apart by content. An empty document is None."""
+    text = decode_text(raw, what)
     try:
         parsed = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -76,6 +77,8 @@ def parse_document(raw: bytes, what: str) -> Any:
 
 
 def validate(kind: type[DocumentT], data: Any, what: str) -> DocumentT:
+    if data is None:
+        raise invalid_document(what, [("", "It is empty")])
     try:
         return kind.model_validate(data)
     except ValidationError as error:
@@ -102,13 +105,6 @@ def invalid_document(what: str, faults: Iterable[tuple[str, str]]) -> Invalid:
 def storable(text: str) -> str:
     """The text with NUL and lone surrogates, which PostgreSQL and UTF-8 refuse, as escapes."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-
-
-def _text_of(raw: bytes, what: str) -> str:
-    text = decode_text(raw, what)
-    if not text.strip():
-        raise _malformed(f"Cannot read {what}: it is empty.")
-    return text
 
 
 def _parse_yaml(text: str, what: str, as_json: json.JSONDecodeError) -> Any:

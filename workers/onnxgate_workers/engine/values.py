@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ Kind = Literal["tensor", "sequence", "map", "optional"]
 MessageT = TypeVar("MessageT", bound=Message)
 
 
+@cache
 def is_inexact(dtype: np.dtype[Any]) -> bool:
     """Floats and complex numbers, bfloat16 and float8 included."""
     return "float" in dtype.name or dtype.kind == "c"
