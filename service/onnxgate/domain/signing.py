@@ -1,0 +1,21 @@
+"""Signatures as the Standard Webhooks specification defines them."""
+
+import base64
+import hmac
+import secrets
+
+_PREFIX = "whsec_"
+
+
+def new_secret() -> str:
+    return _PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def signed_headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
+    key = base64.b64decode(secret.removeprefix(_PREFIX))
+    signature = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(timestamp),
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
