@@ -1,0 +1,155 @@
+"""Read an MLflow registry through its REST API, with no mlflow installed."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+import yaml
+
+from onnxgate.client.sources import external_locations
+from onnxgate.domain.base import Record
+from onnxgate.domain.errors import Invalid, NotFound, Problem, Unavailable, quoted
+from onnxgate.domain.files import inner_path
+from onnxgate.domain.mlflow import MLMODEL
+
+_PAGE = 1000
+
+
+class Tag(Record):
+    key: str
+    value: str = ""
+
+
+class SourceAlias(Record):
+    alias: str
+    version: int
+
+
+class Described(Record):
+    name: str
+    description: str = ""
+    tags: list[Tag] = []
+
+
+class SourceModel(Described):
+    aliases: list[SourceAlias] = []
+
+
+class SourceVersion(Described):
+    version: int
+    creation_timestamp: int = 0
+    current_stage: str = "None"
+    run_id: str = ""
+
+
+class NotOnnx(Invalid):
+    def __init__(self, detail: str) -> None:
+        super().__init__("not_onnx", detail)
+
+
+class MlflowSource:
+    """Signs in as MLflow's own client does, and never sends that to another host."""
+
+    def __init__(self, uri: str) -> None:
+        try:
+            url = httpx.URL(uri)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise Problem(
+                "invalid_url",
+                "MLflow's address must start with http:// or https://. For a database or a "
+                "folder, start `mlflow server` on it first.",
+            )
+        self._shown = str(url.copy_with(userinfo=b""))
+        token, user, password = (
+            os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("TOKEN", "USERNAME", "PASSWORD")
+        )
+        self._http = httpx.Client(
+            base_url=url,
+            auth=(user, password) if user and password else None,
+            headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
+            timeout=httpx.Timeout(600, connect=10),  # the server may first copy from its store
+            follow_redirects=True,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def models(self) -> list[SourceModel]:
+        found = self._search("registered-models", "registered_models")
+        return [SourceModel.model_validate(item) for item in found]
+
+    def versions(self) -> list[SourceVersion]:
+        """Of all models at once: MLflow's filters cannot quote every name."""
+        found = self._search("model-versions", "model_versions")
+        return [SourceVersion.model_validate(item) for item in found]
+
+    def download(self, version: SourceVersion, folder: Path) -> Path:
+        """Fetch a version's ONNX file with its external data, and give the file's path."""
+        try:
+            description = self._fetch(version, MLMODEL, folder)
+        except NotFound:
+            raise NotOnnx(f"It has no {MLMODEL} file, so it is not an MLflow model.") from None
+        graph = _graph_of(description.read_bytes())
+        file = self._fetch(version, graph, folder)
+        locations = external_locations(file) if file.stat().st_size else set()
+        for location in sorted(filter(None, map(inner_path, locations))):
+            self._fetch(version, posixpath.join(posixpath.dirname(graph), location), folder)
+        return file
+
+    def _fetch(self, version: SourceVersion, path: str, folder: Path) -> Path:
+        # The server reads its own artifact store, so this needs no keys for S3 and the like.
+        query = {"name": version.name, "version": version.version, "path": path}
+        target = folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self._get("/model-versions/get-artifact", query) as answer, target.open("wb") as file:
+            file.writelines(answer.iter_bytes())
+        return target
+
+    def _search(self, what: str, key: str) -> Iterator[Any]:
+        query: dict[str, Any] = {"max_results": _PAGE}
+        while True:
+            with self._get(f"/api/2.0/mlflow/{what}/search", query) as answer:
+                answer.read()
+            try:
+                page = dict(answer.json())
+            except (TypeError, ValueError):
+                raise Problem("not_mlflow", f"{self._shown} does not answer like MLflow.") from None
+            yield from page.get(key, ())
+            if not page.get("next_page_token"):
+                return
+            query["page_token"] = page["next_page_token"]
+
+    @contextmanager
+    def _get(self, url: str, query: dict[str, Any]) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream("GET", url, params=query) as answer:
+                if not answer.is_success:
+                    kind = NotFound if answer.status_code == NotFound.status else Problem
+                    said = " ".join(answer.read().decode(errors="replace").split())[:300]
+                    raise kind(
+                        "mlflow_error",
+                        f"MLflow at {self._shown} answered {answer.status_code} for "
+                        f"`{query.get('path', url)}`: {said}",
+                    )
+                yield answer
+        except httpx.RequestError as error:
+            raise Unavailable(
+                "mlflow_unreachable", f"Cannot read from MLflow at {self._shown} ({error})."
+            ) from error
+
+
+def _graph_of(mlmodel: bytes) -> str:
+    try:
+        flavors = dict(yaml.safe_load(mlmodel)["flavors"])
+        graph = inner_path(flavors["onnx"]["data"]) if "onnx" in flavors else None
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        raise NotOnnx(f"Its {MLMODEL} file cannot be read.") from None
+    if graph is None:
+        raise NotOnnx(f"It names no ONNX file of its own. Its flavors are {quoted(flavors)}.")
+    return graph
