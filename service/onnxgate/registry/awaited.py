@@ -1,0 +1,90 @@
+"""Publications that wait for approval, and which of them wait for the caller."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, exists, false, func, select, tuple_
+from sqlalchemy.orm import aliased
+
+from onnxgate.domain.access import Actor
+from onnxgate.domain.requests import PageRequest
+from onnxgate.domain.views import JobView, Page
+from onnxgate.registry.context import Registry
+from onnxgate.registry.jobs import job_view
+from onnxgate.registry.lookup import newest_first, within_reach
+from onnxgate.store.tables import Approval, Job, Model, Version
+
+
+@dataclass(frozen=True)
+class Awaited:
+    for_me: Page[JobView]
+    for_others: Page[JobView]
+    """Those that the caller has approved, or may not approve."""
+
+
+def list_awaited(
+    registry: Registry, actor: Actor, mine: PageRequest, others: PageRequest
+) -> Awaited:
+    with registry.read() as session:
+
+        def jobs(which: ColumnElement[bool], page: PageRequest) -> Page[JobView]:
+            query = select(Job).join(Model).where(_awaited(actor), which)
+            rows, cursor = newest_first(session, query, Job.id, page)
+            owners = select(Model.id, Model.name).where(Model.id.in_({r.model_id for r in rows}))
+            names = {model_id: name for model_id, name in session.execute(owners)}
+            views = [job_view(job, names[job.model_id]) for job in rows]
+            return Page(items=views, next_cursor=cursor)
+
+        return Awaited(jobs(_may_approve(actor), mine), jobs(~_may_approve(actor), others))
+
+
+def count_awaiting(registry: Registry, actor: Actor) -> int:
+    """How many publications wait for the caller's approval."""
+    if not _is_approver(actor):
+        return 0
+    query = select(func.count(Job.id)).join(Model).where(_awaited(actor), _may_approve(actor))
+    with registry.read() as session:
+        return session.scalars(query).one()
+
+
+def _is_approver(actor: Actor) -> bool:
+    return actor.has_role("approver") and not actor.anonymous
+
+
+def _awaited(actor: Actor) -> ColumnElement[bool]:
+    """A push that was repeated asks for the same thing twice. Its last job stands for all."""
+    job = aliased(Job)
+    last = (
+        select(func.max(job.id))
+        .where(job.publication_state == "awaiting_approval")
+        .group_by(job.model_id, job.version, job.publish_alias)
+    )
+    return Job.id.in_(last) & within_reach(actor, Model.name)
+
+
+def _may_approve(actor: Actor) -> ColumnElement[bool]:
+    """True where the caller has no hand in the version's lineage, and has not yet approved it."""
+    if not _is_approver(actor):
+        return false()
+    job = aliased(Job)
+    waiting = select(job.model_id, job.version).where(job.publication_state == "awaiting_approval")
+    line = (
+        select(Version.model_id, Version.number.label("head"), Version.parent, Version.author)
+        .where(tuple_(Version.model_id, Version.number).in_(waiting))
+        .cte(recursive=True)
+    )
+    line = line.union_all(
+        select(Version.model_id, line.c.head, Version.parent, Version.author).join(
+            line, (Version.model_id == line.c.model_id) & (Version.number == line.c.parent)
+        )
+    )
+    authored = select(line.c.model_id, line.c.head).where(line.c.author == actor.name)
+    approved = exists().where(
+        Version.model_id == Job.model_id,
+        Version.number == Job.version,
+        Approval.model_id == Job.model_id,
+        Approval.version == Job.version,
+        Approval.report_id == Version.report_id,
+        Approval.actor == actor.name,
+        Approval.decision == "approve",
+    )
+    return tuple_(Job.model_id, Job.version).not_in(authored) & ~approved

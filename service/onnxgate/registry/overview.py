@@ -1,0 +1,139 @@
+"""What a person wants to see at a glance, read in a number of queries that does not grow."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.access import Actor
+from onnxgate.domain.publishing import Rejection
+from onnxgate.domain.verdicts import PRODUCTION, CheckResult
+from onnxgate.domain.views import AliasMoveView, VersionView
+from onnxgate.registry.aliases import move_view
+from onnxgate.registry.context import Registry
+from onnxgate.registry.decisions import rejections_binding
+from onnxgate.registry.lookup import find_alias, find_model, find_version
+from onnxgate.registry.rollback import rollback_target
+from onnxgate.registry.standing import ACTIVE, standing_of, version_views
+from onnxgate.store.tables import Alias, AliasMove, Approval, Job, Report, Version
+
+_MOST_MOVES = 8
+_MOST_CHILDREN = 12
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What an alias serves, and on what grounds."""
+
+    move: AliasMoveView
+    version: VersionView
+    checks: list[CheckResult]
+    """Those of the report that it was published on, which need not be its newest."""
+    approvers: list[str]
+    has_past: bool
+    """Whether the alias has earlier moves for a rollback to look at."""
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What bears on a version beside its report."""
+
+    changes: list[str]
+    """What has changed since its report."""
+    rejections: list[Rejection]
+    awaited_at: list[str]
+    """The aliases that will move to it once it is approved."""
+    moves: list[AliasMoveView]
+    children: list[int]
+    running_job: str | None
+
+
+def servings(registry: Registry, actor: Actor, name: str) -> list[Serving]:
+    """`production` first, then the aliases that moved last."""
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        rows = session.execute(
+            select(AliasMove, Version, Report.checks)
+            .join(Alias, Alias.move_id == AliasMove.id)
+            .join(Version, (Version.model_id == model.id) & (Version.number == Alias.version))
+            .outerjoin(Report, Report.id == AliasMove.report_id)
+            .where(Alias.model_id == model.id)
+            .order_by(Alias.name != PRODUCTION, AliasMove.id.desc())
+        ).all()
+        views = version_views(session, model, [version for _, version, _ in rows])
+        approvals = session.execute(
+            select(Approval.report_id, Approval.actor)
+            .where(Approval.model_id == model.id, Approval.decision == "approve")
+            .where(Approval.report_id.in_([move.report_id for move, _, _ in rows]))
+        ).all()
+        return [
+            Serving(
+                move=move_view(move),
+                version=view,
+                checks=checks or [],
+                approvers=sorted({who for report, who in approvals if report == move.report_id}),
+                has_past=move.fallback_id is not None,
+            )
+            for (move, _, checks), view in zip(rows, views, strict=True)
+        ]
+
+
+def recent_moves(registry: Registry, actor: Actor, name: str) -> list[AliasMoveView]:
+    with registry.read() as session:
+        return _moves(session, model_id=find_model(session, actor, name).id)
+
+
+def newest_checks(
+    registry: Registry, actor: Actor, name: str, numbers: Collection[int]
+) -> dict[int, list[CheckResult]]:
+    """The checks in the newest report of each of these versions that has one."""
+    with registry.read() as session:
+        query = (
+            select(Version.number, Report.checks)
+            .join(Report, Report.id == Version.report_id)
+            .where(Version.model_id == find_model(session, actor, name).id)
+            .where(Version.number.in_(numbers))
+        )
+        return {number: checks for number, checks in session.execute(query)}
+
+
+def circumstances(registry: Registry, actor: Actor, name: str, number: int) -> Circumstances:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        version = find_version(session, model, number)
+        its_jobs = (Job.model_id == model.id) & (Job.version == number)
+        awaited = select(Job.publish_alias).where(
+            its_jobs, Job.publication_state == "awaiting_approval"
+        )
+        running = select(Job.key).where(its_jobs, Job.state.in_(ACTIVE), Job.kind != "export")
+        children = (
+            select(Version.number)
+            .where(Version.model_id == model.id, Version.root == version.root)
+            .where(Version.parent == number, Version.deleted_at.is_(None))
+            .order_by(Version.number.desc())
+        )
+        return Circumstances(
+            changes=standing_of(session, model, version).changes,
+            rejections=rejections_binding(session, version),
+            awaited_at=sorted(filter(None, session.scalars(awaited.distinct()))),
+            moves=_moves(session, model_id=model.id, version=number),
+            children=list(session.scalars(children.limit(_MOST_CHILDREN))),
+            running_job=session.scalar(running.limit(1)),
+        )
+
+
+def rollback_plan(
+    registry: Registry, actor: Actor, name: str, alias_name: str
+) -> tuple[int, int | None]:
+    """The version that an alias serves, and the one that a rollback would return to."""
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        alias = find_alias(session, model, alias_name)
+        target = rollback_target(session, model, alias)
+        return alias.version, target.version if target else None
+
+
+def _moves(session: Session, **which: int) -> list[AliasMoveView]:
+    query = select(AliasMove).filter_by(**which).order_by(AliasMove.id.desc()).limit(_MOST_MOVES)
+    return [move_view(move) for move in session.scalars(query)]

@@ -1,0 +1,73 @@
+"""One version, two side by side, and their files."""
+
+from flask import Response, request
+
+from onnxgate.api.context import current_actor, current_registry
+from onnxgate.api.downloads import send_stored
+from onnxgate.domain.base import LATEST
+from onnxgate.domain.requests import PageRequest
+from onnxgate.domain.views import ReportView, VersionView
+from onnxgate.registry import approvals, goldens, inspection, models, overview, reports, versions
+from onnxgate.web.shell import page_blueprint, paging, render
+from onnxgate.web.visits import for_readers
+
+blueprint = page_blueprint("version")
+
+
+@blueprint.get("/models/<name>/versions/<ref>")
+@for_readers
+def version(name: str, ref: str) -> Response:
+    at = (current_registry(), current_actor(), name)
+    found = versions.get_version(*at, ref)
+    shown = reports.list_reports(*at, found.version, paging("reports", limit=1))
+    return render(
+        "version.html",
+        version=found,
+        newest=newest_report(found),
+        report=next(iter(shown.items), None),
+        has_earlier=shown.next_cursor is not None,
+        around=overview.circumstances(*at, found.version),
+        decisions=approvals.list_approvals(*at, found.version, paging("decisions")),
+        aliases=models.get_model(*at).aliases,
+        metadata=inspection.structure(*at, found.version).overview.metadata,
+    )
+
+
+@blueprint.get("/models/<name>/compare")
+@for_readers
+def compare(name: str) -> Response:
+    at = (current_registry(), current_actor(), name)
+    new = versions.get_version(*at, _asked("new") or LATEST)
+    old = versions.get_version(*at, _asked("old") or new.parent or max(new.version - 1, 1))
+    return render(
+        "compare.html",
+        old=old,
+        new=new,
+        checks=overview.newest_checks(*at, [old.version, new.version]),
+        diff=inspection.diff(*at, old.version, new.version),
+        aliases=models.get_model(*at).aliases,
+    )
+
+
+@blueprint.get("/models/<name>/versions/<int:number>/files/<path:path>")
+@for_readers
+def file(name: str, number: int, path: str) -> Response:
+    return send_stored(versions.find_file(current_registry(), current_actor(), name, number, path))
+
+
+@blueprint.get("/models/<name>/goldens/<revision>/goldens.zip")
+@for_readers
+def golden_file(name: str, revision: str) -> Response:
+    _, stored = goldens.get_goldens(current_registry(), current_actor(), name, revision)
+    return send_stored(stored, "application/zip")
+
+
+def newest_report(version: VersionView) -> ReportView | None:
+    found = reports.list_reports(
+        current_registry(), current_actor(), version.model, version.version, PageRequest(limit=1)
+    )
+    return next(iter(found.items), None)
+
+
+def _asked(side: str) -> str:
+    return request.args.get(side, "").strip()
