@@ -41,7 +41,7 @@ class Settings(BaseSettings):
     custom_op_dir: Path | None = None
     """Where a worker finds the custom-operator libraries that policies name."""
     allowed_destinations: str = ""
-    """Comma-separated hosts and networks that webhooks and check services may be at."""
+    """Hosts, `*.domain`s and networks for webhooks and check services. Empty: any public one."""
     webhook_retry_seconds: PositiveFloat = 5
     """The pause before a delivery's first retry. Later pauses grow from it."""
 

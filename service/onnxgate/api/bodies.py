@@ -20,7 +20,7 @@ from werkzeug.formparser import FormDataParser
 
 from onnxgate.api.context import current_registry
 from onnxgate.domain.documents import parse_document
-from onnxgate.domain.errors import Malformed, TooLarge, byte_size
+from onnxgate.domain.errors import Invalid, Malformed, TooLarge, byte_size
 from onnxgate.registry.uploads import require_size
 
 if TYPE_CHECKING:
@@ -32,13 +32,15 @@ _CONTENT_DIGEST = re.compile(r"(sha-256|sha-512)=:([A-Za-z0-9+/=]*):")
 
 class DocumentRequest(Request):
     def get_json(self, force: bool = False, silent: bool = False, cache: bool = True) -> Any:
-        """The body as JSON or YAML, whatever its content type says. No body is `{}`."""
+        """The body as JSON or YAML, whatever its content type says. A POST needs no body."""
         most = current_registry().settings.max_request_bytes
         body = bytearray()
         blocks = _blocks()
         while max(len(body), self.content_length or 0) <= most:
             if (block := next(blocks, None)) is None:
                 document = parse_document(bytes(body), "the request")
+                if document is None and self.method == "PUT":  # it would wipe what is there
+                    raise Invalid("invalid_request", "The request is empty. To clear, send `{}`.")
                 return {} if document is None else document
             body += block
         raise TooLarge(

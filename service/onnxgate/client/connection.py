@@ -135,7 +135,7 @@ class Connection:
         return self.wait(job) if wait else job
 
     def _list(
-        self, kind: type[ViewT], url: str, limit: int | None = None, **params: Any
+        self, kind: type[ViewT], url: str, limit: int | None = None, /, **params: Any
     ) -> list[ViewT]:
         def items() -> Iterator[ViewT]:
             page = {"next_cursor": None}

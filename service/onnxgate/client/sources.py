@@ -1,5 +1,6 @@
 """The bytes to upload: one file, or several as a tar that is never written to disk."""
 
+import hashlib
 import mmap
 import tarfile
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,11 @@ class Source:
         self.name = name
         self._pieces = [(p, len(p) if isinstance(p, bytes) else p.stat().st_size) for p in pieces]
         self.size = sum(size for _, size in self._pieces)
+
+    def fingerprint(self) -> str:
+        """Changes whenever one of the files does, and costs no reading."""
+        marks = [piece if isinstance(piece, bytes) else _mark(piece) for piece, _ in self._pieces]
+        return hashlib.sha256(repr(marks).encode()).hexdigest()
 
     def blocks(self, start: int, length: int) -> Iterator[bytes]:
         for piece, size in self._pieces:
@@ -38,7 +44,7 @@ def model_source(file: Path) -> Source:
         [file] = graphs
     _require_content(file)
     # What is missing or leaves the folder is not sent, and the server says what is wrong with it.
-    inside = filter(None, map(inner_path, _external_locations(file)))
+    inside = filter(None, map(inner_path, external_locations(file)))
     data = {path: file.parent / path for path in sorted(inside) if (file.parent / path).is_file()}
     if not data:
         return Source(file.name, [file])
@@ -59,6 +65,11 @@ def goldens_source(path: Path) -> Source:
     return _tar(path.name, {f"{path.resolve().name}/{name}": wanted[name] for name in wanted})
 
 
+def _mark(file: Path) -> tuple[object, ...]:
+    stat = file.stat()
+    return file.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def _require_content(file: Path) -> None:
     if not file.is_file():
         raise Invalid("no_file", f"There is no file {file}.")
@@ -66,7 +77,7 @@ def _require_content(file: Path) -> None:
         raise Invalid("empty_file", f"{file} is empty.")
 
 
-def _external_locations(file: Path) -> set[str]:
+def external_locations(file: Path) -> set[str]:
     with (
         file.open("rb") as opened,
         mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as model,

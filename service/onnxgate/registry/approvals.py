@@ -24,7 +24,8 @@ def decide(
 ) -> ApprovalView:
     with registry.write() as session:
         model = lock_model(session, actor, name, "approver")
-        version = find_version(session, model, ref)
+        # A rejection outlives its version, and binds a new upload of the same bytes.
+        version = find_version(session, model, ref, deleted_too=request.decision == "lift")
         if request.report not in (None, version.report_id):
             raise Conflict(
                 "report_changed",

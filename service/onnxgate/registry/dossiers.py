@@ -39,7 +39,7 @@ def assignment(registry: Registry, lease: Lease) -> Assignment:
             order=Order.model_validate(job.order),
             source_version=job.source_version,
             goldens_done="goldens" in job.result,
-            uploads={key: value for key, value in session.execute(parts)},
+            uploads=dict(session.execute(parts).all()),
         )
 
 

@@ -45,7 +45,7 @@ def list_jobs(registry: Registry, actor: Actor, search: JobSearch) -> Page[JobVi
     with registry.read() as session:
         jobs, cursor = newest_first(session, query, Job.id, search)
         owners = select(Model.id, Model.name).where(Model.id.in_({job.model_id for job in jobs}))
-        names = {model_id: name for model_id, name in session.execute(owners)}
+        names = dict(session.execute(owners).all())
         return Page(items=[job_view(job, names[job.model_id]) for job in jobs], next_cursor=cursor)
 
 

@@ -38,7 +38,9 @@ def lock_model_by_id(session: Session, model_id: int) -> Model:
     return model
 
 
-def find_version(session: Session, model: Model, ref: int | str) -> Version:
+def find_version(
+    session: Session, model: Model, ref: int | str, *, deleted_too: bool = False
+) -> Version:
     """`ref` is a number, an alias or `latest`."""
     versions = select(Version).where(Version.model_id == model.id)
     if ref == LATEST:
@@ -48,7 +50,7 @@ def find_version(session: Session, model: Model, ref: int | str) -> Version:
         version = session.get(Version, (model.id, number))
     else:
         version = session.get(Version, (model.id, find_alias(session, model, str(ref)).version))
-    if version is None or version.deleted_at:
+    if version is None or (version.deleted_at and not deleted_too):
         state = "was deleted" if version else "does not exist"
         raise NotFound("version_not_found", f"Version {ref} of `{model.name}` {state}.")
     return version

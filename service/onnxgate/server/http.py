@@ -1,17 +1,27 @@
 """Serve the application with gunicorn."""
 
 import gc
+import logging
 import socket
 import sys
 from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
 from onnxgate.server.app import create_app
 from onnxgate.settings import Settings, load_settings
+
+
+class _OurLogger(Logger):  # type: ignore[misc]
+    """Sends gunicorn's messages through our handler, so that they have our format."""
+
+    def setup(self, cfg: object) -> None:
+        self.error_log.propagate = True
+        self.loglevel = logging.WARNING
 
 
 class HttpServer(BaseApplication):  # type: ignore[misc]
@@ -27,7 +37,7 @@ class HttpServer(BaseApplication):  # type: ignore[misc]
             "keepalive": 30,
             "limit_request_line": 8190,
             "control_socket_disable": True,
-            "loglevel": "warning",
+            "logger_class": _OurLogger,
         }
         super().__init__()
 

@@ -1,6 +1,7 @@
 """What `serve`, `migrate`, `api` and `worker` do."""
 
 import logging
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +9,13 @@ from contextlib import contextmanager
 from sqlalchemy.exc import OperationalError
 
 from onnxgate.domain.access import is_loopback
+from onnxgate.domain.destinations import AllowList
 from onnxgate.domain.errors import Invalid, Unavailable
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
 from onnxgate.registry.tokens import tokens_are_on
 from onnxgate.server.supervisor import WORKER, Child, Supervisor
-from onnxgate.settings import Settings
+from onnxgate.settings import PREFIX, Settings
 from onnxgate.store import schema
 
 log = logging.getLogger(__name__)
@@ -22,14 +24,22 @@ log = logging.getLogger(__name__)
 @contextmanager
 def opened(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
     """The registry at this release's schema, for a command that works on it directly."""
-    configure_logging(settings)
-    registry = Registry(settings)
-    try:
+    AllowList.parse(settings.allowed_destinations)  # a mistake in it should stop the start
+    with connected(settings) as registry:
         if migrate:
             schema.migrate(registry.database)
             registry.doorbell.install()
         else:
             schema.require_current(registry.database)
+        yield registry
+
+
+@contextmanager
+def connected(settings: Settings) -> Iterator[Registry]:
+    """The registry as it is, whatever its schema."""
+    configure_logging(settings)
+    registry = Registry(settings)
+    try:
         yield registry
     except OperationalError as error:
         cause = " ".join(str(error.orig).split())
@@ -41,6 +51,8 @@ def opened(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
 def serve(settings: Settings, host: str, port: int, workers: int, processes: int) -> None:
     with opened(settings, migrate=True) as registry:
         listener = _listen(registry, host, port)
+    if is_loopback(host) and settings.public_url is None:
+        os.environ[f"{PREFIX}PUBLIC_URL"] = _url(listener)
     descriptor = listener.fileno()
     api = Child("API", ["onnxgate.server.http", str(descriptor), str(processes)], [descriptor])
     Supervisor(settings, [api, *[WORKER] * workers]).run()
@@ -69,6 +81,10 @@ def _listen(registry: Registry, host: str, port: int) -> socket.socket:
         listener = socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
     except OSError as error:
         raise Unavailable("cannot_listen", f"Cannot listen on {host}:{port}: {error}") from None
-    shown = f"[{host.strip('[]')}]" if family == socket.AF_INET6 else host
-    log.info("Serving on http://%s:%d", shown, listener.getsockname()[1])
+    log.info("Serving on %s", _url(listener))
     return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from onnxgate.domain.errors import Problem
+from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.files import Extent, StoredFile, joined
 from onnxgate.registry import Registry
 from onnxgate.registry.leases import Lease
+from onnxgate.registry.maintenance.collecting import spare
 from onnxgate.store.storage import blob_key
 from onnxgate_workers.engine.calls import Call, RequestT, ResultT
 from onnxgate_workers.engine.content import Content, Files
-from onnxgate_workers.sandbox import Sandbox
+from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 FOLDER_PREFIX = "job-"
 
@@ -58,8 +59,12 @@ class Attempt:
         return {file.path: self.local(file.extents) for file in files}
 
     def uploaded(self, parts: Iterable[tuple[str, int]]) -> list[Extent]:
-        fetch = self.registry.storage.fetch
-        return [Extent(str(fetch(key, self.folder)), 0, size) for key, size in parts]
+        return [Extent(self._fetch(key), 0, size) for key, size in parts]
+
+    def put(self, digest: str, source: Path) -> None:
+        spare(self.registry, digest)
+        with _outage_interrupts():
+            self.registry.storage.put(blob_key(digest), source)
 
     def digest(self, extents: Iterable[Extent]) -> Future[str]:
         """Start hashing local extents, unless that has been done."""
@@ -88,12 +93,26 @@ class Attempt:
 
     def _path(self, blob: str) -> str:
         if blob not in self._paths:
-            path: Path = self.registry.storage.fetch(blob_key(blob), self.folder)
-            self._paths[blob], self.blobs[str(path)] = str(path), blob
+            spare(self.registry, blob)
+            path = self._paths[blob] = self._fetch(blob_key(blob))
+            self.blobs[path] = blob
         return self._paths[blob]
+
+    def _fetch(self, key: str) -> str:
+        with _outage_interrupts():
+            return str(self.registry.storage.fetch(key, self.folder))
 
     def _tell(self, stage: str) -> None:
         self.stage = stage
+
+
+@contextmanager
+def _outage_interrupts() -> Iterator[None]:
+    """An outage of storage says nothing of the model, so no stage may record it as a result."""
+    try:
+        yield
+    except Unavailable as outage:
+        raise Interrupted(outage.detail) from None
 
 
 def _require_intact(digests: Iterable[tuple[StoredFile, Future[str]]]) -> None:

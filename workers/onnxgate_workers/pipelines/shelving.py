@@ -9,7 +9,6 @@ from uuid import uuid4
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import Extent, StoredFile, joined
 from onnxgate.registry import dossiers
-from onnxgate.store.storage import blob_key
 from onnxgate_workers.engine.content import Content, Files
 from onnxgate_workers.pipelines.attempt import Attempt
 
@@ -119,5 +118,5 @@ def _put(attempt: Attempt, content: Content) -> str:
     source = Path(content.extents[0].blob)
     if content.extents != Content.of(source).extents:
         content.save(source := attempt.folder / uuid4().hex)
-    attempt.registry.storage.put(blob_key(digest.result()), source)
+    attempt.put(digest.result(), source)
     return digest.result()

@@ -31,7 +31,7 @@ _FIGURES = {
 }
 
 
-def regression(gate: Gate) -> Finding:
+def regression(gate: Gate, cure: str = _CURE) -> Finding:
     if cause := gate.why_no_goldens():
         return Finding("fail", cause)
     if gate.trial.load_error:
@@ -50,7 +50,7 @@ def regression(gate: Gate) -> Finding:
         faults += found
     faults = list(dict.fromkeys(faults))
     if any(any(distance_faults(name, tally)) for name, tally in measured.tallies.items()):
-        faults = [*faults[:8], _CURE]
+        faults = [*faults[:8], cure]
 
     cases = max((tally.cases for tally in measured.tallies.values()), default=0)
     largest = max((tally.max_abs_error for tally in measured.tallies.values()), default=0)
