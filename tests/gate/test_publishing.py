@@ -2,21 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
-from onnxgate import Problem
-
-
-def refusal(call, *arguments, **options):
-    with pytest.raises(Problem) as caught:
-        call(*arguments, **options)
-    return caught.value
-
-
-def reasons(call, *arguments, **options):
-    problem = refusal(call, *arguments, **options)
-    assert problem.status == 409
-    return [reason.code for reason in problem.reasons]
+from tests.support.refusals import reasons, refusal
 
 
 def publish_versions(client, samples, count):
@@ -55,3 +41,103 @@ def test_of_simultaneous_publications_with_one_expected_version_one_wins(either_
 
     assert sorted(statuses) == [200, 409, 409, 409]
     assert client.resolve("m", "production").version == rivals[statuses.index(200)]
+
+
+def test_rollback_needs_no_worker_and_no_current_report(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 2)
+    client.set_policy("m", {"checks": {"size": {"max_bytes": 1}}})
+    client.check("m", 1, wait=False)
+
+    rolled_back = client.rollback("m", "production")
+
+    assert (rolled_back.version, rolled_back.status) == (1, "checking")
+
+
+def test_a_retried_rollback_does_not_step_back_twice(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 3)
+    client.rollback("m", "production", expected_version=3)
+
+    assert reasons(client.rollback, "m", "production", expected_version=3) == ["alias_moved"]
+    assert client.resolve("m", "production").version == 2
+
+
+def test_rollback_skips_withdrawn_versions_and_those_rolled_back_from(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 4)
+    client.withdraw("m", 3, "leaks")
+    client.publish("m", 2, "production")
+
+    assert [client.rollback("m", "production").version for _ in range(2)] == [4, 1]
+
+
+def test_a_served_version_is_withdrawn_only_together_with_a_rollback(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 2)
+
+    assert refusal(client.withdraw, "m", 2, "drifts").code == "version_is_served"
+    withdrawn = client.withdraw("m", 2, "drifts", rollback=True)
+
+    assert (withdrawn.status, withdrawn.withdrawal_reason) == ("withdrawn", "drifts")
+    assert client.resolve("m", "production").version == 1
+
+
+def test_a_withdrawal_that_cannot_roll_back_changes_nothing(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 1)
+
+    assert refusal(client.withdraw, "m", 1, "x", rollback=True).code == "nothing_to_roll_back_to"
+    assert client.resolve("m", "production").status == "passed"
+
+
+def test_a_changed_interface_is_published_only_with_allow_breaking_which_is_recorded(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 1)
+    renamed = client.edit("m", 1, rename={"x": "features"}, publish="production")
+    assert renamed.publication.state == "refused"
+    assert set(reasons(client.publish, "m", 2, "production")) == {"breaking_change"}
+
+    client.publish("m", 2, "production", allow_breaking=True)
+
+    [move, _] = client.alias_history("m", "production")
+    assert move.breaking_changes == [
+        "input `x` is removed or renamed",
+        "input `features` is newly required",
+    ]
+    assert client.events("m", kind="alias.published")[0].details["allow_breaking"] is True
+
+
+def test_a_stale_version_stays_served_and_publish_checks_it_again(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 1)
+    client.set_policy("m", {"checks": {"size": {"max_bytes": "1MB"}}})
+    assert client.resolve("m", "production").status == "stale"
+
+    assert client.publish("m", 1, "staging").aliases == ["production", "staging"]
+    assert [report.policy_revision for report in client.reports("m", 1)] == [1, None]
+
+
+def test_resolving_an_alias_never_gives_an_outdated_answer(either_desk, samples):
+    client = either_desk.client()
+    publish_versions(client, samples, 2)
+
+    def resolved():
+        view = client.resolve("m", "production")
+        return view.version, view.status
+
+    assert resolved() == (2, "passed")
+    client.check("m", 2, wait=False)
+    assert resolved() == (2, "checking")
+    either_desk.work()
+    assert resolved() == (2, "passed")
+    client.rollback("m", "production")
+    assert resolved() == (1, "passed")
+
+
+def test_latest_and_numbers_cannot_be_aliases(desk, samples):
+    client = desk.client()
+    publish_versions(client, samples, 1)
+
+    for alias in ("latest", "7", "a b"):
+        assert refusal(client.publish, "m", 1, alias).code == "invalid_alias"

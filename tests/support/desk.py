@@ -42,10 +42,15 @@ class Desk:
 
     def http(self, token=None):
         return httpx.Client(
-            transport=httpx.WSGITransport(self.app),
+            transport=httpx.WSGITransport(self._application),
             base_url=f"{URL}/api/v1",
             headers={"Authorization": f"Bearer {token}"} if token else {},
         )
+
+    def _application(self, environ, start_response):
+        # httpx hands over the path as text, where WSGI wants its bytes as Latin-1.
+        path = environ["PATH_INFO"].encode().decode("latin-1")
+        return self.app(environ | {"PATH_INFO": path}, start_response)
 
     def client(self, name=None, role=None, **options):
         """A client, with a new token if it has a name. Waiting for a job runs the queue."""

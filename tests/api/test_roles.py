@@ -1,0 +1,142 @@
+"""Every route, called with every role. A new route fails here until it is given a rule."""
+
+import re
+
+import pytest
+
+from tests.support.desk import URL, Desk
+
+RANKS = ["anyone", "reader", "writer", "approver", "admin"]
+MODEL = "/api/v1/models/<model>"
+VERSION = f"{MODEL}/versions/<ref>"
+MLFLOW = "/api/2.0/mlflow"
+EVERY_METHOD = "GET POST PUT PATCH DELETE"
+
+RULES = {
+    "anyone": [
+        "GET /healthz",
+        "GET /readyz",
+        "GET /openapi.json",
+        "GET /docs",
+        "GET /docs/<name>",
+        "GET /api/v1/schemas/policy.json",
+    ],
+    "reader": [
+        "GET /metrics",
+        "GET /api/v1/models",
+        "GET /api/v1/jobs",
+        "GET /api/v1/jobs/<job>",
+        "GET /api/v1/events",
+        f"GET {MODEL}",
+        f"GET {MODEL}/policy",
+        f"GET {MODEL}/policy/revisions",
+        f"GET {MODEL}/goldens",
+        f"GET {MODEL}/goldens/<revision>",
+        f"GET {MODEL}/goldens/<revision>/goldens.zip",
+        f"GET {MODEL}/aliases/<alias>",
+        f"GET {MODEL}/aliases/<alias>/history",
+        f"GET {MODEL}/published/<ref>",
+        f"GET {MODEL}/versions",
+        f"GET {VERSION}",
+        f"GET {VERSION}/files/<path:path>",
+        f"GET {VERSION}/report",
+        f"GET {VERSION}/reports",
+        f"GET {VERSION}/approvals",
+        f"GET {VERSION}/graph",
+        f"GET {VERSION}/diff/<other>",
+        f"GET {VERSION}/bundles/<layout>.tar.gz",
+        f"GET {VERSION}/exports/pytorch",
+        f"GET {VERSION}/exports/pytorch.zip",
+        f"GET {MLFLOW}/registered-models/get",
+        f"GET {MLFLOW}/registered-models/search",
+        f"GET {MLFLOW}/registered-models/alias",
+        f"GET POST {MLFLOW}/registered-models/get-latest-versions",
+        f"GET {MLFLOW}/model-versions/get",
+        f"GET {MLFLOW}/model-versions/search",
+        f"GET {MLFLOW}/model-versions/get-download-uri",
+        f"GET {MLFLOW}-artifacts/artifacts",
+        f"GET {MLFLOW}-artifacts/artifacts/<path:location>",
+        f"{EVERY_METHOD} {MLFLOW}/<path:call>",
+        f"{EVERY_METHOD} {MLFLOW}-artifacts/<path:call>",
+    ],
+    "writer": [
+        "POST /api/v1/jobs/<job>/cancel",
+        f"PATCH {MODEL}",
+        f"PUT {MODEL}/policy",
+        f"POST {MODEL}/goldens",
+        f"POST {MODEL}/uploads",
+        f"GET PATCH {MODEL}/uploads/<upload>",
+        f"PUT {MODEL}/aliases/<alias>",
+        f"POST {MODEL}/aliases/<alias>/rollback",
+        f"POST {MODEL}/versions",
+        f"PATCH {VERSION}",
+        f"POST {VERSION}/edits",
+        f"POST {VERSION}/checks",
+        f"POST {VERSION}/withdraw",
+        f"POST {VERSION}/exports",
+        f"POST {MLFLOW}/registered-models/alias",
+    ],
+    "approver": [f"POST {VERSION}/approvals"],
+    "admin": [
+        f"DELETE {VERSION}",
+        "GET POST /api/v1/tokens",
+        "DELETE /api/v1/tokens/<path:name>",
+        "GET POST /api/v1/webhooks",
+        "DELETE /api/v1/webhooks/<name>",
+        "GET /api/v1/webhooks/<name>/deliveries",
+        "POST /api/v1/webhooks/<name>/deliveries/<delivery>/replay",
+        "GET POST /api/v1/check-services",
+        "DELETE /api/v1/check-services/<name>",
+        "GET /api/v1/check-services/<name>/deliveries",
+    ],
+    # Only the one-time token of a check service opens these, and no role's does.
+    "nobody": [
+        "GET /api/v1/inquiries/<inquiry>/files/<path:path>",
+        "POST /api/v1/inquiries/<inquiry>/result",
+    ],
+}
+
+
+def calls(rules):
+    for role, routes in rules.items():
+        for route in routes:
+            *methods, path = route.split()
+            yield from ((method, path, role) for method in methods)
+
+
+def routes_of(app):
+    rules = app.url_map.iter_rules()
+    return {(method, r.rule) for r in rules for method in r.methods - {"HEAD", "OPTIONS"}}
+
+
+@pytest.fixture(scope="module")
+def closed(tmp_path_factory, sandbox):
+    with Desk(tmp_path_factory.mktemp("roles"), sandbox) as desk:
+        desk.tokens = {"anyone": None} | {role: desk.token(role, role) for role in RANKS[1:]}
+        desk.outsider = desk.token("outsider", "admin", models="other-*")
+        yield desk
+
+
+def status(desk, token, method, path):
+    return desk.http(token).request(method, URL + re.sub("<[^>]+>", "1", path)).status_code
+
+
+def test_every_route_has_a_rule(closed):
+    assert routes_of(closed.app) == {(method, path) for method, path, _ in calls(RULES)}
+
+
+@pytest.mark.parametrize(("method", "path", "least"), list(calls(RULES)))
+def test_a_route_serves_its_role_and_those_above(method, path, least, closed):
+    statuses = {role: status(closed, token, method, path) for role, token in closed.tokens.items()}
+
+    let_in = [role for role, status in statuses.items() if status not in (401, 403)]
+    assert let_in == (RANKS[RANKS.index(least) :] if least in RANKS else [])
+    assert max(statuses.values()) < 500
+    if "<model>" in path or least == "admin":
+        assert status(closed, closed.outsider, method, path) == 403
+
+
+def test_a_route_that_states_no_role_serves_nobody(desk):
+    desk.app.add_url_rule("/api/v1/forgotten", "forgotten", lambda: "secret")
+
+    assert desk.http().get("/forgotten").json()["code"] == "no_access_rule"
