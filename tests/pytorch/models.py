@@ -18,6 +18,8 @@ import onnxruntime  # noqa: E402
 from onnxgate.domain.errors import Invalid  # noqa: E402
 from onnxgate_workers.engine.pytorch.export import load_archive, write_archive  # noqa: E402
 
+torch.set_num_threads(1)  # more would only spin, beside other tests
+
 
 def parse(text, opsets='"": 18', functions=""):
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text} {functions}")

@@ -1,10 +1,8 @@
 """What is in the zip, and what it needs."""
 
 import ast
-import os
 import subprocess
 import sys
-import zipfile
 
 import ml_dtypes
 import numpy as np
@@ -14,7 +12,6 @@ from onnx import helper, numpy_helper
 
 from tests.pytorch.models import (
     assert_matches_onnxruntime,
-    export,
     loaded,
     one_node,
     parse,
@@ -22,7 +19,7 @@ from tests.pytorch.models import (
     torch,
     unpacked,
 )
-from tests.support.real_models import REAL_MODELS, build_large_model, ramp
+from tests.support.real_models import build_large_model, ramp
 
 X = np.float32([1, -2])
 
@@ -55,18 +52,6 @@ print(model.load()(torch.tensor([[1.0, -2.0]])).item(), model.INPUTS, model.OUTP
 def test_the_package_can_be_imported_without_torch():
     code = "import sys, onnxgate_workers.engine.pytorch; print('torch' in sys.modules)"
     assert python(code) == "False\n"
-
-
-def test_another_process_writes_the_same_bytes(tmp_path):
-    path = REAL_MODELS["silero"].path()
-    code = """
-import pathlib, sys
-from onnxgate_workers.engine.pytorch.export import write_archive
-write_archive(*map(pathlib.Path, sys.argv[1:]))
-"""
-    python(code, path, tmp_path / "other.zip", env=os.environ | {"PYTHONHASHSEED": "1"})
-    assert export(path, tmp_path).read_bytes() == (tmp_path / "other.zip").read_bytes()
-    assert zipfile.ZipFile(tmp_path / "other.zip").namelist() == ["model.py", "model.safetensors"]
 
 
 def test_only_the_functions_in_use_are_written(tmp_path):

@@ -40,14 +40,13 @@ def test_one_optimizer_step_lowers_the_ocr_classifiers_loss(tmp_path):
     model = loaded(REAL_MODELS["ocr_classifier"].path(), tmp_path).train()
     images = torch.from_numpy(ramp(2, 3, 48, 192))
     labels = model(images).argmin(1)
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-5)
 
     before = torch.nn.functional.nll_loss(model(images).log(), labels)
     before.backward()
-    optimizer.step()
+    for parameter in model.parameters():  # SGD, without the seconds that torch.optim takes to load
+        parameter.data -= 1e-5 * parameter.grad
 
     assert torch.nn.functional.nll_loss(model(images).log(), labels) < before
-    assert all(parameter.grad is not None for parameter in model.parameters())
     # A weight for each of 53 convolutions, held in Constant nodes.
     assert sum(parameter.dim() == 4 for parameter in model.parameters()) == 53
 
