@@ -125,8 +125,10 @@ def test_a_service_that_crashes_or_answers_junk_blocks_whatever_the_severity(
     desk, samples, receiver, reply, requests, words
 ):
     server = receiver(reply)
-    assert_blocked(*ask(desk, samples, server, severity="warn"), words)
-    assert len(server.requests) == requests
+    client, job = ask(desk, samples, server, severity="warn")
+    assert_blocked(client, job, words)
+    [delivery] = client.check_service_deliveries("scan")
+    assert (len(server.requests), len(delivery.tries)) == (requests, requests)
 
 
 def test_a_retry_leaves_the_first_token_valid(desk, samples, receiver):

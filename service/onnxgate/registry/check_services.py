@@ -107,6 +107,7 @@ def settle(session: Session, number: int, result: CheckResult | None) -> bool:
     """Give an inquiry its one result. False if it has one, or if the result came too late."""
     inquiry = session.get_one(Inquiry, number)
     model = lock_model_by_id(session, inquiry.report.model_id)
+    session.flush()
     session.expire_all()  # what was read before the lock may be out of date
     if inquiry.result is not None:
         inquiry.deadline = None
