@@ -30,7 +30,7 @@ def list_awaited(
             query = select(Job).join(Model).where(_awaited(actor), which)
             rows, cursor = newest_first(session, query, Job.id, page)
             owners = select(Model.id, Model.name).where(Model.id.in_({r.model_id for r in rows}))
-            names = {model_id: name for model_id, name in session.execute(owners)}
+            names = dict(session.execute(owners).all())
             views = [job_view(job, names[job.model_id]) for job in rows]
             return Page(items=views, next_cursor=cursor)
 

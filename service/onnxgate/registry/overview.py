@@ -95,7 +95,7 @@ def newest_checks(
             .where(Version.model_id == find_model(session, actor, name).id)
             .where(Version.number.in_(numbers))
         )
-        return {number: checks for number, checks in session.execute(query)}
+        return dict(session.execute(query).all())
 
 
 def circumstances(registry: Registry, actor: Actor, name: str, number: int) -> Circumstances:

@@ -21,9 +21,8 @@ from onnxgate.domain.requests import (
 from onnxgate.domain.views import JobView, VersionView
 from onnxgate.registry import approvals, models, overview, publishing, submissions, versions
 from onnxgate.registry import rollback as ways_back
-from onnxgate.web.models import difference
 from onnxgate.web.shell import DocumentT, go_to, model_url, page_blueprint, render, version_url
-from onnxgate.web.versions import newest_report
+from onnxgate.web.versions import difference, newest_report
 from onnxgate.web.visits import for_readers
 
 blueprint = page_blueprint("action")

@@ -3,14 +3,14 @@
 from flask import Response
 
 from onnxgate.api.context import current_actor, current_registry
-from onnxgate.domain.errors import Problem
 from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.requests import ModelSearch
 from onnxgate.domain.views import AliasMoveView
-from onnxgate.registry import aliases, goldens, inspection, models, overview, policies, versions
+from onnxgate.registry import aliases, goldens, models, overview, policies, versions
 from onnxgate.web.pictures.lineage import lineage
 from onnxgate.web.pictures.plots import trends
 from onnxgate.web.shell import from_query, page_blueprint, paging, render
+from onnxgate.web.versions import difference
 from onnxgate.web.visits import for_readers
 
 blueprint = page_blueprint("model")
@@ -60,11 +60,3 @@ def _brought_by(name: str, move: AliasMoveView) -> Diff | None:
     if move.previous_version is None:
         return None
     return difference(name, move.previous_version, move.version)
-
-
-def difference(name: str, old: int, new: int) -> Diff | None:
-    """For pages that must open in an emergency, even if a version or its storage is gone."""
-    try:
-        return inspection.diff(current_registry(), current_actor(), name, old, new)
-    except (Problem, OSError):
-        return None

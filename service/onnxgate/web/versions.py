@@ -5,6 +5,8 @@ from flask import Response, request
 from onnxgate.api.context import current_actor, current_registry
 from onnxgate.api.downloads import send_stored
 from onnxgate.domain.base import LATEST
+from onnxgate.domain.errors import Problem
+from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.requests import PageRequest
 from onnxgate.domain.views import ReportView, VersionView
 from onnxgate.registry import approvals, goldens, inspection, models, overview, reports, versions
@@ -12,6 +14,9 @@ from onnxgate.web.shell import page_blueprint, paging, render
 from onnxgate.web.visits import for_readers
 
 blueprint = page_blueprint("version")
+
+#: Pages that lead to a rollback must open even if the files, or an old version, are gone.
+_UNREADABLE = (Problem, OSError)
 
 
 @blueprint.get("/models/<name>/versions/<ref>")
@@ -29,7 +34,7 @@ def version(name: str, ref: str) -> Response:
         around=overview.circumstances(*at, found.version),
         decisions=approvals.list_approvals(*at, found.version, paging("decisions")),
         aliases=models.get_model(*at).aliases,
-        metadata=inspection.structure(*at, found.version).overview.metadata,
+        metadata=_metadata(found),
     )
 
 
@@ -38,7 +43,7 @@ def version(name: str, ref: str) -> Response:
 def compare(name: str) -> Response:
     at = (current_registry(), current_actor(), name)
     new = versions.get_version(*at, _asked("new") or LATEST)
-    old = versions.get_version(*at, _asked("old") or new.parent or max(new.version - 1, 1))
+    old = versions.get_version(*at, _asked("old") or new.parent or _predecessor(new))
     return render(
         "compare.html",
         old=old,
@@ -67,6 +72,28 @@ def newest_report(version: VersionView) -> ReportView | None:
         current_registry(), current_actor(), version.model, version.version, PageRequest(limit=1)
     )
     return next(iter(found.items), None)
+
+
+def difference(name: str, old: int, new: int) -> Diff | None:
+    try:
+        return inspection.diff(current_registry(), current_actor(), name, old, new)
+    except _UNREADABLE:
+        return None
+
+
+def _metadata(version: VersionView) -> dict[str, str]:
+    at = (current_registry(), current_actor(), version.model, version.version)
+    try:
+        return inspection.structure(*at).overview.metadata
+    except _UNREADABLE:
+        return {}
+
+
+def _predecessor(version: VersionView) -> int:
+    """The first version has none, and is compared with itself."""
+    before = PageRequest(limit=1, cursor=str(version.version))
+    page = versions.list_versions(current_registry(), current_actor(), version.model, before)
+    return next(iter(page.items), version).version
 
 
 def _asked(side: str) -> str:

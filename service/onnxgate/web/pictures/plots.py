@@ -73,7 +73,7 @@ def trends(
             if_empty="Add `checks.latency` to the policy to measure it.",
         ),
         plot(
-            "Golden error",
+            "Golden error, log scale",
             measured("regression", "max_abs_error"),
             lambda value: figure(float(value)),
             _logarithmic,
