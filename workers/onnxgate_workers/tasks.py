@@ -58,13 +58,12 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
         with Attempt(registry, sandbox, lease) as attempt:
             threading.Thread(target=_hold_lease, args=[attempt], daemon=True).start()
             carry_out(attempt)
-    except Interrupted as cause:
-        leases.release(registry, lease, str(cause))
+    except (Interrupted, Unavailable) as cause:
         log.warning("The job was interrupted: %s", cause)
-    except Unavailable as outage:
-        leases.hand_back(registry, lease)
-        log.warning("The job goes back to the queue: %s", outage)
-        raise
+        if isinstance(outage := cause.__cause__ or cause, Unavailable):
+            leases.hand_back(registry, lease)
+            raise outage from None
+        leases.release(registry, lease, str(cause))
     except Exception as error:
         if isinstance(error, (LeaseLost, *DATABASE_IS_AWAY)) and not _is_disk_full(error):
             raise

@@ -1,0 +1,111 @@
+"""Real processes, told to stop or left without their broker in the middle of their work."""
+
+import json
+import signal
+import socket
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+from onnxgate.registry import leases
+from onnxgate.registry.maintenance.health import live_workers
+from tests.operations.rigs import children_of, send
+from tests.support.desk import Desk
+from tests.support.servers import Server, Worker, answers, eventually
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds children through /proc")
+
+
+@pytest.fixture
+def settings(tmp_path, redis):
+    return {"data_dir": tmp_path / "data", "broker_url": redis.url, "max_attempts": 2}
+
+
+@pytest.fixture
+def registry(settings, sandbox, samples):
+    """A desk with one version. Its queue is left to the test's worker."""
+    options = dict(settings)
+    with Desk(options.pop("data_dir"), sandbox, **options) as desk:
+        desk.client().push("ocr", samples.model(), goldens=samples.goldens)
+        yield desk
+
+
+def check(desk):
+    return desk.client().check("ocr", 1, wait=False).id
+
+
+def reaches(desk, job, state):
+    return eventually(lambda: desk.client().job(job).state == state, f"the job to be {state}")
+
+
+@contextmanager
+def stuck_job(desk, worker):
+    """A running job that cannot end before the block does, because its sandbox is frozen."""
+    worker.until(lambda: live_workers(desk.registry), "the worker")
+    [zygote] = children_of(worker.pid)
+    send(zygote, signal.SIGSTOP)
+    try:
+        reaches(desk, job := check(desk), "running")
+        yield job
+    finally:
+        send(zygote, signal.SIGCONT)
+
+
+def test_a_worker_does_without_its_broker_and_ends_its_job_on_sigterm(
+    registry, settings, redis, tmp_path
+):
+    redis.kill()
+    with Worker(tmp_path, drain_seconds=90, **settings) as worker:
+        reaches(registry, check(registry), "done")  # down from the start
+        redis.start()
+        with stuck_job(registry, worker) as job:
+            redis.kill()
+            redis.start()
+        reaches(registry, job, "done")
+
+        with stuck_job(registry, worker) as job:
+            waiting = check(registry)
+            send(redis.pid, signal.SIGSTOP)
+            worker.popen.terminate()
+            eventually(lambda: "Stopping" in worker.log.read_text())
+        assert worker.popen.wait(90) == 0
+
+    jobs = [registry.client().job(each) for each in (job, waiting)]
+    assert [(job.state, job.attempts) for job in jobs] == [("done", 1), ("queued", 0)]
+    assert live_workers(registry.registry) == 0
+
+
+@pytest.mark.parametrize(("drain_seconds", "signals"), [(0.2, 1), (600, 2)])
+def test_a_job_that_outlasts_the_drain_is_handed_back_at_no_cost(
+    registry, settings, tmp_path, drain_seconds, signals
+):
+    options = {"drain_seconds": drain_seconds, "lease_seconds": 600}
+    with Worker(tmp_path, **options, **settings) as worker, stuck_job(registry, worker) as job:
+        for _ in range(signals):
+            worker.popen.terminate()
+            eventually(lambda: "Stopping" in worker.log.read_text())
+        assert worker.popen.wait(90) == 0
+
+    assert registry.client().job(job).state == "queued"
+    leases.release(registry.registry, leases.claim(registry.registry), "The first of two.")
+    assert registry.client().wait(job).verdict == "passed"
+
+
+def test_the_api_finishes_an_upload_after_sigterm_and_logs_only_json(tmp_path, samples):
+    body = samples.model().read_bytes()
+    head = "POST /api/v1/models/ocr/versions HTTP/1.1\r\nHost: localhost\r\n"
+    options = ("--workers", 0, "--processes", 1)
+    with Server(tmp_path, *options, log_format="json", drain_seconds=90) as server:
+        address = ("127.0.0.1", urlsplit(server.url).port)
+        with socket.create_connection(address) as connection:
+            connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body[:9])
+            eventually(lambda: any((server.data_dir / "scratch").iterdir()), "the upload")
+            server.popen.terminate()
+            eventually(lambda: not answers(f"{server.url}/healthz"), "the API to take no more")
+            connection.sendall(body[9:])
+
+            assert connection.recv(12) == b"HTTP/1.1 202"
+        assert server.popen.wait(90) == 0
+    assert all("level" in json.loads(line) for line in server.log.read_text().splitlines())

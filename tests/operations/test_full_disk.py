@@ -1,0 +1,88 @@
+import os
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from onnxgate.registry.maintenance.backups import back_up
+from onnxgate.registry.maintenance.verifying import verify
+from tests.operations.helpers import WIDE_FEED, pulled, refusal, stored_files, wide_model
+from tests.support.desk import Desk
+
+
+class SmallDisk:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def fill(self, leaving=0):
+        with (self.folder / "filler").open("wb", buffering=0) as filler:
+            with suppress(OSError):
+                while True:
+                    filler.write(bytes(4096))
+            filler.truncate(filler.tell() - leaving)
+
+    def free(self):
+        (self.folder / "filler").unlink()
+
+
+@pytest.fixture
+def disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder]
+    if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a small tmpfs needs root on Linux")
+    yield SmallDisk(folder)
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.parametrize("full", ["files", "everything"])
+def test_an_upload_to_a_full_disk_is_refused_and_leaves_nothing(
+    disk, full, sandbox, samples, tmp_path
+):
+    data = disk.folder if full == "everything" else tmp_path / "data"
+    with Desk(data, sandbox, storage_url=str(disk.folder)) as desk:
+        client, file = desk.client(), wide_model(samples)
+        client.push("ocr", samples.model(), goldens=samples.goldens, publish="production")
+        before = stored_files(disk.folder)
+
+        for room in (0, 8192, 20_480):  # the last holds the file, and not its row
+            if room < 20_480 or full == "everything":
+                disk.fill(leaving=room)
+                problem = refusal(client.push, "wide", file)
+                assert (problem.status, problem.code) == (507, "disk_full")
+                assert stored_files(disk.folder) == before
+        assert client.resolve("ocr", "production").version == 1
+
+        disk.free()
+        assert client.push("wide", file, goldens=samples.npz(x=WIDE_FEED)).verdict == "passed"
+        assert verify(desk.registry).clean
+
+
+@pytest.mark.parametrize("full", ["files", "scratch"])
+def test_a_job_on_a_full_disk_fails_clearly_and_makes_no_version(
+    disk, full, sandbox, samples, postgres, tmp_path
+):
+    data, files = (disk.folder, tmp_path / "files")[:: 1 if full == "scratch" else -1]
+    with Desk(data, sandbox, storage_url=str(files), database_url=postgres.new_database()) as desk:
+        client, file = desk.client(), samples.model()
+        client.push("ocr", file, goldens=samples.goldens)
+        job = client.edit("ocr", 1, rename={"x": "image"}, publish="production", wait=False)
+
+        disk.fill()
+        assert client.wait(job).error.code == "disk_full"
+        assert [version.version for version in client.history("ocr")] == [1]
+
+        disk.free()
+        assert client.edit("ocr", 1, rename={"x": "image"}).version == 2
+        assert pulled(client, "ocr", 1, tmp_path) == file.read_bytes()
+        assert verify(desk.registry).clean
+
+
+def test_a_backup_to_a_full_disk_leaves_no_half_snapshot(disk, desk, samples):
+    desk.client().push("ocr", samples.model(), goldens=samples.goldens)
+    disk.fill(leaving=8192)
+
+    with pytest.raises(OSError, match="No space"):
+        back_up(desk.registry, disk.folder)
+
+    assert list(disk.folder.glob("snapshots/*")) == []
