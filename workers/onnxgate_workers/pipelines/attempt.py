@@ -65,6 +65,9 @@ class Attempt:
         spare(self.registry, digest)
         with _outage_interrupts():
             self.registry.storage.put(blob_key(digest), source)
+        if mended := self._paths.pop(digest, None):  # what was read of it before was damaged
+            known = self._digests.items()
+            self._digests = {k: v for k, v in known if all(part.blob != mended for part in k)}
 
     def digest(self, extents: Iterable[Extent]) -> Future[str]:
         """Start hashing local extents, unless that has been done."""
@@ -112,7 +115,7 @@ def _outage_interrupts() -> Iterator[None]:
     try:
         yield
     except Unavailable as outage:
-        raise Interrupted(outage.detail) from None
+        raise Interrupted(outage.detail) from outage
 
 
 def _require_intact(digests: Iterable[tuple[StoredFile, Future[str]]]) -> None:
