@@ -154,7 +154,8 @@ def table(results: dict[str, dict[str, tuple[str, str]]]) -> str:
             cell, cause = found.get(op, ("", ""))
             cells.append(cell)
             if cause:
-                causes.append(f"- `{op}` on {name.replace('_', ' ')}: {cause.split('. ')[0]}.")
+                sentence = cause.split(". ")[0].rstrip(".")
+                causes.append(f"- `{op}` on {name.replace('_', ' ')}: {sentence}.")
         rows.append(f"| `{op}` | {' | '.join(cells)} |")
     return "\n".join([*rows, "", *causes])
 
