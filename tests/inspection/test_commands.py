@@ -1,12 +1,30 @@
 import json
+from subprocess import CompletedProcess
 
 import numpy as np
 import pytest
 
+from onnxgate.cli.main import main
 from tests.support.cases import parse
 from tests.support.models import FEED, WEIGHT, run
+from tests.support.servers import run_cli
 
 FIXED = "(float[2,3] x) => (float[2,3] y)"
+
+
+@pytest.fixture
+def cli(server, monkeypatch, capsys, tmp_path):
+    """The command in this process, which spares each call the import of onnx."""
+    monkeypatch.setenv("ONNXGATE_URL", server.url)
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr("sys.argv", ["onnxgate", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return call
 
 
 def test_inspect_prints_the_same_for_a_file_and_for_its_version(cli, client, name, samples):
@@ -54,6 +72,12 @@ def test_a_dry_run_shows_the_changes_and_the_checks(cli, client, name, samples):
     assert len(client.history(name)) == 1
 
 
+def test_the_real_command_edits_a_file_with_no_server(samples, tmp_path):
+    output = tmp_path / "out.onnx"
+    result = run_cli("edit", samples.model(), "--rename", "x=image", "-o", output, "--json")
+    assert (result.returncode, json.loads(result.stdout)["files"]) == (0, [str(output)])
+
+
 @pytest.mark.parametrize(("error", "status"), [(0, 0), (1, 1)])
 def test_edit_writes_a_file_and_exits_by_its_verdict(cli, samples, tmp_path, error, status):
     recipe, output = tmp_path / "recipe.yaml", tmp_path / "out.onnx"
@@ -77,6 +101,6 @@ def test_edit_writes_a_file_and_exits_by_its_verdict(cli, samples, tmp_path, err
         (["inspect", "a.onnx"], "There is no file `a.onnx`"),
     ],
 )
-def test_wrong_usage_is_named(cli, tmp_path, arguments, complaint):
-    result = cli(*arguments, cwd=tmp_path)
+def test_wrong_usage_is_named(cli, arguments, complaint):
+    result = cli(*arguments)
     assert (result.returncode, complaint in result.stderr) == (2, True)

@@ -211,6 +211,18 @@ def test_a_weight_that_leaves_the_inputs_is_still_the_same_weight(told):
     assert told(listed, unlisted) == ["inputs: removed `w`: float32[2]"]
 
 
+def test_a_constant_that_becomes_an_initializer_is_still_the_same_weight(told):
+    weight = np.arange(9, dtype=np.float32)
+    graph = "(float[9] x) => (float[9] y) { y = Add(x, w) }"
+    held = parse(graph)
+    constant = helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(weight))
+    held.graph.node.insert(0, constant)
+    removal = "nodes: removed `w`: Constant() → w"
+    assert told(held, parse(graph, weights={"w": weight})) == [removal]
+    _, change = told(held, parse(graph, weights={"w": -weight}))
+    assert change.startswith("weights: changed `w` (values)")
+
+
 def test_a_change_beyond_what_is_shown_of_a_long_attribute_is_found(told):
     def listing(last):
         model = parse(XY + "{ y = Relu(x) }")

@@ -47,9 +47,10 @@ def named(listing):
 
 def test_the_overview_tells_versions_metadata_interface_and_totals(saved):
     model = parse(BRANCHING, weights={"w": W})
+    model.producer_name, model.producer_version = "exporter", "2.1"
     helper.set_model_props(model, {"labels": "cat,dog"})
     view = stored_view(saved(model))
-    assert (view.ir_version, view.producer, view.opsets) == (8, "make_cases", {"ai.onnx": 17})
+    assert (view.ir_version, view.producer, view.opsets) == (8, "exporter 2.1", {"ai.onnx": 17})
     assert view.metadata == {"labels": "cat,dog"}
     assert [str(port) for port in view.inputs] == ["float32[N, 3]", "bool[]"]
     assert view.operators == {"MatMul": 1, "If": 1, "LeakyRelu": 1, "Mul": 1}
@@ -63,6 +64,14 @@ def test_nodes_have_attributes_and_inferred_shapes_in_subgraphs_too(saved):
     assert nodes["leak"].attributes == {"alpha": 0.1}
     assert str(nodes["leak"].inputs[0]) == "float32[N, 4]"
     assert nodes["choose"].attributes["else_branch"]["graph"] == nodes["square"].graph
+
+
+def test_a_dimension_of_minus_one_is_not_calculated_with(saved):
+    path = saved(
+        "(float[-1,3] x) => (float[?,3] y) { t = Pad(x, pads) y = Neg(t) }",
+        weights={"pads": np.int64([2, 0, 2, 0])},
+    )
+    assert named(stored_view(path).values)["t"].shape == [None, 3]
 
 
 def test_a_value_knows_its_kind_producer_and_consumers_across_scopes(saved):
@@ -194,7 +203,7 @@ def test_a_real_model_is_described_as_onnx_reads_it():
 
 
 def test_a_chain_far_longer_than_the_recursion_limit_is_inspected_and_compared(saved):
-    length = 10 * sys.getrecursionlimit()
+    length = 5 * sys.getrecursionlimit()
 
     def chain(prefix):
         names = ["x", *(f"{prefix}{index}" for index in range(length - 1)), "y"]

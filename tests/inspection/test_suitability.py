@@ -7,7 +7,7 @@ from onnx import TensorProto, helper
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.policy import Policy
-from onnxgate.domain.targets import TargetProfile, built_in_profiles
+from onnxgate.domain.targets import built_in_profiles
 from onnxgate_workers import local
 from tests.support.cases import parse
 from tests.support.real_models import REAL_MODELS
@@ -160,7 +160,7 @@ def test_the_profile_of_the_installed_onnxruntime_agrees_with_it(saved, beyond):
 def test_a_profile_of_ones_own_builds_on_a_built_in_one(saved):
     path = saved("(float[2,2] x) => (float y) { y = Det(x) }")
     ours = {"name": "our board", "based_on": "tensorrt", "extra_operators": ["Det"]}
-    assert local.inspect(path, target=TargetProfile(**ours)).target.outcome == "pass"
+    assert local.inspect(path, target=ours).target.outcome == "pass"
     rule = {"profile": ours | {"max_opset": 13}, "severity": "warn"}
     check = check_named(
         "target", local.edit(path, NOTHING, None, policy={"checks": {"target": rule}})

@@ -49,7 +49,7 @@ def show_diff(diff: Diff, limit: int = SHOWN_CHANGES) -> None:
             say(f"  and {more:,} more")
     if diff.breaking_changes:
         say()
-        say("Callers of the first would break")
+        say("Existing callers would break")
         _lines(diff.breaking_changes)
 
 

@@ -1,5 +1,9 @@
 """Inspect and compare local files."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from onnxgate.domain.documents import validate
 from onnxgate.domain.inspection.changes import DEFAULT_LIMIT, Diff
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import Inspection, target_check
@@ -18,12 +22,14 @@ def inspect(
     *,
     search: str = "",
     limit: int | None = None,
-    target: str | TargetProfile | None = None,
+    target: str | Mapping[str, Any] | TargetProfile | None = None,
 ) -> Inspection:
     """A model's structure, the advice on it, and whether it suits `target`.
 
     `search` keeps the nodes, values and initializers that match, and `limit` the first of each.
     """
+    if isinstance(target, Mapping):
+        target = validate(TargetProfile, target, "the profile")
     model = Model.open(model_files(path))
     graph = graph_view(_structure(model), q=search, limit=limit)
     suitability = None if target is None else target_check(target, graph.needs)

@@ -64,7 +64,7 @@ class Flow:
         for node in order:
             of_node[node] = hash((kinds[node], *map(of_value.get, self.reads[node])))
             for slot, value in enumerate(self.nodes[node].outputs):
-                if value is not None:
+                if value is not None and self.digest(value) is None:
                     of_value[value] = (of_node[node], slot)
         return of_node
 

@@ -195,9 +195,11 @@ def _function_name(flow: Flow, graph: int) -> Hashable:
 
 
 def _kind(flow: Flow, value: int) -> Hashable:
-    """None for a node's output, which is paired through its node alone."""
-    kind = flow.values[value].kind
-    return None if kind == "node_output" else kind
+    """None for what a node computes, which is paired through that node alone."""
+    found = flow.values[value]
+    if found.weight is not None:
+        return "weight"  # a Constant can become an initializer
+    return None if found.kind == "node_output" else found.kind
 
 
 def _value_name(flow: Flow, value: int) -> Hashable:
