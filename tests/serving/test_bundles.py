@@ -3,17 +3,19 @@
 import io
 import json
 import tarfile
+import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from werkzeug.serving import make_server
 
 from onnxgate import Problem
 from onnxgate.domain.signature import Port, Signature
 from onnxgate.domain.triton import triton_config
-from tests.serving.models import EXPECTED, contents, damage_largest_blob, heavy, publish
+from tests.serving.models import EXPECTED, contents, flip_a_byte, heavy, publish
 from tests.serving.peers import PeerError
 from tests.support.models import FEED, run
-from tests.support.servers import Server
 
 PARSE = """
 from google.protobuf import json_format, text_format
@@ -127,24 +129,43 @@ def test_only_what_is_published_is_bundled(desk, samples):
     assert get(1, "openvino.tar.gz?max_batch_size=4").status_code == 422
 
 
-def test_kserve_fetches_a_bundle_with_a_token_and_never_a_damaged_one(peer, samples, tmp_path):
-    file = heavy(samples.folder)
-    with Server(tmp_path / "server", "--processes", 1) as server, server.client() as client:
-        publish(client, "ocr", file, samples)
-        token = client.create_token("kserve", "admin").token
-        signed_in = {"127.0.0.1-headers": json.dumps({"Authorization": f"Bearer {token}"})}
-        url = f"{server.url}/api/v1/models/ocr/versions/production/bundles/kserve.tar.gz?name=eye"
-
+def test_kserve_fetches_a_bundle_with_a_token(peer, desk, samples, tmp_path):
+    publish(desk.client(), "ocr", file := heavy(samples.folder), samples)
+    token = desk.token("kserve", "reader")
+    signed_in = {"127.0.0.1-headers": json.dumps({"Authorization": f"Bearer {token}"})}
+    with listening(desk.app) as root:
+        url = f"{root}/api/v1/models/ocr/versions/production/bundles/kserve.tar.gz?name=eye"
         peer(FETCH, signed_in, url=url, folder=tmp_path / "good")
-        assert contents(tmp_path / "good").keys() == {"eye/config.pbtxt", "eye/1/model.onnx"}
-        assert (tmp_path / "good/eye/1/model.onnx").read_bytes() == file.read_bytes()
         with pytest.raises(PeerError, match=r"401|[Aa]uth"):
             peer(FETCH, url=url, folder=tmp_path / "unsigned")
+    assert contents(tmp_path / "good").keys() == {"eye/config.pbtxt", "eye/1/model.onnx"}
+    assert (tmp_path / "good/eye/1/model.onnx").read_bytes() == file.read_bytes()
 
-        damage_largest_blob(server.data_dir)
+
+def test_a_damaged_bundle_is_never_unpacked(peer, server, client, name, samples, tmp_path):
+    blobs = server.data_dir / "blobs"
+    others = set(blobs.rglob("*"))
+    publish(client, name, heavy(samples.folder, seed=404), samples)
+    ours = max(set(blobs.rglob("*")) - others, key=lambda file: file.stat().st_size)
+    url = f"{server.url}/api/v1/models/{name}/versions/1/bundles/kserve.tar.gz"
+    peer(FETCH, url=url, folder=tmp_path / "good")
+    flip_a_byte(ours)
+    try:
         with pytest.raises(PeerError):
-            peer(FETCH, signed_in, url=url, folder=tmp_path / "damaged")
-        assert not (tmp_path / "damaged/eye").exists()
-        with server.client(token) as admin, pytest.raises(Problem, match="fsck"):
-            admin.bundle("ocr", 1, tmp_path / "out/ocr.tar.gz")
-        assert contents(tmp_path / "out") == {}
+            peer(FETCH, url=url, folder=tmp_path / "damaged")
+        with pytest.raises(Problem, match="fsck"):
+            client.bundle(name, 1, tmp_path / "out/ocr.tar.gz")
+    finally:
+        flip_a_byte(ours)  # other tests share the server
+    assert [(tmp_path / state / name).exists() for state in ("good", "damaged")] == [True, False]
+    assert contents(tmp_path / "out") == {}
+
+
+@contextmanager
+def listening(app):
+    server = make_server("127.0.0.1", 0, app)
+    threading.Thread(target=server.serve_forever).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
