@@ -202,9 +202,11 @@ class Drill:
 
         if not (audit := verify(self.registry)).clean:
             yield f"fsck: {audit}"
-        for log in self.rig.logs:
-            lines = log.read_text().splitlines()
-            yield from (f"{log}: {line}" for line in lines if _is_our_error(line))
+        for process in self.rig.processes:
+            lines = process.log.read_text().splitlines()
+            yield from (f"{process.log}: {line[:200]}" for line in lines if _is_our_error(line))
+            if process.popen.poll() is not None:
+                yield f"{process.log}: the process ended by itself"
 
     def _served_faults(self):
         """Run whatever an alias ever served, without onnxruntime or the gate."""

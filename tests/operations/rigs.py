@@ -105,8 +105,10 @@ class Cluster(Rig):
             )
             for n in (1, 2)
         ]
+        for worker in self.workers:
+            self._await_start(worker)
         self.urls = [api.url for api in self.apis]
-        self.logs = [process.log for process in self.workers + self.apis]
+        self.processes = self.workers + self.apis
         self.settings |= {"data_dir": folder / "operator"}
 
     def worker_ids(self):
@@ -116,6 +118,11 @@ class Cluster(Rig):
         [dead] = [each for each in self.workers if each.pid == worker]
         dead.kill()
         dead.start()
+        self._await_start(dead)
+
+    def _await_start(self, worker):
+        """A worker refuses to start without its database, so the next fault has to wait."""
+        worker.until(lambda: children_of(worker.pid), "the worker's sandbox")
 
     def kill_api(self):
         api = self.random.choice(self.apis)
@@ -148,7 +155,7 @@ class Embedded(Rig):
     def __init__(self, stack, folder, random):
         super().__init__(random)
         self.server = stack.enter_context(Server(folder, "--processes", 1, **TUNING))
-        self.urls, self.logs = [self.server.url], [self.server.log]
+        self.urls, self.processes = [self.server.url], [self.server]
         self.settings = TUNING | {"data_dir": self.server.data_dir}
 
     def worker_ids(self):

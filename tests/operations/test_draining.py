@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
+from redis import Redis as RedisClient
 
 from onnxgate.registry import leases
 from onnxgate.registry.maintenance.health import live_workers
+from onnxgate.store.broker import QUEUE
 from tests.operations.rigs import children_of, send
 from tests.support.desk import Desk
 from tests.support.servers import Server, Worker, answers, eventually
@@ -24,7 +26,7 @@ def settings(tmp_path, redis):
 
 
 @pytest.fixture
-def registry(settings, sandbox, samples):
+def desk(settings, sandbox, samples):
     """A desk with one version. Its queue is left to the test's worker."""
     options = dict(settings)
     with Desk(options.pop("data_dir"), sandbox, **options) as desk:
@@ -54,43 +56,46 @@ def stuck_job(desk, worker):
 
 
 def test_a_worker_does_without_its_broker_and_ends_its_job_on_sigterm(
-    registry, settings, redis, tmp_path
+    desk, settings, redis, tmp_path
 ):
     redis.kill()
     with Worker(tmp_path, drain_seconds=90, **settings) as worker:
-        reaches(registry, check(registry), "done")  # down from the start
+        reaches(desk, check(desk), "done")  # down from the start
         redis.start()
-        with stuck_job(registry, worker) as job:
+        with stuck_job(desk, worker) as job:
             redis.kill()
             redis.start()
-        reaches(registry, job, "done")
+        reaches(desk, job, "done")
+        eventually(lambda: desk.registry.doorbell.ring(job), "the broker to take a ring")
+        with RedisClient.from_url(redis.url) as broker:
+            eventually(lambda: broker.llen(QUEUE) == 0, "Celery to be back at the broker")
 
-        with stuck_job(registry, worker) as job:
-            waiting = check(registry)
+        with stuck_job(desk, worker) as job:
+            waiting = check(desk)
             send(redis.pid, signal.SIGSTOP)
             worker.popen.terminate()
             eventually(lambda: "Stopping" in worker.log.read_text())
         assert worker.popen.wait(90) == 0
 
-    jobs = [registry.client().job(each) for each in (job, waiting)]
+    jobs = [desk.client().job(each) for each in (job, waiting)]
     assert [(job.state, job.attempts) for job in jobs] == [("done", 1), ("queued", 0)]
-    assert live_workers(registry.registry) == 0
+    assert live_workers(desk.registry) == 0
 
 
 @pytest.mark.parametrize(("drain_seconds", "signals"), [(0.2, 1), (600, 2)])
 def test_a_job_that_outlasts_the_drain_is_handed_back_at_no_cost(
-    registry, settings, tmp_path, drain_seconds, signals
+    desk, settings, tmp_path, drain_seconds, signals
 ):
     options = {"drain_seconds": drain_seconds, "lease_seconds": 600}
-    with Worker(tmp_path, **options, **settings) as worker, stuck_job(registry, worker) as job:
+    with Worker(tmp_path, **options, **settings) as worker, stuck_job(desk, worker) as job:
         for _ in range(signals):
             worker.popen.terminate()
             eventually(lambda: "Stopping" in worker.log.read_text())
         assert worker.popen.wait(90) == 0
 
-    assert registry.client().job(job).state == "queued"
-    leases.release(registry.registry, leases.claim(registry.registry), "The first of two.")
-    assert registry.client().wait(job).verdict == "passed"
+    assert desk.client().job(job).state == "queued"
+    leases.release(desk.registry, leases.claim(desk.registry), "The first of two.")
+    assert desk.client().wait(job).verdict == "passed"
 
 
 def test_the_api_finishes_an_upload_after_sigterm_and_logs_only_json(tmp_path, samples):

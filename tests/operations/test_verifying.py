@@ -15,6 +15,7 @@ from tests.operations.helpers import (
     stored_files,
     wide_model,
 )
+from tests.support.models import FEED
 from tests.support.servers import run_cli
 
 HARMS = {
@@ -85,6 +86,23 @@ def test_a_version_that_uses_only_the_sound_part_of_a_blob_is_not_blamed(desk, b
     blob.write_bytes(flipped(content, content.index(b"MatMul")))
 
     assert victims(verify(desk.registry)) == {("version", 1)}
+
+
+def test_the_same_edit_mends_an_edited_version_and_new_goldens_replace_damaged_ones(desk, samples):
+    client, data = desk.client(), desk.registry.settings.data_dir
+    client.push("ocr", samples.model())
+    before = stored_files(data)
+    client.add_goldens("ocr", 1, samples.goldens)
+    client.edit("ocr", 1, rename={"x": "image"})
+    for path in stored_files(data) - before:
+        path.write_bytes(bytes(path.stat().st_size))
+    assert victims(verify(desk.registry)) == {("version", 2), ("goldens", 1)}
+
+    assert client.add_goldens("ocr", 1, samples.npz(x=FEED * 2), replace=True).state == "done"
+    job = client.edit("ocr", 1, rename={"x": "image"})
+
+    assert (job.version, job.verdict) == (2, "passed")
+    assert victims(verify(desk.registry)) == {("goldens", 1)}
 
 
 def test_lost_goldens_and_waiting_uploads_are_named(desk, samples):

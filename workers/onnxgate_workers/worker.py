@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> NoReturn:
     status = _Worker(settings).run()
-    logging.shutdown()
+    sys.stdout.flush()
     os._exit(status)  # a thread may still be busy with the job that was handed back
 
 
@@ -100,7 +101,8 @@ class _Worker:
 
     def _drain(self) -> None:
         """Give the job `drain_seconds` to end, unless a second signal comes."""
-        self._stopping, state.should_stop = True, 0
+        self._stopping = True
+        state.should_stop = os.EX_OK  # type: ignore[assignment]  # Celery takes no more rings
         seconds = self._registry.settings.drain_seconds
         log.info("Stopping. A running job gets %g s to end", seconds)
         deadline = time.monotonic() + seconds

@@ -5,6 +5,7 @@ import os
 import re
 from http import HTTPStatus
 from time import perf_counter
+from typing import Any
 
 from apiflask import APIBlueprint, APIFlask
 from flask import Response, current_app, g, request
@@ -23,7 +24,10 @@ blueprint = APIBlueprint("operations", __name__)
 REQUEST_ID = "X-Request-ID"
 _USABLE_ID = re.compile(r"[A-Za-z0-9._:=-]{1,128}")
 _METRICS = f"{EXTENSION}.metrics"
-_METRICS_ANSWER = {"description": "Prometheus's text format", "content": {"text/plain": {}}}
+_METRICS_ANSWER: dict[str, Any] = {
+    "description": "Prometheus's text format",
+    "content": {"text/plain": {"schema": {"type": "string"}}},
+}
 
 log = logging.getLogger("onnxgate.requests")
 

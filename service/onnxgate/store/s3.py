@@ -17,7 +17,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, 
 
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.store.cache import BlobCache
-from onnxgate.store.storage import BLOBS, BLOCK, Entry, damaged, digest_in
+from onnxgate.store.storage import BLOBS, BLOCK, Entry, damaged, digest_in, sha256_of
 
 _PATIENT = Config(
     connect_timeout=5,
@@ -60,7 +60,7 @@ class S3Storage:
         digest = digest_in(key)
         arriving = folder / uuid4().hex
         cached = digest and self._cache.lend(head.cache_name(digest), arriving)
-        if not (cached and _digest_of(arriving) == digest):
+        if not (cached and sha256_of(arriving) == digest):
             arriving.unlink(missing_ok=True)
             with arriving.open("wb") as file, self._translated(key):
                 self._client.download_fileobj(Fileobj=file, **self._place(key))
@@ -163,8 +163,3 @@ class S3Storage:
 
 def _code(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
-
-
-def _digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

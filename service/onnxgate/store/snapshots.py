@@ -6,7 +6,6 @@ own schema and migrated like any other database.
 
 import base64
 import gzip
-import hashlib
 import json
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -26,6 +25,7 @@ from onnxgate.domain.errors import Conflict, Invalid
 from onnxgate.store.columns import Moment
 from onnxgate.store.database import Database
 from onnxgate.store.schema import alembic_config
+from onnxgate.store.storage import sha256_of
 
 _ROWS_AT_ONCE = 500
 
@@ -89,15 +89,6 @@ def load(database: Database, revision: str, folder: Path, names: Collection[str]
 
 def file_of(folder: Path, table: str) -> Path:
     return folder / f"{table}.jsonl.gz"
-
-
-def sha256_of(path: Path) -> str | None:
-    """None if there is no such file."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except FileNotFoundError:
-        return None
 
 
 def _require_room(connection: Connection, revision: str, names: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """Immutable objects by key: content-addressed blobs, and uploads that wait for their job."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -68,6 +69,15 @@ def digest_in(key: str) -> str | None:
 def read_extents(storage: Storage, extents: Iterable[Extent]) -> Iterator[bytes]:
     for extent in extents:
         yield from storage.read(blob_key(extent.blob), extent.offset, extent.length)
+
+
+def sha256_of(path: Path) -> str | None:
+    """None if there is no such file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return None
 
 
 def damaged(key: str, how: str) -> Problem:

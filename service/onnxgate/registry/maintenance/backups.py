@@ -30,7 +30,7 @@ from onnxgate.registry.maintenance.references import held_blobs, upload_parts
 from onnxgate.registry.maintenance.verifying import Damage
 from onnxgate.store import schema, snapshots
 from onnxgate.store.columns import now
-from onnxgate.store.storage import FolderStorage, Storage, blob_key, digest_in
+from onnxgate.store.storage import FolderStorage, Storage, blob_key, digest_in, sha256_of
 from onnxgate.store.tables import Job, Upload
 
 FORMAT = 1
@@ -119,7 +119,7 @@ def mend(registry: Registry, backup: Path, damage: Iterable[Damage]) -> list[str
     _open(backup, None)
     mended = []
     for key in (each.key for each in damage):
-        if (digest := digest_in(key)) and snapshots.sha256_of(backup / key) == digest:
+        if (digest := digest_in(key)) and sha256_of(backup / key) == digest:
             _put_copy(registry, key, backup / key)
             mended.append(key)
     return mended
@@ -136,7 +136,7 @@ class _Copier:
         """Copy those of the objects that exist."""
         for key in keys:
             digest = digest_in(key)
-            if digest and snapshots.sha256_of(self._snapshot.backup / key) == digest:
+            if digest and sha256_of(self._snapshot.backup / key) == digest:
                 self.objects[key] = digest
                 continue
             try:
@@ -202,7 +202,7 @@ def _end_lost_uploads(registry: Registry, restored: dict[str, str]) -> None:
 
 
 def _require_intact(path: Path, sha256: str) -> None:
-    if snapshots.sha256_of(path) != sha256:
+    if sha256_of(path) != sha256:
         raise _damaged_backup(path)
 
 
