@@ -24,8 +24,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:
         token = make_history(server, Path(scratch))
         with chromium() as browser:
-            size = {"width": 1240, "height": 1130}
-            page = Tab(browser, server.url, viewport=size, device_scale_factor=1.5).sign_in(token)
+            size = {"width": 1240, "height": 1164}
+            page = Tab(browser, server.url, viewport=size, device_scale_factor=1.2).sign_in(token)
             page.goto(f"/models/{MODEL}")
             page.screenshot(path=TARGET)
 

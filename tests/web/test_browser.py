@@ -122,8 +122,11 @@ def open_graph(tab, name):
     return netron
 
 
-def look_at_a_weight(netron):
-    netron.locator(".node-argument").first.dispatch_event("click")
+def look_at_the_largest_weight(netron, path):
+    shape = max((tensor.dims for tensor in onnx.load(path).graph.initializer), key=np.prod)
+    label = "\N{MULTIPLICATION SIGN}".join(map(str, shape))
+    netron.locator(".node-argument", has_text=label).first.click()
+    netron.locator("#sidebar").get_by_text("+", exact=True).first.click()
     expect(netron.locator("#sidebar")).to_contain_text("Tensor data is empty.")
     netron.locator("#sidebar-closebutton").click()
 
@@ -135,9 +138,8 @@ def test_netron_draws_a_real_model_without_its_weights(server, client, name, ope
 
     netron = open_graph(tab, name)
 
-    drawn = set(netron.locator(".node-item-type text").all_text_contents())
-    assert drawn >= {node.op_type for node in onnx.load(path).graph.node}
-    look_at_a_weight(netron)
+    expect(netron.locator(".node-item-type")).to_have_count(len(onnx.load(path).graph.node))
+    look_at_the_largest_weight(netron, path)
     [outline] = [url for url in tab.requests if "/outlines/" in url]
     assert len(tab.context.request.get(outline).body()) < path.stat().st_size / 20
 
@@ -150,7 +152,7 @@ def test_netron_asks_for_no_external_data(server, client, name, open_tab, tmp_pa
     assert len(client.version(name, 1).files) == 2
     tab = open_tab(server.url)
 
-    look_at_a_weight(open_graph(tab, name))
+    look_at_the_largest_weight(open_graph(tab, name), path)
 
     assert len([url for url in tab.requests if "/outlines/" in url]) == 1
 

@@ -10,6 +10,7 @@ from onnxgate.server.app import create_app
 from onnxgate.store.columns import now
 from onnxgate.store.session_tables import BrowserSession
 from onnxgate.store.tables import Token
+from tests.support.desk import Desk
 from tests.web.visitor import Visitor, publish_versions
 
 COOKIE = "onnxgate_session"
@@ -98,6 +99,13 @@ def test_only_the_cookie_of_a_live_session_signs_in(desk):
     assert [admits(value) for value in (before, *stored)] == [False] * 3
     visitor.submit("/", to="/sign-out")
     assert not admits(cookie)
+
+
+def test_behind_https_the_cookie_is_secure_and_commands_use_the_public_address(tmp_path, sandbox):
+    with Desk(tmp_path, sandbox, public_url="https://models.invalid/") as desk:
+        page = Visitor(desk.app).get("/")
+    assert "; Secure" in page.response.headers["Set-Cookie"]
+    assert "export ONNXGATE_URL=https://models.invalid " in page.text
 
 
 @pytest.mark.parametrize("tokens_on", [False, True])

@@ -26,6 +26,7 @@ _EVENTS = {
     "version.approved": "Approved report {report}",
     "version.rejected": "Rejected the version",
     "version.withdrawn": "Withdrew the version",
+    "version.deleted": "Deleted the version",
     "rejection.lifted": "Lifted the rejection",
     "report.passed": "Passed the gate",
     "report.failed": "Failed the gate",
