@@ -24,9 +24,11 @@ blueprint = APIBlueprint("operations", __name__)
 REQUEST_ID = "X-Request-ID"
 _USABLE_ID = re.compile(r"[A-Za-z0-9._:=-]{1,128}")
 _METRICS = f"{EXTENSION}.metrics"
-_METRICS_ANSWER: dict[str, Any] = {
-    "description": "Prometheus's text format",
-    "content": {"text/plain": {"schema": {"type": "string"}}},
+_METRICS_ANSWER: Any = {
+    200: {
+        "description": "Prometheus's text format",
+        "content": {"text/plain": {"schema": {"type": "string"}}},
+    }
 }
 
 log = logging.getLogger("onnxgate.requests")
@@ -64,7 +66,7 @@ def ready() -> Readiness:
 
 
 @blueprint.get("/metrics")
-@blueprint.doc(responses={200: _METRICS_ANSWER})
+@blueprint.doc(responses=_METRICS_ANSWER)
 @allow("reader")
 def metrics() -> Response:
     """Read the whole registry's Prometheus metrics."""
