@@ -4,12 +4,12 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from onnxgate.domain.errors import Problem, Unavailable
-from onnxgate.domain.files import Extent, StoredFile, joined
+from onnxgate.domain.files import GRAPH_FILE, Extent, StoredFile, joined
 from onnxgate.registry import Registry
 from onnxgate.registry.leases import Lease
 from onnxgate.registry.maintenance.collecting import spare
@@ -19,6 +19,7 @@ from onnxgate_workers.engine.content import Content, Files
 from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 FOLDER_PREFIX = "job-"
+_FREED_AFTER_SECONDS = 0.05
 
 
 class Attempt:
@@ -42,7 +43,7 @@ class Attempt:
     def __exit__(self, *_: object) -> None:
         self.stop.set()
         self.threads.shutdown(wait=False, cancel_futures=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        _remove(self.folder)
 
     def call(
         self, call: Call[RequestT, ResultT], request: RequestT, seconds: float | None = None
@@ -107,6 +108,16 @@ class Attempt:
 
     def _tell(self, stage: str) -> None:
         self.stage = stage
+
+
+def _remove(folder: Path) -> None:
+    """A large file is freed only once it is closed, which the job's result need not wait for."""
+    held = ExitStack()
+    with suppress(OSError):
+        for graph in folder.glob(f"*/*/{GRAPH_FILE}"):
+            held.enter_context(graph.open("rb"))
+    shutil.rmtree(folder, ignore_errors=True)
+    threading.Timer(_FREED_AFTER_SECONDS, held.close).start()
 
 
 @contextmanager

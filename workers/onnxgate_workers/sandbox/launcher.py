@@ -39,6 +39,7 @@ _ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # loading weights is mostly page faults
     "PYTHONHASHSEED": "0",  # so that libraries which iterate over sets repeat their results
 }
 _FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)

@@ -39,6 +39,7 @@ class Zygote:
                 self._end(ready.data)
             elif not self._launch():
                 break
+        signal.set_wakeup_fd(-1)
         for pid in list(self._calls):
             self._end(pid)
 
