@@ -29,7 +29,7 @@ def test_pruning_keeps_what_only_a_branch_reads_and_cleans_the_branch(upload):
     child = upload(text, weights={"w": W}).edit({"op": "prune"})
     assert child.operators == ["Relu", "If"]
     assert not child.proto.graph.initializer
-    assert "2 node(s), 1 weight(s)" in child.notes
+    assert "2 nodes, 1 weight" in child.notes
     assert child.is_proven
 
 

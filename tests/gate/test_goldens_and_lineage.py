@@ -102,3 +102,27 @@ def test_an_edit_without_goldens_is_proven_on_generated_inputs_and_still_fails(d
     checks = checks_of(client, job)
     assert "bit for bit, on generated inputs" in checks["equivalence"].message
     assert (checks["regression"].outcome, job.verdict) == ("fail", "failed")
+
+
+def test_a_weekly_push_goes_on_when_the_exporter_numbers_its_names_anew(desk, samples):
+    client = desk.client()
+    client.set_policy("m", {"contract": {"outputs": [{"name": "p", "aliases": ["dense_*"]}]}})
+
+    def weekly(week, scale=1):
+        signature = f"(float[N,3] x) => (float[N,3] dense_{week})"
+        model = samples.model(scale, signature, f"{{ dense_{week} = MatMul(x, weight) }}")
+        return client.push("m", model, goldens=samples.goldens, standardize=True).verdict
+
+    assert [weekly(1), weekly(2), weekly(3, scale=2)] == ["passed", "passed", "failed"]
+    assert [port.name for port in client.version("m").inputs] == ["x"]
+
+
+def test_a_mistyped_rename_leaves_the_goldens_alone(desk, samples):
+    client = desk.client()
+    client.push("m", samples.model(), goldens=samples.goldens)
+
+    job = client.push(
+        "m", samples.model(2), goldens=samples.goldens, replace_goldens=True, rename={"X": "image"}
+    )
+
+    assert (job.error.code, len(client.goldens("m"))) == ("step_refused", 1)

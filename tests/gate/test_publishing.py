@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support.cases import parse
+from tests.support.models import WEIGHT
 from tests.support.refusals import reasons, refusal
 
 
@@ -141,3 +143,16 @@ def test_latest_and_numbers_cannot_be_aliases(desk, samples):
 
     for alias in ("latest", "7", "a b"):
         assert refusal(client.publish, "m", 1, alias).code == "invalid_alias"
+
+
+def test_weights_that_an_old_model_lists_as_inputs_are_no_interface(desk, samples):
+    client = desk.client()
+    for weight in ("w1", "w2"):
+        text = (
+            f"(float[3,3] {weight}, float[2,3] x) => (float[2,3] y) {{ y = MatMul(x, {weight}) }}"
+        )
+        model = samples.save(parse(text, weights={weight: WEIGHT}, ir_version=3, opset=8))
+
+        job = client.push("m", model, goldens=samples.goldens, publish="production")
+
+        assert job.publication.state == "published"

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from onnxgate.registry import events, leases
+from tests.support.cases import parse
 from tests.support.models import FEED
 from tests.support.refusals import reasons, refusal
 
@@ -253,3 +254,78 @@ def test_a_token_outside_its_models(either_desk, samples):
     assert {problem.code for problem in refusals} == {"model_out_of_scope"}
     assert [model.name for model in scoped.models()] == ["ocr_en"]
     assert {item.model for item in scoped.events() + scoped.jobs()} == {"ocr_en"}
+
+
+def test_a_swap_that_keeps_every_name_and_type(desk, samples):
+    client = desk.client()
+    model = samples.model(1, "(float[2,3] a, float[2,3] b) => (float[2,3] y)", "{ y = Sub(a, b) }")
+    client.push("m", model, goldens=samples.npz(a=FEED, b=-FEED), publish="production")
+
+    job = client.edit("m", 1, rename={"a": "b", "b": "a"}, publish="production")
+
+    assert publication(job) == ("refused", ["breaking_change"] * 2)
+    assert "input `a` is now called `b`" in job.publication.reasons[0].detail
+
+
+def test_a_repeated_push_keeping_its_earlier_metrics(desk, samples):
+    client, model = desk.client(), samples.model()
+    client.set_policy("m", {"checks": {"metrics": {"min": {"f1": 0.9}}}})
+
+    def verdict(f1):
+        options = {"goldens": samples.goldens, "standardize": True, "metrics": {"f1": f1}}
+        return client.push("m", model, **options).verdict
+
+    assert [verdict(0.95), verdict(0.2), verdict(0.95)] == ["passed", "failed", "passed"]
+
+
+def test_leaving_out_the_rename_that_a_floor_is_keyed_by(desk, samples):
+    client = desk.client()
+    client.set_policy("m", {"tolerances": {"p": {"max_mean_error": 0.01}}})
+    goldens = samples.npz(x=FEED, labels=FEED + 100)
+
+    assert client.push("m", samples.model(), goldens=goldens).verdict == "failed"
+
+
+def test_a_model_without_outputs(desk, samples):
+    model = parse("(float[2,3] x) => (float[2,3] y) { y = Neg(x) }")
+    model.graph.ClearField("output")
+
+    job = desk.client().push(
+        "m", samples.save(model), goldens=samples.goldens, publish="production"
+    )
+
+    assert job.publication.state == "refused"
+
+
+def test_a_withdrawn_file_pushed_again_with_steps(desk, samples):
+    client, model = desk.client(), samples.model()
+    client.push("m", model, goldens=samples.goldens)
+    client.withdraw("m", 1, "poisoned")
+
+    job = client.push("m", model, standardize=True, publish="production")
+
+    assert publication(job) == ("refused", ["withdrawn"])
+
+
+def test_the_same_bytes_under_another_number(desk, samples):
+    client, names = desk.client(), {"x": "input_0", "y": "output_0"}
+    for _ in range(2):
+        push(client, samples, standardize=True, publish="production")
+    client.rollback("m", "production")
+
+    twin = client.edit("m", 3, rename=names, publish="production")
+
+    assert (twin.version, publication(twin)) == (5, ("refused", ["rolled_back"]))
+    client.publish("m", 5, "production")
+    assert refusal(client.withdraw, "m", 4, "drifts").code == "version_is_served"
+    client.withdraw("m", 4, "drifts", rollback=True)
+    assert client.resolve("m", "production").version == client.published("m", "latest").version == 2
+
+
+def test_an_approval_after_the_request_was_cancelled(team, samples):
+    team.reviewer.set_policy("m", APPROVALS)
+    team.pipeline.cancel(push(team.pipeline, samples, publish="production").id)
+
+    team.reviewer.approve("m", 1)
+
+    assert team.pipeline.model("m").aliases == {}

@@ -8,6 +8,7 @@ import typer
 from onnxgate.cli import options
 from onnxgate.cli.outcomes import end_with, report_of, show_checks
 from onnxgate.cli.output import answer, listing, print_json, say
+from onnxgate.domain.errors import counted
 
 commands = typer.Typer()
 goldens = typer.Typer(help="Add, list, download and re-record golden cases.", no_args_is_help=True)
@@ -118,7 +119,11 @@ def pull_goldens(
     """Download a revision as a zip of ONNX test data."""
     with options.connected() as client:
         view = client.pull_goldens(model, output, revision)
-    answer(view, f"Wrote revision {view.revision} ({view.cases} case(s)) to {output}.", as_json)
+    answer(
+        view,
+        f"Wrote revision {view.revision} ({counted(view.cases, 'case')}) to {output}.",
+        as_json,
+    )
 
 
 @policy.command("get")

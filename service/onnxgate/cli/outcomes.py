@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from onnxgate.cli.output import complain, print_json, say, table
-from onnxgate.domain.errors import GATE_CODES, Problem
+from onnxgate.domain.errors import GATE_CODES, Problem, counted
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -89,7 +89,7 @@ def _tell(job: "JobView", report: "ReportView | None") -> None:
         say(f"Stored as {job.model}:{job.source_version}.")
     if goldens := job.result.get("goldens"):
         state = "is new" if goldens["changed"] else "holds these cases already"
-        say(f"Golden revision {goldens['revision']} {state} ({goldens['cases']} case(s)).")
+        say(f"Golden revision {goldens['revision']} {state} ({counted(goldens['cases'], 'case')}).")
         for note in goldens["notes"] if goldens["changed"] else ():
             say(f"  {note}")
         for output, distance in goldens["moved"].items():

@@ -75,6 +75,7 @@ class ProofFailed(Invalid):
 RUNAWAY_CODES = frozenset({"model_crashed", "memory_limit", "time_limit"})
 #: Job errors that count as the gate saying no.
 GATE_CODES = RUNAWAY_CODES | {"proof_failed", "model_unrunnable", "non_finite_output"}
+GATE_CODES |= {"unmatched_names", "ambiguous_names"}
 
 
 def quoted(names: Iterable[str], most: int = 8) -> str:
@@ -83,6 +84,10 @@ def quoted(names: Iterable[str], most: int = 8) -> str:
     if len(shown) > most:
         return f"{', '.join(shown[:most])} and {len(shown) - most} more"
     return ", ".join(shown) or "none"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Follow inputs and outputs across renames, so that goldens need not be uploaded again."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 from onnxgate.domain.base import Record
@@ -70,6 +70,17 @@ def pair_relatives(source: Identities, target: Identities) -> Pairing:
     )
 
 
+def traded_names(live: Identities, candidate: Identities) -> Iterator[str]:
+    """Yield each name that two relatives both have, and that has moved to another tensor."""
+    pairing = pair_relatives(live, candidate)
+    for side, names, present in (
+        ("input", pairing.inputs, candidate.all_inputs),
+        ("output", pairing.outputs, candidate.outputs),
+    ):
+        moved = ((old, new) for old, new in names.items() if old != new and old in present)
+        yield from (f"{side} `{old}` is now called `{new}`" for old, new in moved)
+
+
 def pair_goldens(owner: Member, family: Sequence[Member], line: Sequence[Member]) -> Pairing:
     """Map the golden set's names to a candidate's.
 
@@ -95,11 +106,13 @@ def pair_goldens(owner: Member, family: Sequence[Member], line: Sequence[Member]
     first, pairing = matches[0]
     for theirs, other in matches:
         if other != pairing:
+            how = f"both version {first.number} and version {theirs.number}"
+            if first is theirs:
+                how = f"version {first.number} both before and after the renames"
             raise Invalid(
                 "ambiguous_names",
-                f"The names match both version {first.number} and version {theirs.number}, and "
-                "the two disagree on which tensor is which. Upload goldens for this version with "
-                "`replace`.",
+                f"The names match {how}, and the two disagree on which tensor is which. Upload "
+                "goldens for this version with `replace`.",
             )
     return pairing
 

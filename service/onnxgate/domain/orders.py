@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from onnxgate.domain.base import Record
@@ -12,7 +13,7 @@ from onnxgate.domain.lineage import Identities, Member, Pairing, pair_goldens
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.requests import GoldenMode
 from onnxgate.domain.signature import Signature
-from onnxgate.domain.steps import Effect, StandardizeNames, Step
+from onnxgate.domain.steps import Effect, Rename, StandardizeNames, Step
 from onnxgate.domain.verdicts import Basis, CheckResult
 from onnxgate.domain.views import GoldenSummary, GraphSummary
 
@@ -95,6 +96,11 @@ class Dossier(Record):
 
 def steps_as_written(steps: Sequence[Step]) -> list[dict[str, Any]]:
     return [step.model_dump(mode="json", exclude_unset=True) for step in steps]
+
+
+def leading_renames(steps: Sequence[Step]) -> list[Step]:
+    """The renames that a recipe starts with, which depend on no other step."""
+    return list(takewhile(lambda step: isinstance(step, Rename | StandardizeNames), steps))
 
 
 def edit_origin(parent: int, steps: Sequence[Step], policy: Policy) -> str:

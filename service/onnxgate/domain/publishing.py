@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from onnxgate.domain.errors import Reason
-from onnxgate.domain.signature import Signature, breaking_changes
+from onnxgate.domain.errors import Reason, counted
 from onnxgate.domain.verdicts import CheckResult, Verdict, blocking
 
 APPROVAL_REQUIRED = "approval_required"
@@ -22,7 +21,6 @@ class Rejection:
 @dataclass(frozen=True)
 class Candidate:
     number: int
-    signature: Signature
     checking: bool
     verdict: Verdict | None
     checks: Sequence[CheckResult]
@@ -38,7 +36,7 @@ class Candidate:
 class Destination:
     alias: str
     serving: int | None
-    signature: Signature | None
+    breaking_changes: Sequence[str]
     approvals_needed: int
 
 
@@ -56,8 +54,8 @@ def obstacles(candidate: Candidate, to: Destination, *, allow_breaking: bool) ->
             "its descendants until an approver lifts it.",
         )
     yield from _report_obstacles(candidate, version)
-    if to.signature and not allow_breaking:
-        for change in breaking_changes(to.signature, candidate.signature):
+    if not allow_breaking:
+        for change in to.breaking_changes:
             yield Reason(
                 "breaking_change",
                 f"Callers of version {to.serving} at `{to.alias}` would break: {change}. "
@@ -66,8 +64,8 @@ def obstacles(candidate: Candidate, to: Destination, *, allow_breaking: bool) ->
     if candidate.approvals < to.approvals_needed:
         yield Reason(
             APPROVAL_REQUIRED,
-            f"`{to.alias}` needs {to.approvals_needed} approval(s), and the current report of "
-            f"version {candidate.number} has {candidate.approvals}.",
+            f"`{to.alias}` needs {counted(to.approvals_needed, 'approval')}, and the current "
+            f"report of version {candidate.number} has {candidate.approvals}.",
         )
 
 

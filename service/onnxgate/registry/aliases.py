@@ -9,8 +9,8 @@ from onnxgate.domain.requests import PageRequest
 from onnxgate.domain.views import AliasMoveView, Page
 from onnxgate.registry import events
 from onnxgate.registry.context import Registry
-from onnxgate.registry.lookup import find_alias, find_model, newest_first
-from onnxgate.store.tables import Alias, AliasMove, Model
+from onnxgate.registry.lookup import find_alias, find_model, newest_first, twins_of
+from onnxgate.store.tables import Alias, AliasMove, Model, Version
 
 
 def move_alias(session: Session, model: Model, move: AliasMove) -> None:
@@ -41,13 +41,14 @@ def unexpected_version(name: str, alias: Alias | None, expected: int | None) -> 
     return [Reason("alias_moved", f"`{name}` {serving}, and `expected_version` is {expected}.")]
 
 
-def was_rolled_back_from(session: Session, model: Model, alias: str, version: int) -> bool:
-    """Whether the alias last left the version by a rollback, and has not been given it since."""
+def was_rolled_back_from(session: Session, alias: str, version: Version) -> bool:
+    """Whether the alias last left these bytes by a rollback, and has not been given them since."""
     moves = select(func.max(AliasMove.id)).where(
-        AliasMove.model_id == model.id, AliasMove.alias == alias
+        AliasMove.model_id == version.model_id, AliasMove.alias == alias
     )
-    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version == version)
-    given = moves.where(AliasMove.kind == "publish", AliasMove.version == version)
+    twins = twins_of(version)
+    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version.in_(twins))
+    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(twins))
     last_left = session.scalar(left)
     return last_left is not None and last_left > (session.scalar(given) or 0)
 

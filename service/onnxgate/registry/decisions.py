@@ -38,6 +38,14 @@ def rejections_binding(session: Session, version: Version) -> list[Rejection]:
     ]
 
 
+def withdrawals_binding(session: Session, version: Version) -> list[tuple[int, str]]:
+    """The (number, reason) of each withdrawn version that has this one's bytes."""
+    query = select(Version.number, Version.withdrawal_reason).where(
+        Version.model_id == version.model_id, Version.digest == version.digest
+    )
+    return [(number, reason) for number, reason in session.execute(query) if reason is not None]
+
+
 def count_approvals(session: Session, version: Version) -> int:
     """How many people's last word on the version's newest report is to approve."""
     last_words = (

@@ -57,6 +57,10 @@ def cancel_job(registry: Registry, actor: Actor, key: str) -> JobView:
         session.refresh(job, with_for_update=True)
         if job.state in ACTIVE:
             stop(registry, session, model, job, "cancelled", None, actor.name)
+        elif job.publication_state == "awaiting_approval":
+            job.publication_state = "refused"
+            job.publication_reasons = [Reason("cancelled", f"{actor.name} cancelled the request.")]
+            events.record(session, "job.cancelled", actor.name, model, job.version, job=job.key)
         elif job.state != "cancelled":
             raise Conflict("job_ended", f"The job has already ended: it is {job.state}.")
         return job_view(job, name)

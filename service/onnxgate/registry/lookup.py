@@ -88,6 +88,13 @@ def ancestry(version: Version) -> ColumnElement[bool]:
     return same_model & Version.number.in_(select(line.c.number))
 
 
+def twins_of(version: Version) -> Select[int]:
+    """The numbers of the versions that have this one's bytes, its own among them."""
+    return select(Version.number).where(
+        Version.model_id == version.model_id, Version.digest == version.digest
+    )
+
+
 def members(session: Session, which: ColumnElement[bool]) -> list[Member]:
     """Oldest first."""
     columns = (Version.number, Version.root, Version.parent, Version.identities)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.access import Actor
 from onnxgate.domain.base import alias_name
 from onnxgate.domain.errors import Conflict, Reason
+from onnxgate.domain.lineage import traded_names
 from onnxgate.domain.publishing import (
     APPROVAL_REQUIRED,
     CURED_BY_CHECKING,
@@ -22,7 +23,7 @@ from onnxgate.domain.views import PublicationState, VersionView
 from onnxgate.registry import events
 from onnxgate.registry.aliases import move_alias, unexpected_version, was_rolled_back_from
 from onnxgate.registry.context import Registry
-from onnxgate.registry.decisions import count_approvals, rejections_binding
+from onnxgate.registry.decisions import count_approvals, rejections_binding, withdrawals_binding
 from onnxgate.registry.lookup import find_version, lock_model
 from onnxgate.registry.policies import policy_of
 from onnxgate.registry.standing import standing_of, version_view
@@ -58,6 +59,12 @@ def publish_for_job(session: Session, model: Model, job: Job) -> None:
     attempt = _Attempt(session, model, version, job.publish_alias, job.allow_breaking)
     # An identical push may be running too. It changes nothing until it records a report.
     reasons = attempt.overtaken(job.publish_after) + attempt.obstacles(despite_running_jobs=True)
+    if job.kind == "upload" and job.source_version != job.version:
+        upload = session.get_one(Version, (model.id, job.source_version))
+        reasons += [
+            Reason("withdrawn", f"The upload is version {number}, which was withdrawn: {reason}")
+            for number, reason in withdrawals_binding(session, upload)
+        ]
     state: PublicationState = "published"
     if reasons:
         state = "awaiting_approval" if awaits_only_approval(reasons) else "refused"
@@ -108,26 +115,20 @@ class _Attempt:
             return [Reason("deleted", f"Version {version.number} was deleted.")]
         standing = standing_of(session, model, version)
         report = session.get(Report, version.report_id) if version.report_id else None
-        twins = select(Version.number, Version.withdrawal_reason).where(
-            Version.model_id == model.id,
-            Version.digest == version.digest,
-            Version.withdrawal_reason.is_not(None),
-        )
         candidate = Candidate(
             number=version.number,
-            signature=version.signature,
             checking=standing.report_open or (standing.job_running and not despite_running_jobs),
             verdict=standing.verdict,
             checks=report.checks if report else [],
             changes=standing.changes,
-            withdrawals=[(number, reason or "") for number, reason in session.execute(twins)],
+            withdrawals=withdrawals_binding(session, version),
             rejections=rejections_binding(session, version),
             approvals=count_approvals(session, version),
         )
         destination = Destination(
             alias=self._name,
             serving=self._live.number if self._live else None,
-            signature=self._live.signature if self._live else None,
+            breaking_changes=self._breaking_changes(),
             approvals_needed=policy_of(session, model).approvals.get(self._name, 0),
         )
         return list(obstacles(candidate, destination, allow_breaking=self._allow_breaking))
@@ -141,22 +142,32 @@ class _Attempt:
         if alias.move_id != asked_after:
             moved = f"`{alias.name}` moved to version {alias.version} after this was asked for."
             return [Reason("alias_moved", f"{moved} {cure}")]
-        if was_rolled_back_from(self._session, self._model, alias.name, number):
+        if was_rolled_back_from(self._session, alias.name, self._version):
             left = f"`{alias.name}` was rolled back from version {number}."
             return [Reason("rolled_back", f"{left} {cure}")]
         return []
 
+    def _breaking_changes(self) -> list[str]:
+        if (live := self._live) is None:
+            return []
+        interface = live.signature
+        if live.summary.ir_version < 4:  # all weights had to be listed as inputs then
+            interface = interface.model_copy(update={"optional_inputs": []})
+        changes = list(breaking_changes(interface, self._version.signature))
+        if live.root == self._version.root:
+            changes += traded_names(live.identities, self._version.identities)
+        return changes
+
     def move(self, actor: str) -> None:
         if self._live is self._version:
             return
-        live = self._live.signature if self._live else self._version.signature
         move = AliasMove(
             alias=self._name,
             kind="publish",
             version=self._version.number,
             fallback_id=self.alias.move_id if self.alias else None,
             report_id=self._version.report_id,
-            breaking_changes=list(breaking_changes(live, self._version.signature)),
+            breaking_changes=self._breaking_changes(),
             actor=actor,
         )
         move_alias(self._session, self._model, move)

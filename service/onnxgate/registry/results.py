@@ -51,6 +51,18 @@ def record_edit(
         _add_report(session, model, job, version, findings)
 
 
+def annotate_child(registry: Registry, lease: Lease, order: Order, number: int) -> None:
+    """Give a child that an earlier job made what it would have been given now."""
+    with holding(registry, lease) as (session, model, job):
+        child = session.get_one(Version, (model.id, number))
+        parent = session.get_one(Version, (model.id, child.parent))
+        metrics = inherited_metrics(parent.metrics, Effect(child.effect))
+        changes = VersionChanges(
+            **order.model_dump(include={"description", "tags"}), metrics=metrics
+        )
+        annotate(session, job.author, model, child, changes)
+
+
 def record_report(registry: Registry, lease: Lease, number: int, findings: Findings) -> None:
     with holding(registry, lease) as (session, model, job):
         _add_report(session, model, job, session.get_one(Version, (model.id, number)), findings)

@@ -1,6 +1,6 @@
 """The ways back. They need no report and no worker, because they must work in an emergency."""
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.access import Actor
@@ -10,8 +10,8 @@ from onnxgate.domain.views import VersionView
 from onnxgate.registry import events
 from onnxgate.registry.aliases import move_alias, unexpected_version, was_rolled_back_from
 from onnxgate.registry.context import Registry
-from onnxgate.registry.decisions import rejections_binding
-from onnxgate.registry.lookup import find_alias, find_version, lock_model
+from onnxgate.registry.decisions import rejections_binding, withdrawals_binding
+from onnxgate.registry.lookup import find_alias, find_version, lock_model, twins_of
 from onnxgate.registry.publishing import retry_awaited
 from onnxgate.registry.standing import version_view
 from onnxgate.store.tables import Alias, AliasMove, Model, Version
@@ -37,7 +37,7 @@ def withdraw(
         model = lock_model(session, actor, name)
         version = find_version(session, model, ref)
         at_version = select(Alias).where(
-            Alias.model_id == model.id, Alias.version == version.number
+            Alias.model_id == model.id, Alias.version.in_(twins_of(version))
         )
         serving = session.scalars(at_version).all()
         if serving and not request.rollback:
@@ -74,15 +74,10 @@ def rollback_target(session: Session, model: Model, alias: Alias) -> AliasMove |
 
 def _can_return(session: Session, model: Model, move: AliasMove) -> bool:
     version = session.get_one(Version, (model.id, move.version))
-    withdrawn = exists().where(
-        Version.model_id == model.id,
-        Version.digest == version.digest,
-        Version.withdrawal_reason.is_not(None),
-    )
     return not (
         version.deleted_at
-        or session.scalar(select(withdrawn))
-        or was_rolled_back_from(session, model, move.alias, move.version)
+        or withdrawals_binding(session, version)
+        or was_rolled_back_from(session, move.alias, version)
         or rejections_binding(session, version)
     )
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from sqlalchemy import bindparam, exists, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from onnxgate.domain.access import Actor
 from onnxgate.domain.base import LATEST
@@ -18,10 +18,15 @@ from onnxgate.registry.models import merged_tags
 from onnxgate.registry.standing import version_view, version_views
 from onnxgate.store.tables import AliasMove, Model, Version
 
+_TWIN = aliased(Version)
 #: True of the versions that serving routes offer.
 SERVABLE = (
     exists().where(AliasMove.model_id == Version.model_id, AliasMove.version == Version.number)
-    & Version.withdrawal_reason.is_(None)
+    & ~exists().where(
+        _TWIN.model_id == Version.model_id,
+        _TWIN.digest == Version.digest,
+        _TWIN.withdrawal_reason.is_not(None),
+    )
     & Version.deleted_at.is_(None)
 )
 _STAMP = select(Model.stamp).where(Model.name == bindparam("name"))

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 from markupsafe import Markup, escape
 
-from onnxgate.domain.errors import byte_size
+from onnxgate.domain.errors import byte_size, counted
 from onnxgate.domain.signature import shape_text
 from onnxgate.domain.views import EventView
 
@@ -57,10 +57,6 @@ def age(moment: datetime) -> str:
         if (count := int(elapsed.total_seconds() // seconds)) > 0:
             return f"{counted(count, unit)} ago"
     return "just now"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def figure(value: object, digits: int = 3) -> str:

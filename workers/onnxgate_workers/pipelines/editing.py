@@ -1,7 +1,6 @@
 """The stage that makes an edited version, with its proof."""
 
 from onnxgate.domain.errors import ProofFailed
-from onnxgate.domain.lineage import Member
 from onnxgate.domain.orders import Dossier, Draft, Order, VersionFacts, edit_origin
 from onnxgate.domain.steps import effect_of
 from onnxgate.domain.verdicts import verdict_of
@@ -21,6 +20,8 @@ def edit_version(attempt: Attempt, order: Order, number: int) -> None:
     if not order.dry_run and (child := dossiers.version_with_origin(registry, lease, origin)):
         facts = dossiers.version_facts(registry, lease, child)
         if attempt.are_intact(facts.files + facts.artifacts):
+            if order.upload:
+                results.annotate_child(registry, lease, order, child)
             check_version(attempt, child)
             return
 
@@ -76,12 +77,9 @@ def _change_nothing(attempt: Attempt, order: Order, number: int, edited: Edited)
 
 
 def _candidate(dossier: Dossier, order: Order, source: VersionFacts, edited: Edited) -> Subject:
-    member = Member(
-        number=0, root=source.line[0].root, parent=source.number, identities=edited.identities
-    )
     return Subject(
         files=edited.files or {},
         identities=edited.identities,
-        golden_names=dossier.goldens.names_for([member, *source.line]) if dossier.goldens else None,
+        golden_names=subjects.golden_names_of_child(dossier, source, edited.identities),
         metrics=results.inherited_metrics(source.metrics, effect_of(order.steps)),
     )

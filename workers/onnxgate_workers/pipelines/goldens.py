@@ -1,8 +1,12 @@
 """The stage that adds a golden revision."""
 
+from onnxgate.domain.errors import Reason
+from onnxgate.domain.lineage import Pairing, pair_relatives
+from onnxgate.domain.orders import Dossier, Order, VersionFacts, leading_renames
 from onnxgate.registry import dossiers, results
 from onnxgate.registry.dossiers import Assignment
 from onnxgate_workers.engine import calls
+from onnxgate_workers.engine.calls import Subject
 from onnxgate_workers.pipelines import shelving, subjects
 from onnxgate_workers.pipelines.attempt import Attempt
 
@@ -24,7 +28,7 @@ def _try_adding(attempt: Attempt, assignment: Assignment, number: int) -> bool:
     stored = [dossier.goldens.file] if dossier.goldens else []
     with attempt.verifying(version.files + stored):
         request = calls.GoldensRequest(
-            subject=subjects.subject_of(attempt, dossier, version),
+            subject=_subject(attempt, order, dossier, version),
             upload=attempt.uploaded(assignment.uploads[upload]) if upload else None,
             mode=mode,
             stored=subjects.goldens_of(attempt, dossier),
@@ -42,3 +46,15 @@ def _try_adding(attempt: Attempt, assignment: Assignment, number: int) -> bool:
         summary=built.summary,
         moved=built.moved,
     )
+
+
+def _subject(attempt: Attempt, order: Order, dossier: Dossier, version: VersionFacts) -> Subject:
+    """An exporter's names may drift, and fit the goldens only once the push has renamed them."""
+    subject = subjects.subject_of(attempt, dossier, version)
+    if isinstance(subject.golden_names, Reason) and (steps := leading_renames(order.steps)):
+        request = calls.EditRequest(parent=subject, steps=steps, policy=dossier.policy)
+        renamed = attempt.call(calls.EDIT, request).identities
+        names = subjects.golden_names_of_child(dossier, version, renamed)
+        if isinstance(names, Pairing):
+            subject.golden_names = names.then(pair_relatives(renamed, subject.identities))
+    return subject

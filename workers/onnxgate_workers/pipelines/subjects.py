@@ -1,7 +1,9 @@
 """Put what the registry knows into the engine's terms."""
 
 from onnxgate.domain.artifacts import WEIGHTS
+from onnxgate.domain.errors import Reason
 from onnxgate.domain.files import Extent, StoredFile
+from onnxgate.domain.lineage import Identities, Member, Pairing
 from onnxgate.domain.orders import Dossier, VersionFacts
 from onnxgate.domain.steps import Effect
 from onnxgate_workers.engine.calls import Parent, StoredGoldens, Subject
@@ -21,6 +23,13 @@ def subject_of(attempt: Attempt, dossier: Dossier, version: VersionFacts) -> Sub
 def parent_of(attempt: Attempt, dossier: Dossier, version: VersionFacts, effect: Effect) -> Parent:
     subject = subject_of(attempt, dossier, version)
     return Parent(**dict(subject), effect=effect, fingerprints=version.fingerprints)
+
+
+def golden_names_of_child(
+    dossier: Dossier, parent: VersionFacts, identities: Identities
+) -> Pairing | Reason | None:
+    child = Member(number=0, root=parent.line[0].root, parent=parent.number, identities=identities)
+    return dossier.goldens.names_for([child, *parent.line]) if dossier.goldens else None
 
 
 def goldens_of(attempt: Attempt, dossier: Dossier) -> StoredGoldens | None:

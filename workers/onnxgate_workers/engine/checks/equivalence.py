@@ -92,7 +92,7 @@ class _Proof:
             return fitting, "the golden inputs" if whole else f"{usable} of the golden inputs"
         gate.bench.progress(RUNNING_PARENT)
         parent = self._parent
-        generated = generate_cases(ports, parent.runner().run, _GENERATED_CASES, parent.model)
+        generated = generate_cases(ports, parent.runner().run_again, _GENERATED_CASES, parent.model)
         return lambda: generated, "generated inputs"
 
     def _input_pairs(self) -> list[tuple[Port, Port | None]]:

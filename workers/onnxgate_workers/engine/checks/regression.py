@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from onnxgate.domain.errors import quoted
+from onnxgate.domain.errors import counted, quoted
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT, DEFAULT_BASELINE
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
@@ -48,17 +48,21 @@ def regression(gate: Gate, cure: str = _CURE) -> Finding:
         figures[output] = tally.figures() | measured.quality_figures(output)
         figures[output]["passed"] = not found
         faults += found
+    unused = _unused_tolerances(gate)
+    if floors := [name for name in unused if gate.policy.tolerances[name].judges_quality]:
+        faults.append(f"The policy holds {quoted(floors)} to a floor, and there is no such output.")
+    if not measured.tallies:
+        faults.append("The model has no outputs, so nothing shows that it works.")
     faults = list(dict.fromkeys(faults))
     if any(any(distance_faults(name, tally)) for name, tally in measured.tallies.items()):
         faults = [*faults[:8], cure]
 
     cases = max((tally.cases for tally in measured.tallies.values()), default=0)
     largest = max((tally.max_abs_error for tally in measured.tallies.values()), default=0)
-    passed = f"Every output passes in {cases} case(s); the largest error is {largest:.3g}."
+    passed = f"Every output passes in {counted(cases, 'case')}; the largest error is {largest:.3g}."
     passed = " ".join([passed, *islice(_achievements(figures), _MOST_TOLD)])
     finding = judged(faults, passed, outputs=figures, max_abs_error=finite_or_none(largest))
-    unused = _unused_tolerances(gate)
-    if unused:
+    if unused and not floors:
         notes.append(f"The policy's tolerance for {quoted(unused)} matches no output.")
     outcome = "warn" if unused and finding.outcome == "pass" else finding.outcome
     return Finding(outcome, " ".join([finding.message, *dict.fromkeys(notes)]), finding.details)
@@ -154,7 +158,7 @@ def _provenance(gate: Gate) -> Iterable[str]:
     if gate.request.candidate.number in summary.recorded_from:
         yield "Expected outputs were recorded from this version itself."
     if summary.generated_cases:
-        yield f"The inputs of {summary.generated_cases} case(s) were generated, not real."
+        yield f"The inputs of {counted(summary.generated_cases, 'case')} were generated, not real."
 
 
 def _unused_tolerances(gate: Gate) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, MutableSequence, Sequence
 
 from onnx import ModelProto, TypeProto, ValueInfoProto, helper
 
-from onnxgate.domain.errors import StepRefused, quoted
+from onnxgate.domain.errors import StepRefused, counted, quoted
 from onnxgate.domain.steps import (
     AddOutputs,
     Extract,
@@ -101,7 +101,7 @@ def unlist_weights(model: ModelProto) -> list[str]:
     weights = initializer_names(model.graph)
     if not (count := remove_where(model.graph.input, lambda value: value.name in weights)):
         return []
-    notes = [f"{count} weight(s) are no longer listed as inputs."]
+    notes = [f"Took {counted(count, 'weight')} off the list of inputs."]
     if model.ir_version < IR_WITH_PRIVATE_WEIGHTS:
         model.ir_version = IR_WITH_PRIVATE_WEIGHTS
         notes.append(f"Raised the IR version to {model.ir_version}, the first that allows this.")
@@ -151,4 +151,4 @@ def _prove_part(edit: Edit, cases: Sequence[Case]) -> None:
         for name, value in results.items():
             if fault := difference(edit, name, case.name, value, case.outputs[name]):
                 raise StepRefused(f"The part does not compute what the whole did. {fault}")
-    edit.notes.append(f"The part gives the whole model's values in {len(cases)} case(s).")
+    edit.notes.append(f"The part gives the whole model's values in {counted(len(cases), 'case')}.")

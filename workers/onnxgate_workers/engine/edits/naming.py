@@ -29,10 +29,13 @@ def rename(edit: Edit, step: Rename) -> None:
 
 
 def standardize_names(edit: Edit, step: StandardizeNames) -> None:
-    contract = edit.policy.contract
     signature = edit.model.signature
-    inputs = _targets("input", signature.inputs, contract.inputs if contract else None)
-    outputs = _targets("output", signature.outputs, contract.outputs if contract else None)
+    if contract := edit.policy.contract:
+        inputs = _contract_names("input", signature.inputs, contract.inputs or [])
+        outputs = _contract_names("output", signature.outputs, contract.outputs or [])
+    else:
+        inputs = [f"input_{index}" for index in range(len(signature.inputs))]
+        outputs = [f"output_{index}" for index in range(len(signature.outputs))]
 
     graph = edit.model.proto.graph
     names = {port.name: new for port, new in zip(signature.inputs, inputs, strict=True)}
@@ -46,9 +49,7 @@ def standardize_names(edit: Edit, step: StandardizeNames) -> None:
     _apply(edit, names)
 
 
-def _targets(side: str, ports: Sequence[Port], terms: Sequence[Term] | None) -> list[str]:
-    if terms is None:
-        return [f"{side}_{index}" for index in range(len(ports))]
+def _contract_names(side: str, ports: Sequence[Port], terms: Sequence[Term]) -> list[str]:
     names = standard_names(side, list({port.name: port for port in ports}.values()), terms)
     return [names.get(port.name, port.name) for port in ports]
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from onnx import GraphProto, ModelProto
 
+from onnxgate.domain.errors import counted
 from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.edits.graphs import IR_WITH_PRIVATE_WEIGHTS, remove_where
 from onnxgate_workers.engine.edits.storage import drop_unused_bytes
@@ -40,7 +41,7 @@ def remove_dead(edit: Edit) -> None:
         removed += _prune_listed_weights(model.graph)
     if removed:
         drop_unused_bytes(edit)
-        counts = ", ".join(f"{count} {kind}(s)" for kind, count in removed.items())
+        counts = ", ".join(counted(count, kind) for kind, count in removed.items())
         edit.notes.append(f"Removed what no output needs: {counts}.")
 
 

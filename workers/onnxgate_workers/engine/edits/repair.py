@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from onnx import NodeProto
 
-from onnxgate.domain.errors import quoted
+from onnxgate.domain.errors import counted, quoted
 from onnxgate.domain.steps import Prune, Toposort, UniqueNodeNames
 from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.edits.pruning import remove_dead
@@ -28,7 +28,7 @@ def unique_node_names(edit: Edit, step: UniqueNodeNames) -> None:
     for nodes in (model.graph.node, *(function.node for function in model.functions)):
         shared += number_namesakes(nodes)
     if shared:
-        edit.notes.append(f"Numbered {shared.total()} node(s) that were called {quoted(shared)}.")
+        edit.notes.append(f"Numbered {counted(shared.total(), 'node')} called {quoted(shared)}.")
 
 
 def number_namesakes(top: Iterable[NodeProto]) -> Counter[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from onnx import TensorProto, numpy_helper
 
-from onnxgate.domain.errors import StepRefused, byte_size
+from onnxgate.domain.errors import StepRefused, byte_size, counted
 from onnxgate.domain.files import Extent
 from onnxgate.domain.steps import Externalize, Internalize, PackRawData
 from onnxgate_workers.engine.content import Content
@@ -38,13 +38,13 @@ def pack_raw_data(edit: Edit, step: PackRawData) -> None:
         _pack(model, name, tensor)
     lift(edit, [tensor for _, tensor in listed])
     if listed:
-        edit.notes.append(f"Packed {len(listed)} tensor(s).")
+        edit.notes.append(f"Packed {counted(len(listed), 'tensor')}.")
 
 
 def externalize(edit: Edit, step: Externalize) -> None:
     if moved := move_out(edit, step.location, step.min_bytes):
         size = byte_size(sum(map(byte_count, moved)))
-        edit.notes.append(f"Moved {len(moved)} tensor(s), {size}, to `{step.location}`.")
+        edit.notes.append(f"Moved {counted(len(moved), 'tensor')}, {size}, to `{step.location}`.")
 
 
 def internalize(edit: Edit, step: Internalize) -> None:

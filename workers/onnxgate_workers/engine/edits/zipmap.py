@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
-from onnxgate.domain.errors import StepRefused
+from onnxgate.domain.errors import StepRefused, counted
 from onnxgate.domain.steps import RemoveZipmap
 from onnxgate_workers.engine.edits import graphs
 from onnxgate_workers.engine.edits.annotations import rank_of
@@ -47,8 +47,8 @@ def remove_zipmap(edit: Edit, step: RemoveZipmap) -> None:
         edit.output_keys.pop(name, None)  # maps are no expected values for a tensor
         edit.notes.append(
             f"Output `{name}` is now a tensor, whose columns equal the maps' entries in "
-            f"{len(cases)} case(s). The metadata `{key}` lists the classes. Its goldens must be "
-            "recorded again."
+            f"{counted(len(cases), 'case')}. The metadata `{key}` lists the classes. Its "
+            "goldens must be recorded again."
         )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxgate.domain.errors import Conflict, Invalid, StepRefused, quoted
 from onnxgate.domain.lineage import Pairing, pair_relatives
+from onnxgate.domain.orders import leading_renames
 from onnxgate.domain.signature import shape_text
 from onnxgate.domain.steps import Rename, StandardizeNames
 from onnxgate.domain.tolerance import Tolerance
@@ -90,7 +91,7 @@ class _Builder:
         names, stored = self._request.subject.golden_names, self._request.stored
         assert names is not None and stored is not None
         if not isinstance(names, Pairing):
-            raise Conflict("goldens_differ", names.detail)
+            raise Conflict(names.code, names.detail)
         if missing := {port.name for port in self._signature.inputs} - set(names.inputs.values()):
             raise Conflict(
                 "goldens_differ",
@@ -189,7 +190,11 @@ class _Builder:
     @cached_property
     def _runner(self) -> Runner:
         self._bench.progress(LOADING)
-        return self._version.runner()
+        try:
+            return self._version.runner()
+        except Unrunnable as error:
+            cure = "If a step can repair that, edit first, and add the goldens to the result."
+            raise Unrunnable(f"No outputs can be recorded. {error.detail} {cure}") from None
 
 
 def _later_names(request: GoldensRequest, bench: Bench) -> Pairing | None:
@@ -202,7 +207,9 @@ def _later_names(request: GoldensRequest, bench: Bench) -> Pairing | None:
         for step in renames:
             STEPS[type(step)](edit, step)
     except StepRefused:
-        return None  # the edit itself will say why
+        if renames == leading_renames(request.steps):
+            raise  # before a mistyped push has changed the goldens
+        return None  # the steps before them may make the names that they need
     return pair_relatives(edit.identities(), request.subject.identities)
 
 
