@@ -12,6 +12,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
     AWS_EC2_METADATA_DISABLED="true",
 )
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start many interpreters
 for variable in [name for name in os.environ if name.startswith("ONNXGATE_")]:
     if not variable.startswith("ONNXGATE_TEST_"):
         del os.environ[variable]  # a developer's own registry must stay out of reach

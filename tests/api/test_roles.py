@@ -1,10 +1,13 @@
 """Every route, called with every role. A new route fails here until it is given a rule."""
 
+import hmac
 import re
 
 import pytest
 
+from onnxgate.registry import sessions
 from tests.support.desk import URL, Desk
+from tests.support.models import Samples
 
 RANKS = ["anyone", "reader", "writer", "approver", "admin"]
 MODEL = "/api/v1/models/<model>"
@@ -96,6 +99,35 @@ RULES = {
     ],
 }
 
+PAGE = "/models/<name>/versions/<int:number>"
+ROLLBACK = "/models/<name>/aliases/<alias>/rollback"
+PAGE_RULES = {
+    "anyone": ["GET /static/<name>", "GET /netron/<name>", "GET POST /sign-in"],
+    "reader": [
+        *(f"GET {path}" for path in ("/", "/jobs", "/jobs/<key>", "/approvals", "/audit")),
+        *(f"GET {PAGE}/{form}" for form in ("publish", "review", "withdraw", "rename")),
+        f"GET {PAGE}/files/<path:path>",
+        f"GET {ROLLBACK}",
+        "GET /models/<name>",
+        "GET /models/<name>/aliases/<alias>",
+        "GET /models/<name>/compare",
+        "GET /models/<name>/goldens/<revision>/goldens.zip",
+        "GET /models/<name>/versions/<ref>",
+        "GET /models/<name>/versions/<ref>/graph",
+        "GET /netron/",
+        "GET /netron/outlines/<name>/<int:number>/model.onnx",
+        "POST /sign-out",
+    ],
+    "writer": [
+        *(f"POST {PAGE}/{form}" for form in ("publish", "withdraw", "rename", "check")),
+        f"POST {ROLLBACK}",
+        "POST /jobs/<key>/cancel",
+    ],
+    "approver": [f"POST {PAGE}/review"],
+}
+#: Enough for every form to get as far as asking who sent it.
+FORM = {"alias": "production", "expected_version": "1", "decision": "lift", "reason": "none"}
+
 
 def calls(rules):
     for role, routes in rules.items():
@@ -114,15 +146,23 @@ def closed(tmp_path_factory, sandbox):
     with Desk(tmp_path_factory.mktemp("roles"), sandbox) as desk:
         desk.tokens = {"anyone": None} | {role: desk.token(role, role) for role in RANKS[1:]}
         desk.outsider = desk.token("outsider", "admin", models="other-*")
+        samples = Samples(tmp_path_factory.mktemp("samples"))
+        desk.job = desk.client("pipeline", "writer").push(
+            "m", samples.model(), goldens=samples.goldens, publish="production"
+        )
         yield desk
 
 
 def status(desk, token, method, path):
-    return desk.http(token).request(method, URL + re.sub("<[^>]+>", "1", path)).status_code
+    body = {"outcome": "pass"} if path.endswith("/result") else None
+    url = URL + re.sub("<[^>]+>", "1", path)
+    return desk.http(token).request(method, url, json=body).status_code
 
 
 def test_every_route_has_a_rule(closed):
-    assert routes_of(closed.app) == {(method, path) for method, path, _ in calls(RULES)}
+    ruled = {(method, path) for method, path, _ in (*calls(RULES), *calls(PAGE_RULES))}
+
+    assert routes_of(closed.app) == ruled
 
 
 @pytest.mark.parametrize(("method", "path", "least"), list(calls(RULES)))
@@ -134,6 +174,29 @@ def test_a_route_serves_its_role_and_those_above(method, path, least, closed):
     assert max(statuses.values()) < 500
     if "<model>" in path or least == "admin":
         assert status(closed, closed.outsider, method, path) == 403
+
+
+def is_let_in(desk, token, method, path):
+    secret = sessions.start_session(desk.registry, token) if token else "stranger"
+    values = {"name": "m", "alias": "production", "key": desk.job.id}
+    url = URL + re.sub("<([^>]+)>", lambda part: values.get(part[1], "1"), path)
+    form = FORM | {"csrf": hmac.new(secret.encode(), b"form", "sha256").hexdigest()}
+    form |= {"token": desk.tokens["reader"], "name:0": "z"}
+    cookie = {"Cookie": f"onnxgate_session={secret}"}
+    answer = desk.http().request(method, url, data=form, headers=cookie)
+    assert answer.status_code < 500
+    signs_out = token and path == "/sign-out"
+    sent_away = answer.headers.get("Location", "").startswith("/sign-in") and not signs_out
+    return answer.status_code != 403 and not sent_away
+
+
+@pytest.mark.parametrize(("method", "path", "least"), list(calls(PAGE_RULES)))
+def test_a_page_serves_its_role_and_those_above(method, path, least, closed):
+    let_in = [role for role in RANKS if is_let_in(closed, closed.tokens[role], method, path)]
+
+    assert let_in == RANKS[RANKS.index(least) :]
+    if "/<name>/" in path:
+        assert not is_let_in(closed, closed.outsider, method, path)
 
 
 def test_a_route_that_states_no_role_serves_nobody(desk):

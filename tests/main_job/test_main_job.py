@@ -1,9 +1,11 @@
 """The README's job on the real OCR classifier, in both set-ups, and with curl alone."""
 
 import json
+import re
 import shutil
 import subprocess
 
+import httpx
 import numpy as np
 import onnx
 import pytest
@@ -75,6 +77,13 @@ def test_a_push_publishes_the_renamed_model_and_blocks_a_damaged_copy(registry, 
     assert rows[3][2] == "production"
     assert registry.cli("pull", f"{name}@production", "-o", "served/", cwd=folder).returncode == 0
     assert_serves_the_original(folder / "served" / "model.onnx")
+
+
+def test_the_pages_and_their_files_are_served(server):
+    for path in ("/", "/docs"):
+        page = httpx.get(server.url + path).raise_for_status()
+        files = re.findall(r'(?:src|href)="([^"]+\.(?:js|css))[?"]', page.text)
+        assert files and all(httpx.get(page.url.join(file)).is_success for file in files)
 
 
 @pytest.fixture

@@ -18,7 +18,10 @@ import pytest
 
 from onnxgate import Client
 
-ONNXGATE = str(Path(sys.executable).with_name("onnxgate"))
+#: CI also points this at the command of an installed wheel.
+ONNXGATE = os.environ.get("ONNXGATE_TEST_COMMAND") or str(
+    Path(sys.executable).with_name("onnxgate")
+)
 
 
 def free_port():
