@@ -3,10 +3,11 @@
 Usage: python -m tools.step_table [MODEL...]    With names, it only prints their outcomes.
 """
 
+import copy
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx
@@ -30,12 +31,13 @@ def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict
     graph, feed = model.graph, REAL_MODELS[name].feed()
     computing = [node for node in graph.node if node.op_type != "Constant"]
     last, first_output = computing[-1].output[0], graph.output[0].name
-    middle = computing[len(computing) // 2].output[0]
+    early = computing[len(computing) // 8].output[0]
     unary = next((node for node in computing if node.op_type in UNARY), None)
-    concat, rank = _widest_concat(model)
+    concat, concat_rank = _widest(model, feed, ["Concat"])
+    turnable, rank = (concat, concat_rank) if concat_rank > 1 else _widest(model, feed, UNARY)
     weight = next((tensor for tensor in graph.initializer if tensor.data_type == 1), None)
-    identity = {"op": "insert_node", "op_type": "Identity", "after": middle, "name": "added"}
-    extra_output = {"op": "add_outputs", "names": [middle]}
+    identity = {"op": "insert_node", "op_type": "Identity", "after": early, "name": "added"}
+    extra_output = {"op": "add_outputs", "names": [early]}
 
     yield [], {"op": "rename", "names": {first_output: "result"}}
     yield [], {"op": "standardize_names"}
@@ -60,7 +62,7 @@ def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict
             "op": "set_attribute",
             "node": concat.output[0],
             "name": "axis",
-            "value": (axis := concat.attribute[0].i) + (rank if axis < 0 else -rank),
+            "value": (axis := concat.attribute[0].i) + (1 if axis < 0 else -1) * concat_rank,
         },
     )
     yield (
@@ -76,12 +78,12 @@ def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict
     yield [], {"op": "rename_nodes", "names": {last: "last_node"}}
     yield (
         [],
-        concat
-        and {"op": "transpose_around", "node": concat.output[0], "perm": [1, 0, *range(2, rank)]},
+        rank > 1
+        and {"op": "transpose_around", "node": turnable.output[0], "perm": [1, 0, *range(2, rank)]},
     )
     yield [], extra_output
-    yield [extra_output], {"op": "remove_outputs", "names": [middle]}
-    yield [], {"op": "extract", "inputs": list(feed), "outputs": [middle]}
+    yield [extra_output], {"op": "remove_outputs", "names": [early]}
+    yield [], {"op": "extract", "inputs": list(feed), "outputs": [early]}
     yield [], {"op": "set_metadata", "metadata": {"owner": "pipeline"}}
     yield [], {"op": "dynamic_batch", "name": "n", "axes": BATCH_AXES.get(name, {})}
     yield [], {"op": "set_shapes", "shapes": {key: list(a.shape) for key, a in feed.items()}}
@@ -104,11 +106,18 @@ def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict
         yield [], {"op": op}
 
 
-def _widest_concat(model: onnx.ModelProto) -> tuple[onnx.NodeProto | None, int]:
-    graph = onnx.shape_inference.infer_shapes(model).graph
-    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in graph.value_info}
-    concats = [(n, ranks.get(n.output[0], 0)) for n in graph.node if n.op_type == "Concat"]
-    return max((pair for pair in concats if pair[1] > 1), key=lambda p: p[1], default=(None, 0))
+def _widest(
+    model: onnx.ModelProto, feed: dict, operators: Sequence[str]
+) -> tuple[onnx.NodeProto | None, int]:
+    """The node among these operators whose result has the most axes, and their number."""
+    nodes = [node for node in model.graph.node if node.op_type in operators]
+    probe = copy.deepcopy(model)
+    del probe.graph.output[:]
+    probe.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in nodes)
+    with tempfile.TemporaryDirectory() as folder:
+        results = Version.upload(probe, folder).run(**feed) if nodes else []
+    ranks = (getattr(result, "ndim", 0) for result in results)
+    return max(zip(nodes, ranks, strict=True), key=lambda pair: pair[1], default=(None, 0))
 
 
 def outcome(upload: Version, preparation: list[dict], step: dict) -> tuple[str, str]:

@@ -83,12 +83,12 @@ class Peer:
 
 
 class MlflowServer(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, processes=1):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         command = [
-            *(program("mlflow"), "server", "--host", "127.0.0.1", "--port", port, "--workers", 1),
-            *("--backend-store-uri", f"sqlite:///{folder}/mlflow.db"),
+            *(program("mlflow"), "server", "--host", "127.0.0.1", "--port", port),
+            *("--workers", processes, "--backend-store-uri", f"sqlite:///{folder}/mlflow.db"),
             *("--artifacts-destination", folder / "artifacts"),
         ]
         super().__init__(command, folder / "log", cwd=folder, env=quiet_environment())

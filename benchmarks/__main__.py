@@ -1,0 +1,52 @@
+"""`python -m benchmarks [PART...]` prints its results as a Markdown table."""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+from benchmarks import answering, growth, renaming, storing, throughput
+from benchmarks.measuring import row
+from benchmarks.mlflow_peer import Mlflow
+from benchmarks.setups import SETUPS, Running, Workshop, registry
+
+
+def parts(workshop: Workshop, stack: ExitStack) -> dict[str, Callable[[], object]]:
+    """Each part starts its own servers on `stack`, so that none pays for another's."""
+
+    def both() -> dict[str, Running]:
+        return {setup: stack.enter_context(registry(workshop, setup)) for setup in SETUPS}
+
+    def mlflow() -> Mlflow:
+        return stack.enter_context(Mlflow(workshop.new()))
+
+    return {
+        "rename": lambda: renaming.measure(workshop, both()),
+        "storage": lambda: storing.measure_storage(workshop, both(), mlflow()),
+        "upload": lambda: storing.measure_upload(workshop, both(), mlflow()),
+        "download": lambda: storing.measure_download(workshop, both()),
+        "resolve": lambda: answering.measure_resolving(workshop, both(), mlflow()),
+        "start": lambda: answering.measure_starting(workshop),
+        "sizes": lambda: growth.measure_sizes(workshop, stack.enter_context(registry(workshop))),
+        "history": lambda: growth.measure_history(workshop, both()),
+        "jobs": lambda: [throughput.measure(workshop, setup) for setup in SETUPS],
+    }
+
+
+with tempfile.TemporaryDirectory() as folder:
+    stack = ExitStack()
+    known = parts(Workshop(Path(folder)), stack)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(known)}; by default all")
+    chosen = parser.parse_args().parts or list(known)
+    if unknown := set(chosen) - set(known):
+        parser.error(f"unknown part: {', '.join(unknown)}")
+    row("Work", "onnxgate", "Compared with", "Ratio")
+    row("---", "---", "---", "---")
+    for part in chosen:
+        with stack:
+            known[part]()

@@ -1,0 +1,110 @@
+"""Time and memory at ten times the size, and reads as history grows a hundredfold."""
+
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+from sqlalchemy import insert, select, update
+
+from benchmarks.measuring import duration, in_turn, megabytes, peak_memory, row, seconds
+from benchmarks.setups import Running, Sample, Workshop
+from onnxgate.store.database import Database
+from onnxgate.store.tables import Model, Report, Version
+from tests.support.cases import parse
+
+
+def measure_sizes(workshop: Workshop, registry: Running) -> None:
+    tenfold = {
+        "weights": (workshop.layers("100 MB", 6), workshop.large),
+        "nodes": (_chain(workshop, 1000), _chain(workshop, 10_000)),
+        "golden cases": (_images(workshop, 100), _images(workshop, 1000)),
+    }
+    for what, samples in tenfold.items():
+        renames = {s.name: partial(registry.rename, registry.push(s), s) for s in samples}
+        times = in_turn({name: partial(seconds, rename) for name, rename in renames.items()})
+        peaks = in_turn(
+            {n: partial(peak_memory, registry.server.pid, r) for n, r in renames.items()}
+        )
+        small, large = renames
+        row(
+            f"Rename → verdict, ten times the {what}",
+            f"{large}: {duration(times[large])}, {megabytes(peaks[large])}",
+            f"{small}: {duration(times[small])}, {megabytes(peaks[small])}",
+            f"{times[large] / times[small]:.1f}x time, {peaks[large] / peaks[small]:.2f}x memory",
+        )
+
+
+def measure_history(workshop: Workshop, registries: dict[str, Running]) -> None:
+    sample = _chain(workshop, 10)
+    for setup, registry in registries.items():
+        models = {count: registry.push(sample, publish="production") for count in (1000, 100_000)}
+        for count, model in models.items():
+            _clone_first_version(Database(registry.settings), model, count)
+        with registry.server.http(registry.token) as http:
+            paths = {
+                "List the models": "/models?q={}",
+                "List a history": "/models/{}/versions",
+                "Resolve an alias": "/models/{}/aliases/production",
+            }
+            for work, path in paths.items():
+                reads = {str(n): _timed(http.get, path.format(m)) for n, m in models.items()}
+                few, many = in_turn(reads, rounds=50).values()
+                row(
+                    f"{work}, 100,000 versions, {setup}",
+                    duration(many),
+                    f"1,000 versions {duration(few)}",
+                    f"{many / few:.2f}x as long",
+                )
+
+
+def _timed(get: Callable[[str], Any], path: str) -> Callable[[], float]:
+    return partial(seconds, lambda: get(path).raise_for_status())
+
+
+def _clone_first_version(database: Database, name: str, count: int) -> None:
+    """Write the rows that `count` uploads would have left."""
+    with database.writer.begin() as connection:
+        model = connection.scalar(select(Model.id).where(Model.name == name))
+        version, report = (
+            dict(connection.execute(select(table).where(table.model_id == model)).one()._mapping)
+            for table in (Version, Report)
+        )
+        numbers = range(2, count + 1)
+        versions = [version | {"number": n, "root": n, "origin": str(n)} for n in numbers]
+        connection.execute(insert(Version), versions)
+        del report["id"]
+        connection.execute(insert(Report), [report | {"version": number} for number in numbers])
+        own = select(Report.id).where(Report.model_id == model, Report.version == Version.number)
+        cloned = update(Version).where(Version.model_id == model)
+        connection.execute(cloned.values(report_id=own.scalar_subquery()))
+        connection.execute(update(Model).where(Model.id == model).values(last_version=count))
+        connection.exec_driver_sql("ANALYZE")
+    database.engine.dispose()
+
+
+def _chain(workshop: Workshop, nodes: int) -> Sample:
+    model = parse("(float[1,8] v0) => (float[1,8] y) { y = Identity(v0) }")
+    model.graph.node[0].input[0] = f"v{nodes}"
+    last = model.graph.node.pop()
+    steps = (
+        helper.make_node(("Sin", "Cos")[n % 2], [f"v{n}"], [f"v{n + 1}"]) for n in range(nodes)
+    )
+    model.graph.node.extend([*steps, last])
+    onnx.save(model, path := workshop.new(".onnx"))
+    return workshop.sample(f"{nodes:,} nodes", path, {"v0": np.ones((1, 8), np.float32)}, "y")
+
+
+def _images(workshop: Workshop, cases: int) -> Sample:
+    """Each case holds 300 kB, so that keeping them all in memory would show."""
+    shape = "float[1,3,112,112]"
+    onnx.save(parse(f"({shape} x) => ({shape} y) {{ y = Tanh(x) }}"), path := workshop.new(".onnx"))
+    random = np.random.default_rng(0)
+    with zipfile.ZipFile(goldens := workshop.new(".zip"), "w") as archive:
+        for case in range(cases):
+            with archive.open(f"case_{case}.npz", "w") as file:
+                np.savez(file, x=random.random((1, 3, 112, 112), np.float32))
+    return Sample(f"{cases:,} cases", path, goldens, "y")

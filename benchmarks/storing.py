@@ -1,0 +1,97 @@
+"""What a rename and a retrained copy add to storage, and how fast files go in and out."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from uuid import uuid4
+
+import onnx
+from onnx import numpy_helper
+
+from benchmarks.measuring import ROUNDS, duration, in_turn, row, seconds
+from benchmarks.mlflow_peer import Mlflow
+from benchmarks.setups import Running, Sample, Workshop
+from tests.support.servers import Process, answers, free_port
+
+
+def measure_storage(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
+    sample = workshop.minilm
+    size = sample.path.stat().st_size
+    copies = [_retrained(workshop, sample, seed) for seed in range(ROUNDS)]
+    mlflow.log_model(sample.path)
+    before = mlflow.stored_bytes()
+    mlflow.log_model(copies[0])
+    peer = f"MLflow {(mlflow.stored_bytes() - before) / size:.0%}"
+    for setup, registry in registries.items():
+        model = registry.push(sample)
+        works = {
+            "a rename": [partial(registry.rename, model, sample)] * ROUNDS,
+            "a copy with a tenth of its weights changed": [
+                partial(registry.client.push, model, copy) for copy in copies
+            ],
+        }
+        for name, calls in works.items():
+            before = registry.stored_bytes()
+            for call in calls:
+                call()
+            share = (registry.stored_bytes() - before) / ROUNDS / size
+            row(f"Storage added by {name}, MiniLM, {setup}", f"{share:.2%}", peer)
+
+
+def measure_upload(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
+    path = workshop.minilm.path
+
+    def upload(registry: Running) -> float:
+        jobs = []
+        taken = seconds(lambda: jobs.append(registry.client.push(uuid4().hex, path, wait=False)))
+        registry.client.wait(jobs[0])
+        return taken
+
+    ours = {setup: partial(upload, registry) for setup, registry in registries.items()}
+    times = in_turn(ours | {"MLflow": partial(mlflow.log_model, path)})
+    for setup in registries:
+        row(
+            f"Upload → durably stored, MiniLM, {setup}",
+            duration(times[setup]),
+            f"MLflow log_model {duration(times['MLflow'])}",
+            f"{times['MLflow'] / times[setup]:.1f}x faster",
+        )
+
+
+def measure_download(workshop: Workshop, registries: dict[str, Running]) -> None:
+    sample, port = workshop.large, free_port()
+    application = f"benchmarks.plain_file:application({json.dumps(str(sample.path))})"
+    command = [sys.executable, "-m", "gunicorn", "--no-control-socket", "-b", f"127.0.0.1:{port}"]
+    downloads = {"plain": partial(_download, f"http://127.0.0.1:{port}/file", "")}
+    for setup, registry in registries.items():
+        model = registry.push(sample)
+        for kind, number in {"an upload": 1, "an edit": registry.rename(model, sample)}.items():
+            url = f"{registry.server.url}/api/v1/models/{model}/versions/{number}/files/model.onnx"
+            downloads[f"{kind}, {setup}"] = partial(_download, url, registry.token)
+    with Process([*command, application], workshop.new()) as plain:
+        plain.until(lambda: answers(f"http://127.0.0.1:{port}/ready"), "the file server")
+        times = in_turn(downloads)
+    limit = times.pop("plain")
+    for name, taken in times.items():
+        peer = f"a plain file by sendfile {duration(limit)}"
+        row(f"Download of 1 GB, {name}", duration(taken), peer, f"{taken / limit:.2f}x as long")
+
+
+def _download(url: str, token: str) -> float:
+    command = ["curl", "-sSf", "-o", "/dev/null", "-H", f"Authorization: Bearer {token}", url]
+    return seconds(partial(subprocess.run, command, check=True))
+
+
+def _retrained(workshop: Workshop, sample: Sample, seed: int) -> Path:
+    """A copy whose last tensors, a tenth of all weights, have other values."""
+    model = onnx.load(sample.path)
+    left = sum(len(tensor.raw_data) for tensor in model.graph.initializer) // 10 // 4
+    for tensor in reversed(model.graph.initializer):
+        if left > 0 and tensor.data_type == onnx.TensorProto.FLOAT:
+            values = numpy_helper.to_array(tensor).flatten()
+            values[:left] *= 1 + (seed + 1) / 1000
+            tensor.raw_data, left = values.tobytes(), left - values.size
+    onnx.save(model, path := workshop.new(".onnx"))
+    return path
