@@ -1,0 +1,34 @@
+PYTHON ?= python3
+PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
+
+.PHONY: demo test lint bench
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv/installed
+	.venv/bin/python -m pytest $(PYTEST_OPTIONS)
+
+lint: .venv/installed
+	.venv/bin/pip install --quiet --editable ".[lint,s3,torch]"
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/installed .venv-peers/installed
+	.venv/bin/python -m benchmarks $(BENCH_OPTIONS)
+
+# MLflow, kserve-storage and tritonclient conflict with our pins, so they live apart.
+INSTALL ?= .venv-peers/bin/pip install
+.venv-peers/installed: tests/serving/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	$(INSTALL) --quiet --requirement $<
+	touch $@
+
+.venv/installed: EXTRAS = [test]
+%/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "onnxgate needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
+	$*/bin/pip install --quiet --editable ".$(EXTRAS)"
+	touch $@
