@@ -9,7 +9,8 @@ from tests.serving.peers import MlflowServer, Peer
 
 #: Only `log_model` is timed. The requirements are given, which spares it inferring them.
 _LOG_MODEL = """
-    import time, mlflow, mlflow.onnx, onnx
+    import os, sys, time, mlflow, mlflow.onnx, onnx
+    sys.stdout = sys.stderr = open(os.devnull, "w")
     mlflow.set_tracking_uri(url)
     model = onnx.load(path)
     with mlflow.start_run():

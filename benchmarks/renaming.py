@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -27,9 +28,11 @@ def _measure_sample(workshop: Workshop, registries: dict[str, Running], sample: 
         for setup, registry in registries.items()
     }
 
+    script_peaks: list[int] = []
+
     def usual() -> float:
         result.unlink(missing_ok=True)
-        taken = seconds(partial(subprocess.run, script, check=True))
+        taken = seconds(lambda: script_peaks.append(1024 * int(subprocess.check_output(script))))
         os.sync()  # the script leaves its file unsynced, and the next contender must not pay
         return taken
 
@@ -55,14 +58,10 @@ def _measure_sample(workshop: Workshop, registries: dict[str, Running], sample: 
             f"{ours / times['bare']:.1f}x as long",
         )
 
-    def usual_memory() -> float:
-        with subprocess.Popen(script) as process:
-            return peak_memory(process.pid, process.wait)
-
     if sample is workshop.large:
         server = registries["serve"].server
         ours = partial(peak_memory, server.pid, renames["serve"])
-        peaks = in_turn({"script": usual_memory, "ours": ours})
+        peaks = in_turn({"ours": ours}) | {"script": median(script_peaks)}
         row(
             f"Peak memory of that, {sample.name}, all of serve's processes",
             megabytes(peaks["ours"]),

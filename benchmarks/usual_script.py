@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -26,3 +27,5 @@ before, after = (
     for path in (source, result)
 )
 np.testing.assert_equal(after, before)
+
+print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])  # peak memory, in KiB

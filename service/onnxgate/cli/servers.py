@@ -23,10 +23,10 @@ def serve(
     processes: Processes = 2,
 ) -> None:
     """Run a whole registry on this machine: API, pages and workers."""
-    from onnxgate.server import launch
+    from onnxgate.server.serve import serve as run
     from onnxgate.settings import load_settings
 
-    launch.serve(load_settings(data_dir), host, port, workers, processes)
+    run(load_settings(data_dir), host, port, workers, processes)
 
 
 @commands.command()
@@ -66,7 +66,8 @@ def worker(
     with opened(settings := load_settings(data_dir), migrate=False):
         say(f"Taking jobs, {concurrency} at a time.")
     if concurrency > 1:
-        Supervisor(settings, [WORKER] * concurrency).run()
+        with Supervisor(settings) as supervisor:
+            supervisor.run([WORKER] * concurrency)
     else:
         from onnxgate_workers.worker import run_worker
 

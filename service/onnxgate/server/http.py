@@ -2,6 +2,8 @@
 
 import gc
 import logging
+import os
+import select
 import socket
 import sys
 from typing import Any
@@ -52,6 +54,8 @@ class HttpServer(BaseApplication):  # type: ignore[misc]
 
 
 if __name__ == "__main__":
-    descriptor, processes = map(int, sys.argv[1:])
+    descriptor, go_ahead, supervisor, processes = map(int, sys.argv[1:])
     configure_logging(settings := load_settings())
-    HttpServer(settings, socket.socket(fileno=descriptor), processes).run()
+    select.select([go_ahead], [], [])  # left unread, so that a restart need not wait
+    if os.getppid() == supervisor:  # its death also ends the wait
+        HttpServer(settings, socket.socket(fileno=descriptor), processes).run()

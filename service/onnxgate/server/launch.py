@@ -1,8 +1,5 @@
-"""What `serve`, `migrate`, `api` and `worker` do."""
+"""Open a registry for a command, and run the API alone."""
 
-import logging
-import os
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,11 +11,9 @@ from onnxgate.domain.errors import Invalid, Unavailable
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
 from onnxgate.registry.tokens import tokens_are_on
-from onnxgate.server.supervisor import WORKER, Child, Supervisor
-from onnxgate.settings import PREFIX, Settings
+from onnxgate.server.sockets import bind, listen
+from onnxgate.settings import Settings
 from onnxgate.store import schema
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -48,25 +43,15 @@ def connected(settings: Settings) -> Iterator[Registry]:
         registry.database.engine.dispose()
 
 
-def serve(settings: Settings, host: str, port: int, workers: int, processes: int) -> None:
-    with opened(settings, migrate=True) as registry:
-        listener = _listen(registry, host, port)
-    if is_loopback(host) and settings.public_url is None:
-        os.environ[f"{PREFIX}PUBLIC_URL"] = _url(listener)
-    descriptor = listener.fileno()
-    api = Child("API", ["onnxgate.server.http", str(descriptor), str(processes)], [descriptor])
-    Supervisor(settings, [api, *[WORKER] * workers]).run()
-
-
 def api(settings: Settings, host: str, port: int, processes: int) -> None:
     from onnxgate.server.http import HttpServer  # `serve` and `worker` need no Flask
 
     with opened(settings, migrate=False) as registry:
-        listener = _listen(registry, host, port)
-    HttpServer(settings, listener, processes).run()
+        require_safe_to_open(registry, host)
+    HttpServer(settings, listen(bind(host, port)), processes).run()
 
 
-def _listen(registry: Registry, host: str, port: int) -> socket.socket:
+def require_safe_to_open(registry: Registry, host: str) -> None:
     closed = tokens_are_on(registry)
     if not closed and not is_loopback(host):
         raise Invalid(
@@ -76,15 +61,3 @@ def _listen(registry: Registry, host: str, port: int) -> socket.socket:
         )
     if (policy := registry.default_policy) and policy.needs_approvals and not closed:
         raise Invalid("tokens_required", "The default policy has approvals, which need tokens.")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
-    except OSError as error:
-        raise Unavailable("cannot_listen", f"Cannot listen on {host}:{port}: {error}") from None
-    log.info("Serving on %s", _url(listener))
-    return listener
-
-
-def _url(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

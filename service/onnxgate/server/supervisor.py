@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 from onnxgate.lifetime import end_with_parent
 from onnxgate.settings import PREFIX, Settings
@@ -33,24 +34,34 @@ WORKER = Child("worker", ["onnxgate_workers"])
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, children: Sequence[Child]) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._children = children
+        self._running: list[tuple[Child, subprocess.Popen[bytes]]] = []
         self._signals = 0
 
-    def run(self) -> None:
+    def __enter__(self) -> Self:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._count_signal)
-        processes = [self._start(child) for child in self._children]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop([process for _, process in self._running])
+
+    def start(self, child: Child) -> None:
+        self._running.append((child, self._start(child)))
+
+    def run(self, more: Sequence[Child]) -> None:
+        """Start more children, and keep all of them running until a signal comes."""
+        for child in more:
+            self.start(child)
         while not self._signals:
             time.sleep(_LOOK_SECONDS)
-            for index, (child, process) in enumerate(zip(self._children, processes, strict=True)):
+            for index, (child, process) in enumerate(self._running):
                 if process.poll() is not None and not self._signals:
                     log.warning("The %s ended (%d), and restarts", child.name, process.returncode)
                     _kill_group(process)
                     time.sleep(_RESTART_SECONDS)
-                    processes[index] = self._start(child)
-        self._stop(processes)
+                    self._running[index] = (child, self._start(child))
 
     def _start(self, child: Child) -> subprocess.Popen[bytes]:
         return subprocess.Popen(

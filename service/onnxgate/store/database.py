@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Row, Select, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.errors import Invalid
@@ -22,14 +22,31 @@ _END_IDLE_TRANSACTIONS = "-c idle_in_transaction_session_timeout=20s"
 
 class Database:
     def __init__(self, settings: Settings) -> None:
-        self.engine = _engine(database_url(settings), settings.api_threads)
-        self.autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+        url = database_url(settings)
+        on_sqlite = url.get_backend_name() == "sqlite"
+        self.engine = _engine(url, settings.api_threads, pool_pre_ping=not on_sqlite)
+        # A pool of its own, so that a lone query costs one round trip and no change of mode.
+        self.autocommit = _engine(
+            url, settings.api_threads, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
+        )
+        if on_sqlite:
+            event.listen(self.engine, "begin", _begin_sqlite)
+        event.listen(self.engine, "engine_disposed", lambda _: self.autocommit.dispose())
         self.writer = self.engine.execution_options(writes=True)
 
     def one(self, query: Select[*tuple[Any, ...]], **values: Any) -> Row[*tuple[Any, ...]] | None:
         """The first row of a lone query, with no session and no transaction around it."""
-        with self.autocommit.connect() as connection:
-            return connection.execute(query, values).first()
+
+        def fetch() -> Row[*tuple[Any, ...]] | None:
+            with self.autocommit.connect() as connection:
+                return connection.execute(query, values).first()
+
+        try:
+            return fetch()
+        except DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            return fetch()  # the server has restarted since this connection was last used
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -70,15 +87,15 @@ def database_url(settings: Settings) -> URL:
     return url
 
 
-def _engine(url: URL, threads: int) -> Engine:
+def _engine(url: URL, threads: int, **options: Any) -> Engine:
     compact = partial(json.dumps, separators=(",", ":"))
     if url.get_backend_name() != "sqlite":
         return create_engine(
             url,
             json_serializer=compact,
-            pool_size=8,
-            max_overflow=8,
-            pool_pre_ping=True,
+            pool_size=6,
+            max_overflow=4,
+            **options,
             # A process that freezes inside a transaction must not hold its model's lock for good.
             connect_args={"connect_timeout": 5}
             | ({} if "options" in url.query else {"options": _END_IDLE_TRANSACTIONS}),
@@ -87,10 +104,10 @@ def _engine(url: URL, threads: int) -> Engine:
         url,
         json_serializer=compact,
         pool_size=threads,
+        **options,
         connect_args={"timeout": SQLITE_BUSY_SECONDS},
     )
     event.listen(engine, "connect", _configure_sqlite)
-    event.listen(engine, "begin", _begin_sqlite)
     return engine
 
 
@@ -101,7 +118,6 @@ def _configure_sqlite(connection: Any, record: Any) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
-    options = connection.get_execution_options()
-    if options.get("isolation_level") != "AUTOCOMMIT":
-        # A write lock taken late cannot wait for another writer: it fails at once.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
+    # A write lock taken late cannot wait for another writer: it fails at once.
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -1,5 +1,7 @@
 """The stage that makes an edited version, with its proof."""
 
+from concurrent.futures import Future
+
 from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.orders import Dossier, Draft, Order, VersionFacts, edit_origin
 from onnxgate.domain.steps import effect_of
@@ -37,12 +39,10 @@ def edit_version(attempt: Attempt, order: Order, number: int) -> None:
         if edited.files is None:
             _change_nothing(attempt, order, number, edited)
             return
-        # Hashing, describing and the gate overlap. Only the gate needs the files laid out.
-        for extents in edited.files.values():
-            attempt.digest(extents)
         known = subjects.known_weights(attempt, source)
+        digests = [attempt.digest(extents) for extents in edited.files.values()]
         description = calls.DescribeRequest(files=edited.files, known_weights=known)
-        describing = attempt.threads.submit(attempt.call, calls.DESCRIBE, description)
+        describing = attempt.threads.submit(_describe_after, attempt, digests, description)
         candidate = _candidate(dossier, order, source, edited)
         findings = run_gate(attempt, dossier, candidate, parent, known)
         described = describing.result()
@@ -66,6 +66,15 @@ def edit_version(attempt: Attempt, order: Order, number: int) -> None:
         notes=edited.notes,
     )
     results.record_edit(registry, lease, order, draft, findings)
+
+
+def _describe_after(
+    attempt: Attempt, digests: list[Future[str]], request: calls.DescribeRequest
+) -> calls.Description:
+    """Hashing and describing take turns on one core, which leaves the gate the other."""
+    for digest in digests:
+        digest.result()
+    return attempt.call(calls.DESCRIBE, request)
 
 
 def _change_nothing(attempt: Attempt, order: Order, number: int, edited: Edited) -> None:
