@@ -70,8 +70,8 @@ def _clone_first_version(database: Database, name: str, count: int) -> None:
     with database.writer.begin() as connection:
         model = connection.scalar(select(Model.id).where(Model.name == name))
         version, report = (
-            dict(connection.execute(select(table).where(table.model_id == model)).one()._mapping)
-            for table in (Version, Report)
+            connection.execute(table.select().where(table.c.model_id == model)).one()._asdict()
+            for table in (Version.__table__, Report.__table__)
         )
         numbers = range(2, count + 1)
         versions = [version | {"number": n, "root": n, "origin": str(n)} for n in numbers]

@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import io
+import os
 import pickle
 import socket
 import tarfile
 import zipfile
 from contextlib import closing, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -21,6 +23,7 @@ from tests.support.cases import matmul_model, point_at_weights_file
 from tests.support.desk import Desk
 from tests.support.models import FEED, checks_of
 from tests.support.refusals import refusal
+from tests.support.servers import descendants
 
 MODEL = matmul_model().SerializeToString()
 
@@ -220,3 +223,17 @@ def test_a_model_that_crashes_the_runtime_fails_its_own_job(desk, samples):
     assert (job.error.code, job.verdict) == ("model_crashed", "failed")
     assert "SIGFPE" in checks_of(client, job)["runtime_load"].message
     assert client.push("m", samples.model(), goldens=samples.goldens).verdict == "passed"
+
+
+@pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="it reads /proc")
+def test_the_sandbox_has_no_credentials_and_no_telemetry(monkeypatch):
+    for variable in ("AWS_SECRET_ACCESS_KEY", "ONNXGATE_TOKEN", "PGPASSWORD"):
+        monkeypatch.setenv(variable, "hush")
+    before = descendants(os.getpid())
+
+    with closing(Sandbox(Settings())):
+        started = descendants(os.getpid()).items() - before.items()
+        [zygote] = [pid for pid, command in started if "zygote" in command]
+        environment = Path(f"/proc/{zygote}/environ").read_text()
+
+    assert "ORT_DISABLE_TELEMETRY=1" in environment and "hush" not in environment

@@ -51,7 +51,9 @@ def run_cli(*arguments, cwd=None, **settings):
 
 
 def descendants(pid):
-    listing = subprocess.run(["ps", "-eo", "pid=,ppid=,args="], capture_output=True, text=True)
+    listing = subprocess.run(
+        ["ps", "-ww", "-eo", "pid=,ppid=,args="], capture_output=True, text=True
+    )
     rows = [line.split(None, 2) for line in listing.stdout.splitlines()]
     found, parents = {}, {pid}
     while children := {int(p): args for p, parent, args in rows if int(parent) in parents}:

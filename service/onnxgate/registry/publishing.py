@@ -107,7 +107,7 @@ class _Attempt:
         self._name = name
         self._allow_breaking = allow_breaking
         self.alias = session.get(Alias, (model.id, name))
-        self._live = self.alias and session.get_one(Version, (model.id, self.alias.version))
+        self._live = session.get(Version, (model.id, self.alias.version)) if self.alias else None
 
     def obstacles(self, *, despite_running_jobs: bool) -> list[Reason]:
         session, model, version = self._session, self._model, self._version

@@ -20,7 +20,7 @@ from onnxgate.store.tables import Token
 _PREFIX = "ogt_"
 _ANY = select(Token.id).limit(1)
 _BY_DIGEST = select(Token.name, Token.role, Token.models, Token.expires_at, Token.revoked_at).where(
-    Token.sha256 == bindparam("digest")
+    Token.sha256 == bindparam("key")
 )
 
 
@@ -38,7 +38,7 @@ def authenticate(registry: Registry, secret: str | None) -> Actor:
 
 
 def authenticate_digest(registry: Registry, digest: str | None) -> Actor:
-    if token := registry.database.one(_BY_DIGEST, digest=digest) if digest else None:
+    if token := registry.database.look_up(_BY_DIGEST, digest) if digest else None:
         name, role, models, expires_at, revoked_at = token
         if revoked_at or (expires_at and expires_at <= now()):
             state = "was revoked" if revoked_at else "has expired"

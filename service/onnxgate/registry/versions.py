@@ -29,7 +29,7 @@ SERVABLE = (
     )
     & Version.deleted_at.is_(None)
 )
-_STAMP = select(Model.stamp).where(Model.name == bindparam("name"))
+_STAMP = select(Model.stamp).where(Model.name == bindparam("key"))
 
 
 def list_versions(
@@ -73,7 +73,7 @@ def find_servable(session: Session, model: Model, ref: int | str) -> Version:
 def resolve_alias(registry: Registry, actor: Actor, name: str, alias: str) -> bytes:
     """The version at an alias, as JSON. The answer is reused only while the model is unchanged."""
     actor.require("reader", name)
-    stamp = registry.database.one(_STAMP, name=name)
+    stamp = registry.database.look_up(_STAMP, name)
     return _resolved(registry, actor, name, alias, stamp and stamp[0])
 
 

@@ -56,6 +56,8 @@ class HttpServer(BaseApplication):  # type: ignore[misc]
 if __name__ == "__main__":
     descriptor, go_ahead, supervisor, processes = map(int, sys.argv[1:])
     configure_logging(settings := load_settings())
+    server = HttpServer(settings, socket.socket(fileno=descriptor), processes)
+    server.wsgi()  # builds the application, which needs no database yet
     select.select([go_ahead], [], [])  # left unread, so that a restart need not wait
     if os.getppid() == supervisor:  # its death also ends the wait
-        HttpServer(settings, socket.socket(fileno=descriptor), processes).run()
+        server.run()

@@ -1,12 +1,12 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache, partial
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Row, Select, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Dialect, Engine, Row, Select, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
@@ -48,6 +48,22 @@ class Database:
                 raise
             return fetch()  # the server has restarted since this connection was last used
 
+    def look_up(self, query: Select[*tuple[Any, ...]], key: str) -> Sequence[Any] | None:
+        """`one` for a constant query whose only parameter is the text `key`.
+
+        Each request makes such queries. They go straight to the driver, because SQLAlchemy's
+        execution would cost several times what they do.
+        """
+        dialect = self.autocommit.dialect
+        sql, converters = _compiled(query, dialect)
+        with suppress(dialect.loaded_dbapi.Error), closing(self.autocommit.raw_connection()) as raw:
+            cursor = raw.cursor()
+            cursor.execute(sql, [key] if dialect.positional else {"key": key})
+            for row in cursor.fetchall():
+                return [convert(value) for convert, value in zip(converters, row, strict=True)]
+            return None
+        return self.one(query, key=key)  # which reconnects, or raises what callers expect
+
     @contextmanager
     def read(self) -> Iterator[Session]:
         with Session(self.engine, autoflush=False) as session:
@@ -85,6 +101,15 @@ def database_url(settings: Settings) -> URL:
     if url.get_backend_name() != "sqlite":
         raise Invalid("invalid_setting", "ONNXGATE_DATABASE_URL must be a postgresql:// URL.")
     return url
+
+
+@lru_cache(maxsize=16)
+def _compiled(
+    query: Select[*tuple[Any, ...]], dialect: Dialect
+) -> tuple[str, list[Callable[[Any], Any]]]:
+    kinds = [column.type.dialect_impl(dialect) for column in query.selected_columns]
+    converters = [kind.result_processor(dialect, None) or (lambda value: value) for kind in kinds]
+    return str(query.compile(dialect=dialect)), list(converters)
 
 
 def _engine(url: URL, threads: int, **options: Any) -> Engine:

@@ -39,7 +39,10 @@ _ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # loading weights is mostly page faults
+    # Loading weights is mostly page faults, which huge pages spare. With a fixed threshold, the
+    # parser's copy of a large weight goes back to the system as soon as it is freed.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=8388608"
+    ":glibc.malloc.trim_threshold=16777216",
     "PYTHONHASHSEED": "0",  # so that libraries which iterate over sets repeat their results
 }
 _FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)
