@@ -7,19 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sqlalchemy.exc import InterfaceError, InternalError, OperationalError, SQLAlchemyError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from onnxgate.domain.errors import Problem, Reason, Unavailable
 from onnxgate.logs import logging_with
 from onnxgate.registry import Registry, leases
 from onnxgate.registry.leases import Lease, LeaseLost
+from onnxgate.store.database import DATABASE_IS_AWAY
 from onnxgate_workers.pipelines import carry_out
 from onnxgate_workers.pipelines.attempt import Attempt
 from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 _HEARTBEAT_SECONDS = 0.5
-DATABASE_IS_AWAY = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 
 log = logging.getLogger(__name__)
 

@@ -22,9 +22,10 @@ from onnxgate.registry.leases import Lease, LeaseLost
 from onnxgate.registry.maintenance import health
 from onnxgate.settings import Settings
 from onnxgate.store.broker import RUN_JOB, celery_app
+from onnxgate.store.database import DATABASE_IS_AWAY
 from onnxgate_workers.housekeeping import repeat, start_housekeeping
 from onnxgate_workers.sandbox import Sandbox
-from onnxgate_workers.tasks import DATABASE_IS_AWAY, work_through_queue
+from onnxgate_workers.tasks import work_through_queue
 
 #: In the data folder. It is touched every few seconds, for a liveness probe.
 ALIVE_FILE = "worker.alive"

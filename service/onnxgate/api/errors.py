@@ -6,13 +6,13 @@ from http import HTTPStatus
 
 from apiflask import APIFlask, HTTPError
 from flask import Response, request
-from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import HTTPException
 
 from onnxgate.domain.documents import invalid_document
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.views import ProblemView
+from onnxgate.store.database import DATABASE_IS_AWAY
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -44,7 +44,7 @@ def as_problem(error: Exception) -> Problem:
     full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
     if full or (isinstance(error, OperationalError) and "disk is full" in str(error.orig)):
         return DiskFull("disk_full", "The server's disk is full, and nothing was stored.")
-    if isinstance(error, OperationalError | InterfaceError | InternalError | PoolTimeoutError):
+    if isinstance(error, DATABASE_IS_AWAY):
         log.warning("The database is away: %s", getattr(error, "orig", error))
         return Unavailable("database_unavailable", "The database does not answer. Try again.")
     log.error("%s %r broke", request.method, request.path, exc_info=error)

@@ -33,10 +33,6 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def authenticate(registry: Registry, secret: str | None) -> Actor:
-    return authenticate_digest(registry, secret and digest_of(secret))
-
-
 def authenticate_digest(registry: Registry, digest: str | None) -> Actor:
     if token := registry.database.look_up(_BY_DIGEST, digest) if digest else None:
         name, role, models, expires_at, revoked_at = token

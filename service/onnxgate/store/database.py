@@ -8,13 +8,21 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Dialect, Engine, Row, Select, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import (
+    ArgumentError,
+    DBAPIError,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+)
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.errors import Invalid
 from onnxgate.settings import Settings
 from onnxgate.store.columns import Base
 
+DATABASE_IS_AWAY = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 SQLITE_BUSY_SECONDS = 30
 _AFTER_COMMIT = "after_commit"
 _END_IDLE_TRANSACTIONS = "-c idle_in_transaction_session_timeout=20s"
