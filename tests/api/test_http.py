@@ -104,9 +104,12 @@ def test_an_error_is_a_problem_that_names_its_cause(method, path, body, status, 
     ("statement", "unwanted"),
     [
         ("from onnxgate import Client", ["flask", "sqlalchemy", "celery", "onnx", "numpy"]),
-        ("import onnxgate.server.http", ["onnx", "onnxruntime", "numpy", "onnxgate_workers"]),
+        (
+            "import onnxgate.server.serve, onnxgate.server.app, onnxgate.server.http",
+            ["onnx", "onnxruntime", "numpy", "onnxgate_workers", "alembic"],
+        ),
         ("import onnxgate.cli.main", ["pydantic", "httpx", "rich"]),
-        ("import onnxgate_workers.worker", ["onnx", "onnxruntime", "torch"]),
+        ("import onnxgate_workers.worker", ["onnx", "onnxruntime", "torch", "alembic"]),
     ],
 )
 def test_each_process_loads_only_what_it_needs(statement, unwanted):

@@ -30,7 +30,7 @@ def test_a_worker_killed_in_mid_job_is_replaced_and_the_job_ends_once(tmp_path, 
         job = client.push("m", slow, goldens=samples.goldens, publish="production", wait=False)
         eventually(lambda: "case" in (client.job(job.id).progress or ""), "the model to run")
         processes = descendants(server.pid)
-        [worker] = [pid for pid, args in processes.items() if args.endswith("onnxgate_workers")]
+        [worker] = [pid for pid, args in processes.items() if "onnxgate: worker" in args]
         sandbox = descendants(worker)
 
         os.kill(worker, signal.SIGKILL)

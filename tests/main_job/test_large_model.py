@@ -36,7 +36,7 @@ def test_the_1_gb_model_goes_through(tmp_path, samples):
         assert bytes_in(server.data_dir) - before < 0.01 * large.stat().st_size
         assert filecmp.cmp(client.pull("large", 1, tmp_path / "pulled"), large, shallow=False)
         served = client.pull("large", "production", tmp_path / "pulled")
-        web = [pid for pid, args in descendants(server.pid).items() if "server.http" in args]
+        web = [pid for pid, args in descendants(server.pid).items() if "onnxgate api" in args]
         assert len(web) == 3 and max(map(peak_memory, web)) < 200e6
 
     [expected] = run(large, FEED).values()

@@ -159,10 +159,10 @@ class Embedded(Rig):
         self.settings = TUNING | {"data_dir": self.server.data_dir}
 
     def worker_ids(self):
-        return self._children("onnxgate_workers")
+        return self._children("onnxgate: worker")
 
     def kill_api(self):
-        return any(send(api, signal.SIGKILL) for api in self._children("onnxgate.server.http"))
+        return any(send(api, signal.SIGKILL) for api in self._children("[onnxgate api]"))
 
     def empty_broker(self):
         with closing(sqlite3.connect(self.server.data_dir / "broker.db", 30)) as broker, broker:
@@ -179,10 +179,10 @@ class Embedded(Rig):
         self.server.start()
         return True
 
-    def _children(self, module):
+    def _children(self, title):
         found = []
         for pid in children_of(self.server.pid):
             with suppress(OSError):
-                if module.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+                if title in Path(f"/proc/{pid}/cmdline").read_text():
                     found.append(pid)
         return found

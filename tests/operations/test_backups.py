@@ -2,7 +2,6 @@ import json
 import shutil
 
 import pytest
-from alembic import command
 from sqlalchemy import select, text
 
 from onnxgate.registry import Registry, leases
@@ -172,8 +171,7 @@ def test_a_restore_refuses_a_registry_that_has_rows_and_a_newer_backup(
 def test_a_backup_of_an_older_schema_is_migrated(empty, tmp_path):
     old = Registry(Settings(data_dir=tmp_path / "old"))
     with old.database.writer.begin() as connection:
-        (config := schema.alembic_config()).attributes["connection"] = connection
-        command.upgrade(config, "0001")
+        schema.upgrade(connection, "0001")
         connection.execute(
             text(
                 "INSERT INTO events (kind, actor, details, created_at) "

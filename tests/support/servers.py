@@ -64,7 +64,8 @@ def descendants(pid):
 
 def answers(url):
     try:
-        return httpx.get(url, timeout=5).is_success
+        # Loading the certificates would take the cores from the server that is starting.
+        return httpx.get(url, timeout=5, verify=False).is_success
     except httpx.TransportError:
         return False
 

@@ -17,6 +17,7 @@ from typing import NoReturn
 from celery.worker import WorkController, state
 
 from onnxgate.domain.base import build_validators
+from onnxgate.lifetime import finish_loading
 from onnxgate.registry import Registry, leases
 from onnxgate.registry.leases import Lease, LeaseLost
 from onnxgate.registry.maintenance import health
@@ -48,16 +49,18 @@ class _Worker:
         self._signals = 0
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._count_signal)
-        self._sandbox = Sandbox(settings)
         self._registry = Registry(settings)
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._turn = threading.Lock()
         self._lease: Lease | None = None
         self._stopping = False
+        self._controller = self._celery()
+        build_validators()
+        finish_loading()
+        self._sandbox = Sandbox(settings)  # last, because warming it keeps a core busy
 
     def run(self) -> int:
-        build_validators()
-        consumer = threading.Thread(target=self._celery().start, daemon=True)
+        consumer = threading.Thread(target=self._controller.start, daemon=True)
         consumer.start()
         start_housekeeping(self._registry)
         repeat(_POLL_SECONDS, self._take_unanswered)

@@ -1,11 +1,16 @@
 """Start a registry: on one machine, or as parts on many."""
 
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from onnxgate.cli import options
 from onnxgate.cli.output import say
+from onnxgate.lifetime import begin_loading
+
+if TYPE_CHECKING:
+    from onnxgate.settings import Settings
 
 commands = typer.Typer()
 
@@ -23,10 +28,11 @@ def serve(
     processes: Processes = 2,
 ) -> None:
     """Run a whole registry on this machine: API, pages and workers."""
+    begin_loading()
     from onnxgate.server.serve import serve as run
     from onnxgate.settings import load_settings
 
-    run(load_settings(data_dir), host, port, workers, processes)
+    run(load_settings(data_dir), host, port, processes, workers, _work)
 
 
 @commands.command()
@@ -47,6 +53,7 @@ def api(
     processes: Processes = 2,
 ) -> None:
     """Run the API and the pages alone."""
+    begin_loading()
     from onnxgate.server import launch
     from onnxgate.settings import load_settings
 
@@ -59,16 +66,21 @@ def worker(
     concurrency: Annotated[int, typer.Option(min=1, help="Jobs that run at once.")] = 1,
 ) -> None:
     """Run workers alone."""
+    begin_loading()
     from onnxgate.server.launch import opened
-    from onnxgate.server.supervisor import WORKER, Supervisor
+    from onnxgate.server.supervisor import Child, Supervisor
     from onnxgate.settings import load_settings
 
     with opened(settings := load_settings(data_dir), migrate=False):
         say(f"Taking jobs, {concurrency} at a time.")
     if concurrency > 1:
         with Supervisor(settings) as supervisor:
-            supervisor.run([WORKER] * concurrency)
+            supervisor.run([Child("worker", partial(_work, settings))] * concurrency)
     else:
-        from onnxgate_workers.worker import run_worker
+        _work(settings)
 
-        run_worker(settings)
+
+def _work(settings: "Settings") -> None:
+    from onnxgate_workers.worker import run_worker
+
+    run_worker(settings)

@@ -24,6 +24,10 @@ class Problem(Exception):
         self.detail = detail
         self.reasons = list(reasons)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Cross from one process to another, whatever arguments a subclass takes."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class Malformed(Problem):
     status = 400

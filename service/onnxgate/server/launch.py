@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 
 from onnxgate.domain.access import is_loopback
 from onnxgate.domain.destinations import AllowList
 from onnxgate.domain.errors import Invalid, Unavailable
+from onnxgate.lifetime import finish_loading
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
 from onnxgate.registry.tokens import tokens_are_on
-from onnxgate.server.sockets import bind, listen
+from onnxgate.server.sockets import listen
 from onnxgate.settings import Settings
 from onnxgate.store import schema
 
@@ -36,7 +37,7 @@ def connected(settings: Settings) -> Iterator[Registry]:
     registry = Registry(settings)
     try:
         yield registry
-    except OperationalError as error:
+    except DatabaseError as error:
         cause = " ".join(str(error.orig).split())
         raise Unavailable("database_unavailable", f"Cannot use the database: {cause}") from None
     finally:
@@ -44,11 +45,15 @@ def connected(settings: Settings) -> Iterator[Registry]:
 
 
 def api(settings: Settings, host: str, port: int, processes: int) -> None:
-    from onnxgate.server.http import HttpServer  # `serve` and `worker` need no Flask
+    from onnxgate.server.app import create_app  # `migrate` and `worker` need no Flask
+    from onnxgate.server.http import serve_http
 
     with opened(settings, migrate=False) as registry:
         require_safe_to_open(registry, host)
-    HttpServer(settings, listen(bind(host, port)), processes).run()
+    listener = listen(host, port)
+    app = create_app(Registry(settings))
+    finish_loading()
+    serve_http(app, settings, listener, processes)
 
 
 def require_safe_to_open(registry: Registry, host: str) -> None:

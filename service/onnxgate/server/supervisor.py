@@ -1,20 +1,23 @@
-"""Keep child processes running until SIGTERM or Ctrl-C, then stop them all."""
+"""Keep child processes running until SIGTERM or Ctrl-C, then stop them all.
+
+The children are forks, so what the supervisor has imported is paid for once, in time and in
+memory. It must therefore hold no thread and no connection to a database.
+"""
 
 import logging
 import os
 import signal
-import subprocess
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from multiprocessing.context import ForkProcess
 from typing import Self
 
-from onnxgate.lifetime import end_with_parent
-from onnxgate.settings import PREFIX, Settings
+from onnxgate.lifetime import end_with_parent, finish_loading, name_process
+from onnxgate.settings import Settings
 
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _LOOK_SECONDS = 0.05
 _RESTART_SECONDS = 1
 _LAST_WORDS_SECONDS = 3
@@ -25,71 +28,47 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Child:
     name: str
-    arguments: Sequence[str]
-    """What follows `python -m`."""
-    descriptors: Sequence[int] = ()
-
-
-WORKER = Child("worker", ["onnxgate_workers"])
+    main: Callable[[], object]
 
 
 class Supervisor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._running: list[tuple[Child, subprocess.Popen[bytes]]] = []
+        self._processes: list[ForkProcess] = []
         self._signals = 0
 
     def __enter__(self) -> Self:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in _STOP_SIGNALS:
             signal.signal(number, self._count_signal)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop([process for _, process in self._running])
+        """Let the children finish what they are doing. A second signal hurries them."""
+        self._ask_to_end(self._settings.drain_seconds + _LAST_WORDS_SECONDS, signals=1)
+        if self._signals > 1:
+            self._ask_to_end(_LAST_WORDS_SECONDS, signals=2)
+        for process in self._processes:
+            _bury(process)
 
-    def start(self, child: Child) -> None:
-        self._running.append((child, self._start(child)))
-
-    def run(self, more: Sequence[Child]) -> None:
-        """Start more children, and keep all of them running until a signal comes."""
-        for child in more:
-            self.start(child)
+    def run(self, children: Sequence[Child]) -> None:
+        """Start the children, and keep them running until a signal comes."""
+        finish_loading()
+        self._processes.extend(map(_fork, children))
         while not self._signals:
             time.sleep(_LOOK_SECONDS)
-            for index, (child, process) in enumerate(self._running):
-                if process.poll() is not None and not self._signals:
-                    log.warning("The %s ended (%d), and restarts", child.name, process.returncode)
-                    _kill_group(process)
+            for index, child in enumerate(children):
+                if (status := self._processes[index].exitcode) is not None and not self._signals:
+                    log.warning("The %s ended (%d), and restarts", child.name, status)
+                    _bury(self._processes[index])
                     time.sleep(_RESTART_SECONDS)
-                    self._running[index] = (child, self._start(child))
+                    self._processes[index] = _fork(child)
 
-    def _start(self, child: Child) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", *child.arguments],
-            env=os.environ | {f"{PREFIX}DATA_DIR": str(self._settings.data_dir)},
-            stdin=subprocess.DEVNULL,
-            pass_fds=child.descriptors,
-            start_new_session=True,  # Ctrl-C is for the supervisor, which passes it on in order
-            preexec_fn=partial(end_with_parent, signal.SIGTERM),
-        )
-
-    def _stop(self, processes: Sequence[subprocess.Popen[bytes]]) -> None:
-        """Let the children finish what they are doing. A second signal hurries them."""
-        self._ask_to_end(processes, self._settings.drain_seconds + _LAST_WORDS_SECONDS, 1)
-        if self._signals > 1:
-            self._ask_to_end(processes, _LAST_WORDS_SECONDS, 2)
-        for process in processes:
-            _kill_group(process)
-            process.wait()
-
-    def _ask_to_end(
-        self, processes: Sequence[subprocess.Popen[bytes]], seconds: float, signals: int
-    ) -> None:
-        for process in processes:
+    def _ask_to_end(self, seconds: float, signals: int) -> None:
+        for process in self._processes:
             process.terminate()
         deadline = time.monotonic() + seconds
         while self._signals <= signals and time.monotonic() < deadline:
-            if all(process.poll() is not None for process in processes):
+            if not any(process.is_alive() for process in self._processes):
                 return
             time.sleep(_LOOK_SECONDS)
 
@@ -97,6 +76,32 @@ class Supervisor:
         self._signals += 1
 
 
-def _kill_group(process: subprocess.Popen[bytes]) -> None:
+def _fork(child: Child) -> ForkProcess:
+    process = ForkProcess(target=_become, args=[child, os.getpid()], name=child.name)
+    # Held back until the child has dropped our handlers, which would swallow them.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        process.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    return process
+
+
+def _become(child: Child, supervisor: int) -> None:
+    os.setsid()  # Ctrl-C is for the supervisor, which passes it on in order
+    name_process(f"onnxgate: {child.name}")
+    end_with_parent(signal.SIGTERM)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    if os.getppid() == supervisor:  # else it died too early for us to be told
+        child.main()
+
+
+def _bury(process: ForkProcess) -> None:
+    """End a child and whatever it has started."""
+    assert process.pid
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.join()

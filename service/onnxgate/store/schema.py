@@ -1,24 +1,19 @@
-"""Bring a database to this release's schema, or tell that it is not there."""
+"""Bring a database to this release's schema, or tell that it is not there.
 
+Only migrating loads Alembic. Telling is cheap, since every start and readiness probe does it.
+"""
+
+from functools import cache
 from importlib.resources import files
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import func, select
+from sqlalchemy import Connection, String, column, func, inspect, select, table
 
 from onnxgate.domain.errors import Unavailable
 from onnxgate.store.database import Database
 
+_MIGRATIONS = "onnxgate_migrations"
 _MIGRATION_LOCK = 8420
-
-
-def alembic_config() -> Config:
-    config = Config()
-    location = str(files("onnxgate_migrations"))
-    config.set_main_option("script_location", location.replace("%", "%%"))
-    return config
+STAMP = table("alembic_version", column("version_num", String))
 
 
 def migrate(database: Database) -> None:
@@ -26,34 +21,46 @@ def migrate(database: Database) -> None:
     if database.engine.dialect.name == "sqlite":
         with database.autocommit.connect() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-    _refuse_newer(_revision(database))
+    _usable_revision(database)
     with database.writer.begin() as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        config = alembic_config()
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        upgrade(connection, "head")
+
+
+def upgrade(connection: Connection, revision: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files(_MIGRATIONS)).replace("%", "%%"))
+    command.upgrade(config, revision)
 
 
 def require_current(database: Database) -> None:
-    revision = _revision(database)
-    _refuse_newer(revision)
-    if revision != ScriptDirectory.from_config(alembic_config()).get_current_head():
+    if _usable_revision(database) != known_revisions()[-1]:
         raise Unavailable(
             "not_migrated", "The database is not at this release's schema. Run `onnxgate migrate`."
         )
 
 
-def _revision(database: Database) -> str | None:
+@cache
+def known_revisions() -> tuple[str, ...]:
+    """Oldest first. A migration's file is named for its revision, as in `0001_registry.py`."""
+    names = (script.name for script in (files(_MIGRATIONS) / "versions").iterdir())
+    return tuple(sorted(name.partition("_")[0] for name in names if name[0].isdigit()))
+
+
+def revision_of(connection: Connection) -> str | None:
+    stamped = inspect(connection).has_table(STAMP.name)
+    return connection.scalar(select(STAMP.c.version_num)) if stamped else None
+
+
+def _usable_revision(database: Database) -> str | None:
     with database.engine.connect() as connection:
-        return MigrationContext.configure(connection).get_current_revision()
-
-
-def _refuse_newer(revision: str | None) -> None:
-    known = {
-        each.revision for each in ScriptDirectory.from_config(alembic_config()).walk_revisions()
-    }
-    if revision is not None and revision not in known:
+        revision = revision_of(connection)
+    if revision is not None and revision not in known_revisions():
         raise Unavailable(
             "newer_schema", f"A newer release wrote this database (schema {revision}). Upgrade."
         )
+    return revision

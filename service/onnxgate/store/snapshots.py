@@ -15,16 +15,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from alembic import command
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import JSON, Connection, DateTime, LargeBinary, MetaData, Table, func, select
 from sqlalchemy.exc import DataError
 
 from onnxgate.domain.errors import Conflict, Invalid
+from onnxgate.store import schema
 from onnxgate.store.columns import Moment
 from onnxgate.store.database import Database
-from onnxgate.store.schema import alembic_config
 from onnxgate.store.storage import sha256_of
 
 _ROWS_AT_ONCE = 500
@@ -60,7 +57,7 @@ def dump(connection: Connection, folder: Path) -> tuple[str, dict[str, str]]:
             file.flush()
             os.fsync(file.fileno())
         digests[table.name] = sha256_of(file_of(folder, table.name)) or ""
-    return _revision(connection) or "", digests
+    return schema.revision_of(connection) or "", digests
 
 
 def require_room(database: Database, revision: str, names: Collection[str]) -> None:
@@ -73,9 +70,7 @@ def load(database: Database, revision: str, folder: Path, names: Collection[str]
     with database.writer.begin() as connection:
         allow_long_pauses(connection)
         _require_room(connection, revision, names)
-        config = alembic_config()
-        config.attributes["connection"] = connection
-        command.upgrade(config, revision)
+        schema.upgrade(connection, revision)
         for table in (table for table in _tables(connection) if table.name in names):
             rows = _rows(table, file_of(folder, table.name))
             while batch := list(islice(rows, _ROWS_AT_ONCE)):
@@ -92,14 +87,13 @@ def file_of(folder: Path, table: str) -> Path:
 
 
 def _require_room(connection: Connection, revision: str, names: Collection[str]) -> None:
-    known = ScriptDirectory.from_config(alembic_config()).walk_revisions()
-    if revision not in {each.revision for each in known}:
+    if revision not in schema.known_revisions():
         raise Invalid("newer_backup", f"A newer release wrote this backup (schema {revision}).")
     cure = "Restore into a new data folder, or a new PostgreSQL database."
     for table in _tables(connection):
         if table.name in names and connection.execute(select(1).select_from(table).limit(1)).all():
             raise Conflict("not_empty", f"The database has rows in `{table.name}`. {cure}")
-    if (present := _revision(connection)) not in (None, revision):
+    if (present := schema.revision_of(connection)) not in (None, revision):
         raise Conflict(
             "not_empty",
             f"The database is at schema {present}, and the backup at {revision}. {cure}",
@@ -115,7 +109,7 @@ def _tables(connection: Connection) -> list[Table]:
             column.type = JSON(none_as_null=True)
         elif isinstance(column.type, DateTime):
             column.type = Moment()
-    return [table for table in metadata.sorted_tables if table.name != "alembic_version"]
+    return [table for table in metadata.sorted_tables if table.name != schema.STAMP.name]
 
 
 def _as_text(value: datetime | bytes) -> str:
@@ -140,7 +134,3 @@ def _resume_numbering(connection: Connection, table: Table) -> None:
         for column in (column for column in table.primary_key if column.autoincrement is True):
             sequence = func.pg_get_serial_sequence(table.name, column.name)
             connection.execute(select(func.setval(sequence, func.max(column))))
-
-
-def _revision(connection: Connection) -> str | None:
-    return MigrationContext.configure(connection).get_current_revision()

@@ -1,0 +1,80 @@
+"""The supervisor's children are forks, and must inherit nothing that harms."""
+
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from onnxgate.domain.errors import Conflict, Reason, StepRefused
+from onnxgate.registry.maintenance.health import live_workers
+from tests.operations.rigs import children_of, send
+from tests.support.desk import Desk
+from tests.support.servers import Server, Worker, descendants, eventually, run_cli
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
+
+
+def open_files(pid):
+    return {str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir() if link.exists()}
+
+
+def assert_safe_to_fork(pid):
+    assert [path for path in open_files(pid) if ".db" in path] == []
+    assert [thread.name for thread in Path(f"/proc/{pid}/task").iterdir()] == [str(pid)]
+
+
+def workers_of(process):
+    return [pid for pid, args in descendants(process.pid).items() if "onnxgate: worker" in args]
+
+
+def test_serve_forks_with_no_thread_or_database_and_only_the_api_keeps_the_port(server):
+    [listener] = [path for path in open_files(server.pid) if path.startswith("socket:")]
+    workers = eventually(lambda: workers_of(server))
+    eventually(lambda: all(map(children_of, workers)), "the sandboxes")
+
+    assert_safe_to_fork(server.pid)
+    assert not any(listener in open_files(worker) for worker in workers)
+
+
+def test_several_workers_are_restarted_and_stop_together(tmp_path, sandbox, samples):
+    with Desk(tmp_path / "data", sandbox) as desk, Worker(tmp_path, "--concurrency", 2) as group:
+        group.until(lambda: live_workers(desk.registry) == 2, "two workers")
+        assert_safe_to_fork(group.pid)
+        first = workers_of(group)
+        for worker in first:
+            send(worker, signal.SIGKILL)
+
+        job = desk.client().push("ocr", samples.model(), goldens=samples.goldens, wait=False)
+
+        group.until(lambda: desk.client().job(job.id).verdict == "passed", "a new worker's verdict")
+        group.until(lambda: len(set(workers_of(group)) - set(first)) == 2, "both new workers")
+        second = workers_of(group)
+        assert group.stop() == 0
+    assert not any(Path(f"/proc/{worker}").exists() for worker in second)
+
+
+def test_a_server_that_is_stopped_at_once_leaves_nothing_behind(tmp_path):
+    with Server(tmp_path, drain_seconds=600) as server:
+        family = children_of(server.pid)
+        assert server.stop() == 0
+    assert family and not any(Path(f"/proc/{child}").exists() for child in family)
+
+
+def test_what_stops_the_migration_is_told_as_it_was_raised(tmp_path):
+    (tmp_path / "registry.db").write_text("not a database, but long enough to be read as one")
+
+    served = run_cli("serve", "--port", 0, "--data-dir", tmp_path)
+
+    assert served.returncode == 3 and "Traceback" not in served.stderr
+    assert "not a database" in served.stderr
+
+
+@pytest.mark.parametrize(
+    "problem", [Conflict("refused", "No.", [Reason("stale", "Old.")]), StepRefused("Cannot.")]
+)
+def test_a_problem_crosses_between_processes_whole(problem):
+    copy = pickle.loads(pickle.dumps(problem))
+
+    assert (type(copy), str(copy), vars(copy)) == (type(problem), problem.detail, vars(problem))
