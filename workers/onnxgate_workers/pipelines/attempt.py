@@ -29,7 +29,9 @@ class Attempt:
         self.folder = registry.settings.scratch_dir / f"{FOLDER_PREFIX}{lease.job}-{lease.attempt}"
         self.stage: str | None = None
         self.stop = threading.Event()
-        self.threads = ThreadPoolExecutor(max_workers=4)
+        self.threads = ThreadPoolExecutor(max_workers=1)
+        # Hashing leaves one core to the sandbox, which the verdict waits longest for.
+        self._hashers = ThreadPoolExecutor(max(1, registry.settings.job_threads - 1))
         #: The digest of each blob that was fetched, by its local path.
         self.blobs: dict[str, str] = {}
         self._paths: dict[str, str] = {}
@@ -42,7 +44,8 @@ class Attempt:
 
     def __exit__(self, *_: object) -> None:
         self.stop.set()
-        self.threads.shutdown(wait=False, cancel_futures=True)
+        for pool in (self.threads, self._hashers):
+            pool.shutdown(wait=False, cancel_futures=True)
         _remove(self.folder)
 
     def call(
@@ -74,7 +77,7 @@ class Attempt:
         """Start hashing local extents, unless that has been done."""
         key = tuple(joined(extents))
         if key not in self._digests:
-            self._digests[key] = self.threads.submit(Content(key).sha256)
+            self._digests[key] = self._hashers.submit(Content(key).sha256)
         return self._digests[key]
 
     @contextmanager
