@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from benchmarks import answering, growth, renaming, storing, throughput
+from benchmarks import answering, graphs, growth, renaming, stages, storing, throughput
 from benchmarks.measuring import row
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import SETUPS, Running, Workshop, registry
@@ -26,12 +26,14 @@ def parts(workshop: Workshop, stack: ExitStack) -> dict[str, Callable[[], object
 
     return {
         "rename": lambda: renaming.measure(workshop, both()),
+        "stages": lambda: stages.measure(workshop),
         "storage": lambda: storing.measure_storage(workshop, both(), mlflow()),
         "upload": lambda: storing.measure_upload(workshop, both(), mlflow()),
         "download": lambda: storing.measure_download(workshop, both()),
         "resolve": lambda: answering.measure_resolving(workshop, both(), mlflow()),
         "start": lambda: answering.measure_starting(workshop),
         "sizes": lambda: growth.measure_sizes(workshop, stack.enter_context(registry(workshop))),
+        "graphs": lambda: graphs.measure(workshop),
         "history": lambda: growth.measure_history(workshop, both()),
         "jobs": lambda: [throughput.measure(workshop, setup) for setup in SETUPS],
     }

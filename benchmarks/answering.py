@@ -3,12 +3,15 @@
 import re
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
+
+import httpx
 
 from benchmarks.measuring import duration, in_turn, row, seconds
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import Running, Workshop
-from tests.support.servers import ONNXGATE, Server, answers, eventually
+from tests.support.servers import ONNXGATE, Server, eventually
 
 
 def measure_resolving(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
@@ -28,11 +31,21 @@ def measure_resolving(workshop: Workshop, registries: dict[str, Running], mlflow
 
 
 def measure_starting(workshop: Workshop) -> None:
-    def ours() -> float:
+    tiny = workshop.chain(1)
+
+    def ours(goal: Callable[[Server], object]) -> float:
         started = time.perf_counter()
         with Server(workshop.new()) as server:
-            eventually(lambda: answers(f"{server.url}/readyz"))
+            eventually(partial(goal, server))
             return time.perf_counter() - started
+
+    def is_ready(server: Server) -> bool:
+        """More than a probe asks for: the broker answers, and a worker has signed in."""
+        return bool(httpx.get(f"{server.url}/readyz", verify=False).json()["status"] == "ok")
+
+    def has_judged(server: Server) -> bool:
+        with server.client() as client:
+            return client.push("m", tiny.path, goldens=tiny.goldens).verdict == "passed"
 
     def theirs() -> float:
         started = time.perf_counter()
@@ -40,14 +53,21 @@ def measure_starting(workshop: Workshop) -> None:
             return time.perf_counter() - started
 
     helping = partial(subprocess.run, [ONNXGATE, "--help"], check=True, capture_output=True)
-    times = in_turn({"ours": ours, "MLflow": theirs, "help": partial(seconds, helping)})
-    peer, ratio = f"MLflow {duration(times['MLflow'])}", times["MLflow"] / times["ours"]
+    times = in_turn(
+        {
+            "ready": partial(ours, is_ready),
+            "MLflow": theirs,
+            "verdict": partial(ours, has_judged),
+            "help": partial(seconds, helping),
+        }
+    )
     row(
         "Start to ready, from an empty folder",
-        duration(times["ours"]),
-        peer,
-        f"{ratio:.1f}x faster",
+        duration(times["ready"]),
+        f"MLflow {duration(times['MLflow'])}",
+        f"{times['MLflow'] / times['ready']:.1f}x faster",
     )
+    row("Start to the first verdict, on a tiny model", duration(times["verdict"]))
     row("`onnxgate --help`", duration(times["help"]))
 
 

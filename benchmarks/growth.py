@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
 from sqlalchemy import insert, select, update
 
 from benchmarks.measuring import duration, in_turn, megabytes, peak_memory, row, seconds
@@ -20,7 +19,7 @@ from tests.support.cases import parse
 def measure_sizes(workshop: Workshop, registry: Running) -> None:
     tenfold = {
         "weights": (workshop.layers("100 MB", 6), workshop.large),
-        "nodes": (_chain(workshop, 1000), _chain(workshop, 10_000)),
+        "nodes": (workshop.chain(1000), workshop.chain(10_000)),
         "golden cases": (_images(workshop, 100), _images(workshop, 1000)),
     }
     for what, samples in tenfold.items():
@@ -39,7 +38,7 @@ def measure_sizes(workshop: Workshop, registry: Running) -> None:
 
 
 def measure_history(workshop: Workshop, registries: dict[str, Running]) -> None:
-    sample = _chain(workshop, 10)
+    sample = workshop.chain(10)
     for setup, registry in registries.items():
         models = {count: registry.push(sample, publish="production") for count in (1000, 100_000)}
         for count, model in models.items():
@@ -84,18 +83,6 @@ def _clone_first_version(database: Database, name: str, count: int) -> None:
         connection.execute(update(Model).where(Model.id == model).values(last_version=count))
         connection.exec_driver_sql("ANALYZE")
     database.engine.dispose()
-
-
-def _chain(workshop: Workshop, nodes: int) -> Sample:
-    model = parse("(float[1,8] v0) => (float[1,8] y) { y = Identity(v0) }")
-    model.graph.node[0].input[0] = f"v{nodes}"
-    last = model.graph.node.pop()
-    steps = (
-        helper.make_node(("Sin", "Cos")[n % 2], [f"v{n}"], [f"v{n + 1}"]) for n in range(nodes)
-    )
-    model.graph.node.extend([*steps, last])
-    onnx.save(model, path := workshop.new(".onnx"))
-    return workshop.sample(f"{nodes:,} nodes", path, {"v0": np.ones((1, 8), np.float32)}, "y")
 
 
 def _images(workshop: Workshop, cases: int) -> Sample:

@@ -1,9 +1,10 @@
 """Timing, memory and the table of results."""
 
+import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -15,6 +16,12 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def processor_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
 def in_turn(
@@ -44,8 +51,11 @@ def peak_memory(root: int, work: Callable[[], object]) -> float:
     return peak
 
 
-def bytes_in(folders: Iterable[Path]) -> int:
-    return sum(f.stat().st_size for folder in folders for f in folder.rglob("*") if f.is_file())
+def family_seconds(root: int, work: Callable[[], object]) -> float:
+    """The processor time that a process and its descendants spent meanwhile."""
+    before = sum(map(_ticks, _family(root)))
+    work()
+    return (sum(map(_ticks, _family(root))) - before) / os.sysconf("SC_CLK_TCK")
 
 
 def row(work: str, ours: str, peer: str = "", ratio: str = "") -> None:
@@ -67,6 +77,14 @@ def _family(pid: int) -> list[int]:
             for children in Path(f"/proc/{member}/task").glob("*/children"):
                 family += map(int, children.read_text().split())
     return family
+
+
+def _ticks(pid: int) -> int:
+    """User and system time: its own, and that of the children which it has reaped."""
+    with suppress(OSError):
+        after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2]
+        return sum(map(int, after_name.split()[11:15]))
+    return 0
 
 
 def _proportional_size(pid: int) -> int:

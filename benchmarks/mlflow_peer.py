@@ -4,8 +4,8 @@ from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
 
-from benchmarks.measuring import bytes_in
 from tests.serving.peers import MlflowServer, Peer
+from tests.support.servers import bytes_in
 
 #: Only `log_model` is timed. The requirements are given, which spares it inferring them.
 _LOG_MODEL = """
@@ -43,7 +43,7 @@ class Mlflow(MlflowServer):
         return f"{self.url}/api/2.0/mlflow/registered-models/alias?name={name}&alias=production"
 
     def stored_bytes(self) -> int:
-        return bytes_in([self._folder / "artifacts"])
+        return bytes_in(self._folder / "artifacts")
 
     @cached_property
     def _client(self) -> Peer:

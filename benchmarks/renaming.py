@@ -9,7 +9,15 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.measuring import duration, in_turn, megabytes, peak_memory, row, seconds
+from benchmarks.measuring import (
+    duration,
+    family_seconds,
+    in_turn,
+    megabytes,
+    peak_memory,
+    row,
+    seconds,
+)
 from benchmarks.setups import Running, Sample, Workshop
 from tests.support.models import run
 
@@ -28,6 +36,7 @@ def _measure_sample(workshop: Workshop, registries: dict[str, Running], sample: 
         for setup, registry in registries.items()
     }
 
+    server = registries["serve"].server
     script_peaks: list[int] = []
 
     def usual() -> float:
@@ -42,6 +51,7 @@ def _measure_sample(workshop: Workshop, registries: dict[str, Running], sample: 
             "bare": partial(seconds, partial(run, result, dict(np.load(sample.goldens)))),
         }
         | {setup: partial(seconds, rename) for setup, rename in renames.items()}
+        | {"processor": partial(family_seconds, server.pid, renames["serve"])}
     )
     for setup in registries:
         work, ours = f"Rename → verdict, {sample.name}, {setup}", times[setup]
@@ -57,9 +67,14 @@ def _measure_sample(workshop: Workshop, registries: dict[str, Running], sample: 
             f"bare load and run {duration(times['bare'])}",
             f"{ours / times['bare']:.1f}x as long",
         )
+    row(
+        f"Processor time of that, {sample.name}, all of serve's processes",
+        duration(times["processor"]),
+        f"bare load and run {duration(times['bare'])}",
+        f"{times['processor'] / times['bare']:.1f}x as much",
+    )
 
     if sample is workshop.large:
-        server = registries["serve"].server
         ours = partial(peak_memory, server.pid, renames["serve"])
         peaks = in_turn({"ours": ours}) | {"script": median(script_peaks)}
         row(

@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle, pairwise
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import onnx
 import psycopg
+from onnx import helper
 
-from benchmarks.measuring import bytes_in
 from onnxgate import Client
 from onnxgate.settings import Settings
+from tests.support.cases import parse
 from tests.support.real_models import REAL_MODELS, build_large_model
-from tests.support.servers import Postgres, Redis, Server, shared_settings
+from tests.support.servers import Postgres, Redis, Server, bytes_in, shared_settings
 
 SETUPS = ("serve", "PostgreSQL")
 
@@ -56,6 +59,16 @@ class Workshop:
         build_large_model(path := self.new(".onnx"), count)
         return self.sample(name, path, {"x": np.ones((1, 2048), np.float32)}, "y")
 
+    def chain(self, nodes: int) -> Sample:
+        model = parse("(float[1,8] x) => (float[1,8] y) { }")
+        names = ["x", *(f"value_{number}" for number in range(1, nodes)), "y"]
+        model.graph.node.extend(
+            helper.make_node(operator, [source], [target])
+            for operator, (source, target) in zip(cycle(("Sin", "Cos")), pairwise(names))
+        )
+        onnx.save(model, path := self.new(".onnx"))
+        return self.sample(f"{nodes:,} nodes", path, {"x": np.ones((1, 8), np.float32)}, "y")
+
 
 @dataclass(frozen=True)
 class Running:
@@ -80,7 +93,7 @@ class Running:
     def stored_bytes(self) -> int:
         """Blobs and database together."""
         root = Path(self.settings.storage_url or self.settings.data_dir)
-        blobs = bytes_in([root / "blobs", root / "incoming"])
+        blobs = bytes_in(root / "blobs") + bytes_in(root / "incoming")
         if self.settings.database_url:
             with psycopg.connect(self.settings.database_url) as database:
                 [(size,)] = database.execute("SELECT pg_database_size(current_database())")

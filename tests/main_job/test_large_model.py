@@ -10,13 +10,9 @@ import pytest
 
 from tests.support.models import run
 from tests.support.real_models import build_large_model
-from tests.support.servers import Server, descendants
+from tests.support.servers import Server, bytes_in, descendants
 
 FEED = {"x": np.ones((1, 2048), np.float32)}
-
-
-def bytes_in(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def peak_memory(pid):

@@ -62,6 +62,10 @@ def descendants(pid):
     return found
 
 
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 def answers(url):
     try:
         # Loading the certificates would take the cores from the server that is starting.
