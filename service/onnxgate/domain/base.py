@@ -35,11 +35,10 @@ class Record(BaseModel):
 
 def build_validators() -> None:
     """Build now what is otherwise built on first use, so that no request or fork pays for it."""
-    pending: list[type[BaseModel]] = [Document, Record]
-    while pending:
-        kind = pending.pop()
+    kinds: list[type[BaseModel]] = [Document, Record]
+    for kind in kinds:  # in the order of definition, so that a type can reuse its parts' schemas
         kind.model_rebuild()
-        pending += kind.__subclasses__()
+        kinds += kind.__subclasses__()
 
 
 def model_name(name: str) -> str:
