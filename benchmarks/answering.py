@@ -47,26 +47,28 @@ def measure_starting(workshop: Workshop) -> None:
         with server.client() as client:
             return client.push("m", tiny.path, goldens=tiny.goldens).verdict == "passed"
 
-    def theirs() -> float:
+    def theirs(*, job_runner: bool) -> float:
         started = time.perf_counter()
-        with Mlflow(workshop.new()):
+        with Mlflow(workshop.new(), job_runner=job_runner):
             return time.perf_counter() - started
 
     helping = partial(subprocess.run, [ONNXGATE, "--help"], check=True, capture_output=True)
     times = in_turn(
         {
             "ready": partial(ours, is_ready),
-            "MLflow": theirs,
+            "MLflow": partial(theirs, job_runner=True),
+            "MLflow without its job runner": partial(theirs, job_runner=False),
             "verdict": partial(ours, has_judged),
             "help": partial(seconds, helping),
         }
     )
-    row(
-        "Start to ready, from an empty folder",
-        duration(times["ready"]),
-        f"MLflow {duration(times['MLflow'])}",
-        f"{times['MLflow'] / times['ready']:.1f}x faster",
-    )
+    for peer in ("MLflow", "MLflow without its job runner"):
+        row(
+            "Start to ready, from an empty folder",
+            duration(times["ready"]),
+            f"{peer} {duration(times[peer])}",
+            f"{times[peer] / times['ready']:.1f}x faster",
+        )
     row("Start to the first verdict, on a tiny model", duration(times["verdict"]))
     row("`onnxgate --help`", duration(times["help"]))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from tests.serving.peers import MlflowServer, Peer
-from tests.support.servers import bytes_in
+from tests.support.servers import bytes_in, descendants, eventually, is_running
 
 #: Only `log_model` is timed. The requirements are given, which spares it inferring them.
 _LOG_MODEL = """
@@ -24,15 +24,17 @@ _LOG_MODEL = """
 
 
 class Mlflow(MlflowServer):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, job_runner: bool = False) -> None:
         folder.mkdir()
         self._folder = folder
-        super().__init__(folder, processes=2)
+        super().__init__(folder, processes=2, job_runner=job_runner)
 
     def __exit__(self, *_: object) -> None:
         if "_client" in vars(self):
             self._client.close()
+        family = descendants(self.pid).keys()
         self.stop()
+        eventually(lambda: not any(map(is_running, family)), "MLflow's children, which end late")
 
     def log_model(self, path: Path, name: str | None = None) -> float:
         """The seconds that it took."""

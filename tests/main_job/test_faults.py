@@ -7,7 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from onnxgate.registry import leases
-from tests.support.servers import Server, Worker, descendants, eventually, shared_settings
+from tests.support.servers import (
+    Server,
+    Worker,
+    descendants,
+    eventually,
+    is_running,
+    shared_settings,
+)
 
 #: Several seconds of work, and `y = x`.
 SLOW_BODY = """{
@@ -41,10 +48,6 @@ def test_a_worker_killed_in_mid_job_is_replaced_and_the_job_ends_once(tmp_path, 
         assert not any(map(is_running, sandbox))
         everything = descendants(server.pid)
     assert not any(map(is_running, everything))
-
-
-def is_running(pid):
-    return "<defunct>" not in descendants(0).get(pid, "<defunct>")
 
 
 def test_an_upload_is_accepted_while_the_broker_is_down(tmp_path, samples, postgres, redis):

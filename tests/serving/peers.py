@@ -51,7 +51,6 @@ def quiet_environment():
         "ORT_DISABLE_TELEMETRY": "1",
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_MODEL_CATALOG_URI": "",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     }
 
@@ -83,7 +82,7 @@ class Peer:
 
 
 class MlflowServer(Process):
-    def __init__(self, folder, processes=1):
+    def __init__(self, folder, processes=1, *, job_runner=False):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         command = [
@@ -91,5 +90,6 @@ class MlflowServer(Process):
             *("--workers", processes, "--backend-store-uri", f"sqlite:///{folder}/mlflow.db"),
             *("--artifacts-destination", folder / "artifacts"),
         ]
-        super().__init__(command, folder / "log", cwd=folder, env=quiet_environment())
+        env = quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": str(job_runner).lower()}
+        super().__init__(command, folder / "log", cwd=folder, env=env)
         self.until(lambda: answers(f"{self.url}/health"), "MLflow")

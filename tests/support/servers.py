@@ -62,6 +62,10 @@ def descendants(pid):
     return found
 
 
+def is_running(pid):
+    return "<defunct>" not in descendants(0).get(pid, "<defunct>")
+
+
 def bytes_in(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
