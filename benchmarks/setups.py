@@ -46,10 +46,15 @@ class Workshop:
         np.savez(goldens := self.new(".npz"), **feed)
         return Sample(name, path, goldens, output)
 
+    def real(self, key: str, name: str) -> Sample:
+        real = REAL_MODELS[key]
+        return self.sample(
+            name, real.path(), real.feed(), onnx.load(real.path()).graph.output[0].name
+        )
+
     @cached_property
     def minilm(self) -> Sample:
-        real = REAL_MODELS["minilm"]
-        return self.sample("MiniLM", real.path(), real.feed(), "last_hidden_state")
+        return self.real("minilm", "MiniLM")
 
     @cached_property
     def large(self) -> Sample:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -20,24 +21,32 @@ def measure_storage(workshop: Workshop, registries: dict[str, Running], mlflow: 
     sample = workshop.minilm
     size = sample.path.stat().st_size
     copies = [_retrained(workshop, sample, seed) for seed in range(ROUNDS)]
+    graph_heavy = [
+        workshop.real("piper", "Piper (64 MB, 6,423 nodes)"),
+        workshop.real("ocr_classifier", "an OCR classifier (0.6 MB)"),
+    ]
     mlflow.log_model(sample.path)
     before = mlflow.stored_bytes()
     mlflow.log_model(copies[0])
     peer = f"MLflow {(mlflow.stored_bytes() - before) / size:.0%}"
     for setup, registry in registries.items():
         model = registry.push(sample)
-        works = {
-            "a rename": [partial(registry.rename, model, sample)] * ROUNDS,
-            "a copy with a tenth of its weights changed": [
-                partial(registry.client.push, model, copy) for copy in copies
-            ],
-        }
-        for name, calls in works.items():
-            before = registry.stored_bytes()
-            for call in calls:
-                call()
-            share = (registry.stored_bytes() - before) / ROUNDS / size
-            row(f"Storage added by {name}, MiniLM, {setup}", f"{share:.2%}", peer)
+        added = _added(registry, [partial(registry.client.push, model, copy) for copy in copies])
+        work = "Storage added by a copy with a tenth of its weights changed"
+        row(f"{work}, MiniLM, {setup}", f"{added / size:.2%}", peer)
+        for renamed in (sample, *graph_heavy):
+            rename = partial(registry.rename, registry.push(renamed), renamed)
+            added = _added(registry, [rename] * ROUNDS)
+            share = f"{added / renamed.path.stat().st_size:.2%}, {added / 1000:,.0f} kB"
+            row(f"Storage added by a rename, {renamed.name}, {setup}", share, peer)
+
+
+def _added(registry: Running, works: Sequence[Callable[[], object]]) -> float:
+    """The mean, because a database grows in steps."""
+    before = registry.stored_bytes()
+    for work in works:
+        work()
+    return (registry.stored_bytes() - before) / len(works)
 
 
 def measure_upload(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from itertools import accumulate, pairwise
 
 from onnxgate.domain.errors import StepRefused
+from onnxgate.domain.files import GRAPH_FILE
 from onnxgate_workers.engine.calls import Bench, Edited, EditRequest
 from onnxgate_workers.engine.content import BLOCK, Content, contents, extents_of
 from onnxgate_workers.engine.edits import STEPS
 from onnxgate_workers.engine.edits.edit import Edit
-from onnxgate_workers.engine.model import Model
+from onnxgate_workers.engine.model import Model, skeleton
 from onnxgate_workers.engine.model.ordering import sort_model
 from onnxgate_workers.engine.model.validation import validate
 from onnxgate_workers.engine.runtime import Unrunnable
@@ -16,7 +17,8 @@ from onnxgate_workers.engine.runtime import Unrunnable
 
 def apply_steps(request: EditRequest, bench: Bench) -> Edited:
     edit = Edit(request, bench)
-    before = _state(edit.model)
+    before, old_files = _state(edit.model), contents(request.parent.files)
+    old_graph = skeleton.between(old_files[GRAPH_FILE], edit.model.payloads)
     for position, step in enumerate(request.steps, start=1):
         bench.progress(f"Applying {step.op}")
         refused = f"Step {position} ({step.op}) is refused."
@@ -29,8 +31,8 @@ def apply_steps(request: EditRequest, bench: Bench) -> Edited:
     if _state(edit.model) != before:
         sort_model(edit.model.proto)
         validate(edit.model, bench.machine.limits)
-        files = edit.model.write(bench.scratch)
-        if not _same_files(files, contents(request.parent.files)):  # steps can undo each other
+        files = edit.model.write(bench.scratch, old_graph)
+        if not _same_files(files, old_files):  # steps can undo each other
             return Edited(files=extents_of(files), identities=edit.identities(), notes=edit.notes)
     return Edited(files=None, identities=request.parent.identities, notes=edit.notes)
 

@@ -18,6 +18,7 @@ from onnxgate_workers.engine.content import Content, save_files
 from onnxgate_workers.engine.lookalikes import lookalike
 from onnxgate_workers.engine.model import external, skeleton
 from onnxgate_workers.engine.model.interface import signature_of
+from onnxgate_workers.engine.model.reuse import written_over
 from onnxgate_workers.engine.model.skeleton import RAW_DATA, Payload
 from onnxgate_workers.engine.model.walk import all_tensors
 
@@ -85,15 +86,19 @@ class Model:
             ranges.setdefault(path, set()).add((offset, length))
         return {path: sorted(found) for path, found in ranges.items()}
 
-    def write(self, scratch: Path) -> dict[str, Content]:
-        """The model's files. Only the graph is written; weights are extents over their source."""
+    def write(self, scratch: Path, old_graph: Content | None = None) -> dict[str, Content]:
+        """The model's files. Weights are extents over their source, as is what `old_graph` has."""
         pieces = skeleton.restore(self.proto.SerializeToString(), self.payloads)
         if (size := sum(map(len, pieces))) > onnx.checker.MAXIMUM_PROTOBUF:
             raise StepRefused(
                 f"`model.onnx` would be {byte_size(size)}, and protobuf reads at most 2 GiB. "
                 "Keep the weights in external data."
             )
-        fresh = Content.written((piece for piece in pieces if isinstance(piece, bytes)), scratch)
+        graph = b"".join(piece for piece in pieces if isinstance(piece, bytes))
+        if old_graph:
+            fresh = written_over(old_graph, graph, scratch)
+        else:
+            fresh = Content.written([graph], scratch)
         extents: list[Extent] = []
         used = 0
         for piece in pieces:

@@ -67,6 +67,14 @@ def lift(source: Content) -> tuple[bytes, dict[str, Payload]]:
     return message("model", 0, len(source), 0), payloads
 
 
+def between(source: Content, payloads: Mapping[str, Payload]) -> Content:
+    """The bytes of a serialized model that lie between the payloads that `lift` found in it."""
+    starts = [0, *(payload.offset + len(payload.content) for payload in payloads.values())]
+    ends = [*(payload.offset for payload in payloads.values()), len(source)]
+    gaps = (source.part(start, end - start) for start, end in zip(starts, ends, strict=True))
+    return Content(extent for gap in gaps for extent in gap.extents)
+
+
 def restore(skeleton: bytes, payloads: Mapping[str, Payload]) -> list[Piece]:
     """The pieces of the whole model, in order."""
     mark = _MARK.encode()
