@@ -78,6 +78,20 @@ def test_a_job_on_a_full_disk_fails_clearly_and_makes_no_version(
         assert verify(desk.registry).clean
 
 
+def test_a_full_postgresql_is_told_as_a_full_disk(postgres, sandbox, samples, tmp_path):
+    with Desk(tmp_path, sandbox, database_url=postgres.new_database()) as desk:
+        with desk.registry.database.writer.begin() as connection:
+            connection.exec_driver_sql("""
+                CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+                    AS 'BEGIN RAISE disk_full; END';
+                CREATE TRIGGER no_room BEFORE INSERT ON jobs EXECUTE FUNCTION refuse()
+            """)
+
+        problem = refusal(desk.client().push, "ocr", samples.model())
+
+    assert (problem.status, problem.code) == (507, "disk_full")
+
+
 def test_a_backup_to_a_full_disk_leaves_no_half_snapshot(disk, desk, samples):
     desk.client().push("ocr", samples.model(), goldens=samples.goldens)
     disk.fill(leaving=8192)

@@ -1,15 +1,14 @@
 """Claim jobs and see each to its end, holding its lease meanwhile."""
 
-import errno
 import logging
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
-from onnxgate.domain.errors import Problem, Reason, Unavailable
+from onnxgate.domain.errors import Problem, Reason, Unavailable, is_disk_full
 from onnxgate.logs import logging_with
 from onnxgate.registry import Registry, leases
 from onnxgate.registry.leases import Lease, LeaseLost
@@ -64,7 +63,7 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
             raise outage from None
         leases.release(registry, lease, str(cause))
     except Exception as error:
-        if isinstance(error, (LeaseLost, *DATABASE_IS_AWAY)) and not _is_disk_full(error):
+        if isinstance(error, (LeaseLost, *DATABASE_IS_AWAY)) and not is_disk_full(error):
             raise
         # A worker that wakes to find its folder cleared has only lost its lease.
         leases.fail(registry, lease, reason := _reason(error))
@@ -80,15 +79,9 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
 def _reason(error: Exception) -> Reason:
     if isinstance(error, Problem):
         return Reason(error.code, error.detail)
-    if _is_disk_full(error):
+    if is_disk_full(error):
         return Reason("disk_full", "The disk is full. Free some space, and try again.")
     return Reason("internal_error", f"The worker broke ({type(error).__name__}). See its log.")
-
-
-def _is_disk_full(error: Exception) -> bool:
-    if isinstance(error, OperationalError):
-        return "disk is full" in str(error.orig) or "No space left" in str(error.orig)
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def _hold_lease(attempt: Attempt) -> None:

@@ -1,16 +1,14 @@
 """Every error leaves as `application/problem+json`."""
 
-import errno
 import logging
 from http import HTTPStatus
 
 from apiflask import APIFlask, HTTPError
 from flask import Response, request
-from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import HTTPException
 
 from onnxgate.domain.documents import invalid_document
-from onnxgate.domain.errors import Problem, Unavailable
+from onnxgate.domain.errors import Problem, Unavailable, is_disk_full
 from onnxgate.domain.views import ProblemView
 from onnxgate.store.database import DATABASE_IS_AWAY
 
@@ -41,8 +39,7 @@ def as_problem(error: Exception) -> Problem:
         problem = Problem(code, f"{request.method} {request.path}: {error.description}")
         problem.status = error.code or 500
         return problem
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    if full or (isinstance(error, OperationalError) and "disk is full" in str(error.orig)):
+    if is_disk_full(error):
         return DiskFull("disk_full", "The server's disk is full, and nothing was stored.")
     if isinstance(error, DATABASE_IS_AWAY):
         log.warning("The database is away: %s", getattr(error, "orig", error))

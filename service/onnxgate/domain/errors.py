@@ -1,5 +1,6 @@
 """Refusals, each with a stable code and a sentence that names the cause and the cure."""
 
+import errno
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -80,6 +81,16 @@ RUNAWAY_CODES = frozenset({"model_crashed", "memory_limit", "time_limit"})
 #: Job errors that count as the gate saying no.
 GATE_CODES = RUNAWAY_CODES | {"proof_failed", "model_unrunnable", "non_finite_output"}
 GATE_CODES |= {"unmatched_names", "ambiguous_names"}
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether the system, SQLite or PostgreSQL has run out of room."""
+    driver_error = getattr(error, "orig", None)  # which SQLAlchemy wraps
+    return (
+        (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
+        or getattr(driver_error, "sqlite_errorname", None) == "SQLITE_FULL"
+        or getattr(driver_error, "sqlstate", None) == "53100"
+    )
 
 
 def quoted(names: Iterable[str], most: int = 8) -> str:

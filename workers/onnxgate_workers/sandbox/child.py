@@ -1,6 +1,5 @@
 """The limited child: take the limits, make one engine call, and write its result."""
 
-import errno
 import logging
 import os
 import resource
@@ -12,7 +11,7 @@ from importlib import import_module
 from typing import get_type_hints
 
 from onnxgate.domain.base import Record
-from onnxgate.domain.errors import Problem
+from onnxgate.domain.errors import Problem, is_disk_full
 from onnxgate.lifetime import end_with_parent
 from onnxgate_workers.engine.calls import Bench
 from onnxgate_workers.sandbox.protocol import REQUEST_FILE, RESULT_FILE, Launch, Signal
@@ -69,7 +68,7 @@ def _explain(error: Exception) -> tuple[str, str]:
         return error.code, error.detail
     if isinstance(error, MemoryError):
         return "memory_limit", ""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         return "disk_full", "The worker's disk is full. Free some space, and try again."
     log.error("The engine broke", exc_info=error)
     return "internal_error", f"The engine broke: {type(error).__name__}: {error}"
