@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from onnxgate.domain.views import JobView
 from tests.support.real_models import REAL_MODELS
 from tests.support.servers import Server
 from tests.web.browser import Tab, chromium
@@ -20,7 +21,7 @@ POLICY = {
 }
 
 
-def main():
+def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:
         token = make_history(server, Path(scratch))
         with chromium() as browser:
@@ -30,7 +31,7 @@ def main():
             page.screenshot(path=TARGET)
 
 
-def make_history(server, folder):
+def make_history(server: Server, folder: Path) -> str:
     """Take a real model through edits, a failure and a rollback. Gives the reviewer's token."""
     admin = server.client(server.client().create_token("admin", "admin").token)
     token = admin.create_token("reviewer", "approver").token
@@ -38,11 +39,11 @@ def make_history(server, folder):
     pipeline = server.client(admin.create_token("pipeline", "writer").token)
     source = REAL_MODELS["ocr_classifier"].path()
 
-    def release(job, comment):
+    def release(job: JobView, comment: str) -> None:
         assert job.publication.state == "awaiting_approval", job
         reviewer.approve(MODEL, job.version, comment)
 
-    def edit(parent, op, publish=None):
+    def edit(parent: int, op: str, publish: str | None = None) -> JobView:
         return pipeline.edit(MODEL, parent, [{"op": op}], publish=publish)
 
     admin.set_policy(MODEL, POLICY)
@@ -60,7 +61,7 @@ def make_history(server, folder):
     return token
 
 
-def stripes(folder):
+def stripes(folder: Path) -> Path:
     cases = folder / "cases"
     cases.mkdir()
     rows, columns = np.mgrid[:48, :192]
@@ -70,7 +71,7 @@ def stripes(folder):
     return cases
 
 
-def disturbed(source, folder):
+def disturbed(source: Path, folder: Path) -> Path:
     """The model with one layer's weights scaled, as a faulty export might leave it."""
     model = onnx.load(source)
     tensors = [each.t for node in model.graph.node for each in node.attribute if each.t.dims]

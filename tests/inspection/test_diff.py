@@ -159,6 +159,16 @@ def test_an_output_that_keeps_its_name_and_changes_its_source_is_told(told):
     assert "outputs: changed `p` (source): Neg → Abs" in lines
 
 
+def test_the_summary_tells_a_rewired_output_from_one_whose_type_changed(tmp_path):
+    onnx.save(parse(XY + "{ t = Neg(x) y = Identity(t) }"), first := tmp_path / "first.onnx")
+    onnx.save(parse(XY + "{ y = Neg(x) }"), shorter := tmp_path / "shorter.onnx")
+    wider_text = "(float[2] x) => (float[N] y) { y = Neg(x) }"
+    onnx.save(parse(wider_text), wider := tmp_path / "wider.onnx")
+
+    assert local.diff(first, shorter).summary.startswith("1 output rewired, ")
+    assert local.diff(shorter, wider).summary == "1 output changed."
+
+
 def test_exposing_a_value_adds_an_output_and_nothing_else(told):
     body = "{ t = Neg(x) y = Abs(t) }"
     lines = told(XY + body, "(float[2] x) => (float[2] t, float[2] y) " + body)

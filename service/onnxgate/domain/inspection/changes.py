@@ -79,10 +79,15 @@ def summary_of(changes: Mapping[Part, Sequence[Change]]) -> str:
     for part in PARTS:
         # A thing that changed in two aspects counts once.
         distinct = dict.fromkeys(
-            (change.kind, change.name if change.kind == "changed" else index)
+            (_verb(change), change.name if change.kind == "changed" else index)
             for index, change in enumerate(changes[part])
         )
-        for kind, count in Counter(kind for kind, _ in distinct).items():
+        for verb, count in Counter(verb for verb, _ in distinct).items():
             noun = _SINGULAR.get(part, part[:-1]) if count == 1 else _PLURAL.get(part, part)
-            phrases.append(f"{count:,} {noun} {kind}")
+            phrases.append(f"{count:,} {noun} {verb}")
     return f"{', '.join(phrases) or 'No differences'}."
+
+
+def _verb(change: Change) -> str:
+    """An output that another node makes is still the same to its callers."""
+    return "rewired" if change.aspect == "source" else change.kind
