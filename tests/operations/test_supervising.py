@@ -2,7 +2,10 @@
 
 import pickle
 import signal
+import socket
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,7 +14,17 @@ from onnxgate.domain.errors import Conflict, Reason, StepRefused
 from onnxgate.registry.maintenance.health import live_workers
 from tests.operations.rigs import children_of, send
 from tests.support.desk import Desk
-from tests.support.servers import Server, Worker, descendants, eventually, run_cli
+from tests.support.servers import (
+    ONNXGATE,
+    Process,
+    Server,
+    Worker,
+    descendants,
+    environment,
+    eventually,
+    is_running,
+    run_cli,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 
@@ -62,13 +75,63 @@ def test_a_server_that_is_stopped_at_once_leaves_nothing_behind(tmp_path):
     assert family and not any(Path(f"/proc/{child}").exists() for child in family)
 
 
-def test_what_stops_the_migration_is_told_as_it_was_raised(tmp_path):
-    (tmp_path / "registry.db").write_text("not a database, but long enough to be read as one")
+@pytest.mark.parametrize("damaged", ["registry.db", "broker.db"])
+def test_a_damaged_database_stops_the_start_with_its_cause(tmp_path, damaged):
+    (tmp_path / damaged).write_text("Some other file, and long enough to be read as SQLite's.")
 
     served = run_cli("serve", "--port", 0, "--data-dir", tmp_path)
 
     assert served.returncode == 3 and "Traceback" not in served.stderr
     assert "not a database" in served.stderr
+
+
+@pytest.mark.parametrize("url", ["reddis://127.0.0.1:1", "redis://127.0.0.1:port"])
+def test_a_mistyped_broker_stops_the_start(tmp_path, url):
+    served = run_cli("serve", "--port", 0, "--data-dir", tmp_path, broker_url=url)
+
+    assert served.returncode == 3 and "ONNXGATE_BROKER_URL" in served.stderr
+
+
+def test_a_server_that_cannot_have_its_port_migrates_nothing(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        served = run_cli("serve", "--port", taken.getsockname()[1], "--data-dir", tmp_path)
+
+    assert served.returncode == 3 and "Cannot listen" in served.stderr
+    assert not (tmp_path / "registry.db").exists()
+
+
+@pytest.fixture
+def held_up(tmp_path):
+    """A `serve` whose migration waits for a lock, and the id of that migration's process."""
+
+    def migration():
+        found = [pid for pid, args in descendants(server.pid).items() if "migration" in args]
+        return found and found[0]
+
+    with closing(sqlite3.connect(tmp_path / "registry.db")) as holder:
+        holder.execute("PRAGMA journal_mode=WAL")
+        holder.execute("BEGIN IMMEDIATE")
+        command = [ONNXGATE, "serve", "--port", 0, "--data-dir", tmp_path]
+        with Process(command, tmp_path / "log", env=environment()) as server:
+            yield server, eventually(migration, "the migration")
+
+
+def test_ctrl_c_ends_a_start_that_waits_for_the_database(held_up):
+    server, migration = held_up
+
+    server.popen.send_signal(signal.SIGINT)
+
+    assert server.popen.wait(90) == 0 and server.log.read_text() == ""
+    assert not is_running(migration)
+
+
+def test_nothing_is_served_after_the_migration_is_killed(held_up):
+    server, migration = held_up
+
+    send(migration, signal.SIGKILL)
+
+    assert server.popen.wait(90) == 3
+    assert "The migration broke off (-9)." in server.log.read_text()
 
 
 @pytest.mark.parametrize(

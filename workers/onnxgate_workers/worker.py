@@ -40,7 +40,8 @@ log = logging.getLogger(__name__)
 
 def run_worker(settings: Settings) -> NoReturn:
     status = _Worker(settings).run()
-    sys.stdout.flush()
+    if sys.stdout:
+        sys.stdout.flush()
     os._exit(status)  # a thread may still be busy with the job that was handed back
 
 

@@ -12,7 +12,7 @@ from onnxgate.lifetime import finish_loading
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
 from onnxgate.registry.tokens import tokens_are_on
-from onnxgate.server.sockets import listen
+from onnxgate.server.sockets import bind, listen
 from onnxgate.settings import Settings
 from onnxgate.store import schema
 
@@ -22,6 +22,7 @@ def opened(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
     """The registry at this release's schema, for a command that works on it directly."""
     AllowList.parse(settings.allowed_destinations)  # a mistake in it should stop the start
     with connected(settings) as registry:
+        registry.doorbell.require_known_kind()
         if migrate:
             schema.migrate(registry.database)
             registry.doorbell.install()
@@ -50,7 +51,7 @@ def api(settings: Settings, host: str, port: int, processes: int) -> None:
 
     with opened(settings, migrate=False) as registry:
         require_safe_to_open(registry, host)
-    listener = listen(host, port)
+    listener = listen(bind(host, port))
     app = create_app(Registry(settings))
     finish_loading()
     serve_http(app, settings, listener, processes)

@@ -1,18 +1,14 @@
 """`onnxgate serve`: a whole registry on one machine."""
 
-import signal
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 from onnxgate.domain.access import is_loopback
 from onnxgate.domain.base import build_validators
-from onnxgate.lifetime import end_with_parent
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
 from onnxgate.server.launch import opened, require_safe_to_open
-from onnxgate.server.sockets import listen, url_of
+from onnxgate.server.sockets import bind, listen, url_of
 from onnxgate.server.supervisor import Child, Supervisor
 from onnxgate.settings import Settings
 
@@ -27,20 +23,20 @@ def serve(
 ) -> None:
     """`work` is a worker's main function, which the web processes must never import."""
     configure_logging(settings)
+    # The port comes first, so that we don't migrate under a server that still runs. Any other
+    # address has to wait: it is not even bound without tokens.
+    loopback = bind(host, port) if is_loopback(host) else None
+    if loopback and settings.public_url is None:
+        settings = settings.model_copy(update={"public_url": url_of(loopback)})
+
     with Supervisor(settings) as supervisor:
-        # A fork migrates while we load the application, and keeps the database's files from us.
-        with _one_fork() as fork:
-            preparing = fork.submit(_prepare, settings, host)
-            from onnxgate.server.app import create_app
+        with supervisor.meanwhile(Child("migration", partial(_prepare, settings, host))):
+            from onnxgate.server.app import create_app  # the slow imports
             from onnxgate.server.http import serve_http
 
             build_validators()
-        preparing.result()
-
-        listener = listen(host, port)
-        if is_loopback(host) and settings.public_url is None:
-            settings = settings.model_copy(update={"public_url": url_of(listener)})
         app = create_app(Registry(settings))
+        listener = listen(loopback or bind(host, port))
 
         def work_without_the_port() -> None:
             listener.close()  # a worker that outlives us must not keep the next server out
@@ -48,10 +44,6 @@ def serve(
 
         api = Child("API", partial(serve_http, app, settings, listener, processes))
         supervisor.run([api, *[Child("worker", work_without_the_port)] * workers])
-
-
-def _one_fork() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("fork"), partial(end_with_parent, signal.SIGKILL))
 
 
 def _prepare(settings: Settings, host: str) -> None:

@@ -1,4 +1,4 @@
-"""The API's socket."""
+"""The API's socket. Binding reserves its port, and only listening lets anyone in."""
 
 import logging
 import socket
@@ -10,19 +10,23 @@ _BACKLOG = 2048
 log = logging.getLogger(__name__)
 
 
-def listen(host: str, port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+def bind(host: str, port: int) -> socket.socket:
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        listener.bind((host.strip("[]"), port))
-        listener.listen(_BACKLOG)
+        bound.bind((host.strip("[]"), port))
     except OSError as error:
-        listener.close()
+        bound.close()
         raise Unavailable("cannot_listen", f"Cannot listen on {host}:{port}: {error}") from None
-    log.info("Serving on %s", url_of(listener))
-    return listener
+    return bound
 
 
-def url_of(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
+def listen(bound: socket.socket) -> socket.socket:
+    bound.listen(_BACKLOG)
+    log.info("Serving on %s", url_of(bound))
+    return bound
+
+
+def url_of(bound: socket.socket) -> str:
+    host, port, *_ = bound.getsockname()
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

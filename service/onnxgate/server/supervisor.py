@@ -8,12 +8,14 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import Pipe
 from multiprocessing.context import ForkProcess
 from typing import Self
 
+from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.lifetime import end_with_parent, finish_loading, name_process
 from onnxgate.settings import Settings
 
@@ -49,6 +51,30 @@ class Supervisor:
             self._ask_to_end(_LAST_WORDS_SECONDS, signals=2)
         for process in self._processes:
             _bury(process)
+
+    @contextmanager
+    def meanwhile(self, child: Child) -> Iterator[None]:
+        """Run a child once, beside the block. Then raise what stopped it, if anything did."""
+        ours, theirs = Pipe(duplex=False)
+
+        def report() -> None:
+            try:
+                child.main()
+            except (Problem, OSError) as error:
+                theirs.send(error)
+
+        self._processes.append(process := _fork(Child(child.name, report)))
+        theirs.close()
+        yield
+        while not (self._signals or ours.poll(_LOOK_SECONDS)):
+            pass
+        if self._signals:
+            raise SystemExit
+        with ours, suppress(EOFError):
+            raise ours.recv()
+        self._processes.pop().join()
+        if status := process.exitcode:
+            raise Unavailable("start_failed", f"The {child.name} broke off ({status}).")
 
     def run(self, children: Sequence[Child]) -> None:
         """Start the children, and keep them running until a signal comes."""

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from celery import Celery
 
+from onnxgate.domain.errors import Invalid, Unavailable
 from onnxgate.settings import Settings
 
 RUN_JOB = "onnxgate.run_job"
@@ -56,11 +57,29 @@ class Doorbell:
         self._resting_until = 0.0
         self.app = celery_app(settings)
 
+    def require_known_kind(self) -> None:
+        """A broker that is away can come back, and one of no known kind never will."""
+        if self._settings.broker_url:
+            try:
+                with self.app.connection() as connection:
+                    connection.get_transport_cls()
+            except (KeyError, ValueError):
+                raise Invalid(
+                    "invalid_setting", "ONNXGATE_BROKER_URL must be a redis:// URL."
+                ) from None
+
     def install(self) -> None:
         """Make the embedded broker's tables, before processes can race to."""
         if self._settings.broker_url is None:
-            with closing(sqlite3.connect(self._settings.data_dir / "broker.db")) as database:
-                database.execute("PRAGMA journal_mode=WAL")
+            path = self._settings.data_dir / "broker.db"
+            try:
+                with closing(sqlite3.connect(path)) as database:
+                    database.execute("PRAGMA journal_mode=WAL")
+            except sqlite3.DatabaseError as error:
+                cure = "It holds no job, and can be deleted while onnxgate is stopped."
+                raise Unavailable(
+                    "broker_unavailable", f"Cannot use {path}: {error}. {cure}"
+                ) from None
             with self.app.connection() as connection:
                 self.app.amqp.queues[QUEUE].bind(connection.default_channel).declare()
 

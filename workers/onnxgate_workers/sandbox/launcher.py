@@ -34,7 +34,7 @@ _PASSED_ON = (
     "OPENBLAS_CORETYPE",
     "OPENBLAS_L2_SIZE",
 )
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -116,7 +116,7 @@ class Sandbox:
             self._zygote = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.zygote", str(theirs.fileno())],
                 env={name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-                | _ENVIRONMENT,
+                | ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
