@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from benchmarks import answering, graphs, growth, renaming, stages, storing, throughput
+from benchmarks import graphs, growth, renaming, resolving, stages, starting, storing, throughput
 from benchmarks.measuring import row
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import SETUPS, Running, Workshop, registry
@@ -25,16 +25,17 @@ def parts(workshop: Workshop, stack: ExitStack) -> dict[str, Callable[[], object
         return stack.enter_context(Mlflow(workshop.new()))
 
     return {
-        "rename": lambda: renaming.measure(workshop, both()),
+        "rename": lambda: renaming.measure_time(workshop, both(), mlflow()),
+        "memory": lambda: renaming.measure_memory(workshop, both()),
         "stages": lambda: stages.measure(workshop),
         "storage": lambda: storing.measure_storage(workshop, both(), mlflow()),
         "upload": lambda: storing.measure_upload(workshop, both(), mlflow()),
         "download": lambda: storing.measure_download(workshop, both()),
-        "resolve": lambda: answering.measure_resolving(workshop, both(), mlflow()),
-        "start": lambda: answering.measure_starting(workshop),
-        "sizes": lambda: growth.measure_sizes(workshop, stack.enter_context(registry(workshop))),
+        "resolve": lambda: resolving.measure(workshop, both(), mlflow()),
+        "start": lambda: starting.measure(workshop),
+        "sizes": lambda: [growth.measure_sizes(workshop, setup) for setup in SETUPS],
         "graphs": lambda: graphs.measure(workshop),
-        "history": lambda: growth.measure_history(workshop, both()),
+        "history": lambda: [growth.measure_history(workshop, setup) for setup in SETUPS],
         "jobs": lambda: [throughput.measure(workshop, setup) for setup in SETUPS],
     }
 

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -10,54 +11,62 @@ import onnx
 from sqlalchemy import insert, select, update
 
 from benchmarks.measuring import duration, in_turn, megabytes, peak_memory, row, seconds
-from benchmarks.setups import Running, Sample, Workshop
+from benchmarks.setups import Running, Sample, Workshop, registry
 from onnxgate.store.database import Database
 from onnxgate.store.tables import Model, Report, Version
 from tests.support.cases import parse
 
 
-def measure_sizes(workshop: Workshop, registry: Running) -> None:
+def measure_sizes(workshop: Workshop, setup: str) -> None:
+    with registry(workshop, setup) as running:
+        _measure_sizes(workshop, running, setup)
+
+
+def _measure_sizes(workshop: Workshop, running: Running, setup: str) -> None:
     tenfold = {
         "weights": (workshop.layers("100 MB", 6), workshop.large),
         "nodes": (workshop.chain(1000), workshop.chain(10_000)),
         "golden cases": (_images(workshop, 100), _images(workshop, 1000)),
     }
     for what, samples in tenfold.items():
-        renames = {s.name: partial(registry.rename, registry.push(s), s) for s in samples}
+        renames = {s.name: partial(running.rename, running.push(s), s) for s in samples}
         times = in_turn({name: partial(seconds, rename) for name, rename in renames.items()})
         peaks = in_turn(
-            {n: partial(peak_memory, registry.server.pid, r) for n, r in renames.items()}
+            {n: partial(peak_memory, running.server.pid, r) for n, r in renames.items()}
         )
         small, large = renames
         row(
-            f"Rename → verdict, ten times the {what}",
+            f"Rename → verdict, ten times the {what}, {setup}",
             f"{large}: {duration(times[large])}, {megabytes(peaks[large])}",
             f"{small}: {duration(times[small])}, {megabytes(peaks[small])}",
             f"{times[large] / times[small]:.1f}x time, {peaks[large] / peaks[small]:.2f}x memory",
         )
 
 
-def measure_history(workshop: Workshop, registries: dict[str, Running]) -> None:
-    sample = workshop.chain(10)
-    for setup, registry in registries.items():
-        models = {count: registry.push(sample, publish="production") for count in (1000, 100_000)}
-        for count, model in models.items():
-            _clone_first_version(Database(registry.settings), model, count)
-        with registry.server.http(registry.token) as http:
-            paths = {
-                "List the models": "/models?q={}",
-                "List a history": "/models/{}/versions",
-                "Resolve an alias": "/models/{}/aliases/production",
-            }
-            for work, path in paths.items():
-                reads = {str(n): _timed(http.get, path.format(m)) for n, m in models.items()}
-                few, many = in_turn(reads, rounds=50).values()
-                row(
-                    f"{work}, 100,000 versions, {setup}",
-                    duration(many),
-                    f"1,000 versions {duration(few)}",
-                    f"{many / few:.2f}x as long",
-                )
+def measure_history(workshop: Workshop, setup: str) -> None:
+    """Each history has a database of its own, so that a scan of a whole table would show."""
+    paths = {
+        "List the models": "/models",
+        "List a history": "/models/{}/versions",
+        "Read an alias's version": "/models/{}/versions/production",  # which no cache answers
+        "Resolve an alias": "/models/{}/aliases/production",
+    }
+    with ExitStack() as stack:
+        servers = {}
+        for count in (1000, 100_000):
+            running = stack.enter_context(registry(workshop, setup))
+            model = running.push(workshop.chain(10), publish="production")
+            _clone_first_version(Database(running.settings), model, count)
+            servers[model] = stack.enter_context(running.server.http(running.token))
+        for work, path in paths.items():
+            reads = {model: _timed(http.get, path.format(model)) for model, http in servers.items()}
+            few, many = in_turn(reads, rounds=50).values()
+            row(
+                f"{work}, 100,000 versions, {setup}",
+                duration(many),
+                f"1,000 versions {duration(few)}",
+                f"{many / few:.2f}x as long",
+            )
 
 
 def _timed(get: Callable[[str], Any], path: str) -> Callable[[], float]:

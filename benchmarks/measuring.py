@@ -63,7 +63,7 @@ def row(work: str, ours: str, peer: str = "", ratio: str = "") -> None:
 
 
 def duration(value: float) -> str:
-    return f"{value * 1000:.3g} ms" if value < 1 else f"{value:.3g} s"
+    return f"{value * 1000:.3g} ms" if round(value, 3) < 1 else f"{value:.3g} s"
 
 
 def megabytes(value: float) -> str:

@@ -1,9 +1,11 @@
 """An MLflow server on SQLite with two processes, and a client that has finished its imports."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from uuid import uuid4
 
+from benchmarks.setups import Sample
 from tests.serving.peers import MlflowServer, Peer
 from tests.support.servers import bytes_in, descendants, eventually, is_running
 
@@ -20,6 +22,27 @@ _LOG_MODEL = """
         )
         result = time.perf_counter() - started
     mlflow.MlflowClient().set_registered_model_alias(name, "production", "1")
+"""
+#: The usual script's work, on a registered version and in a process that is warm.
+_RENAME = """
+    import time, mlflow, mlflow.onnx, numpy, onnx, onnxruntime
+    started = time.perf_counter()
+    model = mlflow.onnx.load_model(f"models:/{name}/1")
+    old = model.SerializeToString()
+    for node in model.graph.node:
+        node.output[:] = ["renamed" if each == output else each for each in node.output]
+    model.graph.output[0].name = "renamed"
+    onnx.checker.check_model(model)
+    feed = dict(numpy.load(goldens))
+    numpy.testing.assert_equal(*[
+        onnxruntime.InferenceSession(each, providers=["CPUExecutionProvider"]).run(None, feed)
+        for each in (old, model.SerializeToString())
+    ])
+    with mlflow.start_run():
+        mlflow.onnx.log_model(
+            model, name="model", registered_model_name=name, pip_requirements=["onnx"]
+        )
+    result = time.perf_counter() - started
 """
 
 
@@ -39,6 +62,12 @@ class Mlflow(MlflowServer):
     def log_model(self, path: Path, name: str | None = None) -> float:
         """The seconds that it took."""
         return float(self._client(_LOG_MODEL, url=self.url, path=path, name=name or uuid4().hex))
+
+    def renaming(self, sample: Sample) -> Callable[[], float]:
+        """Register a sample. What is given back renames its output, and tells the seconds."""
+        self.log_model(sample.path, name := uuid4().hex)
+        values = {"name": name, "output": sample.output, "goldens": sample.goldens}
+        return partial(self._client, _RENAME, **values)
 
     def alias_url(self, path: Path) -> str:
         self.log_model(path, name := uuid4().hex)

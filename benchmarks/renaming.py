@@ -1,13 +1,11 @@
-"""From a rename request to its verdict, against the usual script and the bare runtime."""
+"""From a rename request to its verdict, against the usual script, MLflow and the bare runtime."""
 
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from statistics import median
-
-import numpy as np
 
 from benchmarks.measuring import (
     duration,
@@ -18,69 +16,77 @@ from benchmarks.measuring import (
     row,
     seconds,
 )
+from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import Running, Sample, Workshop
-from tests.support.models import run
+from onnxgate_workers.sandbox.launcher import ENVIRONMENT
+
+_LIMITS = {"bare load and run": {}, "the same with our allocator settings": ENVIRONMENT}
 
 
-def measure(workshop: Workshop, registries: dict[str, Running]) -> None:
+def measure_time(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
     for sample in (workshop.minilm, workshop.large):
-        _measure_sample(workshop, registries, sample)
+        result = workshop.new(".onnx")
+        peers = {"script": partial(_script, sample, result, lambda script: seconds(script.wait))}
+        if sample is workshop.minilm:
+            peers["through MLflow"] = mlflow.renaming(sample)
+        limits = {name: partial(_bare, sample, result, env) for name, env in _LIMITS.items()}
+        renames = _renames(registries, sample)
+        ours = {setup: partial(seconds, rename) for setup, rename in renames.items()}
+        busy = partial(family_seconds, registries["serve"].server.pid, renames["serve"])
+
+        times = in_turn(peers | limits | ours | {"processor": busy})
+
+        for setup in registries:
+            work, taken = f"Rename → verdict, {sample.name}, {setup}", times[setup]
+            for name in (*peers, *limits):
+                ratio = times[name] / taken
+                how = f"{ratio:.1f}x faster" if name in peers else f"{1 / ratio:.1f}x as long"
+                row(work, duration(taken), f"{name} {duration(times[name])}", how)
+        work = f"Processor time of a rename, {sample.name}, all of serve's processes"
+        row(work, duration(times["processor"]))
+        result.unlink()
 
 
-def _measure_sample(workshop: Workshop, registries: dict[str, Running], sample: Sample) -> None:
-    result = workshop.new(".onnx")
-    script = [sys.executable, Path(__file__).with_name("usual_script.py"), sample.path]
-    script += [sample.goldens, sample.output, result]
-    renames = {
+def measure_memory(workshop: Workshop, registries: dict[str, Running]) -> None:
+    sample, result = workshop.large, workshop.new(".onnx")
+    script = partial(_script, sample, result, lambda script: peak_memory(script.pid, script.wait))
+    ours = {
+        setup: partial(peak_memory, registries[setup].server.pid, rename)
+        for setup, rename in _renames(registries, sample).items()
+    }
+    peaks = in_turn({"script": script} | ours)
+    for setup in registries:
+        row(
+            f"Peak memory of a rename, {sample.name}, {setup}",
+            megabytes(peaks[setup]),
+            f"script {megabytes(peaks['script'])}",
+            f"{peaks[setup] / peaks['script']:.0%}",
+        )
+    result.unlink()
+
+
+def _renames(registries: dict[str, Running], sample: Sample) -> dict[str, Callable[[], int]]:
+    return {
         setup: partial(registry.rename, registry.push(sample), sample)
         for setup, registry in registries.items()
     }
 
-    server = registries["serve"].server
-    script_peaks: list[int] = []
 
-    def usual() -> float:
-        result.unlink(missing_ok=True)
-        taken = seconds(lambda: script_peaks.append(1024 * int(subprocess.check_output(script))))
-        os.sync()  # the script leaves its file unsynced, and the next contender must not pay
-        return taken
+def _script(
+    sample: Sample, result: Path, watch: Callable[[subprocess.Popen[bytes]], float]
+) -> float:
+    result.unlink(missing_ok=True)
+    arguments = [sample.path, sample.goldens, sample.output, result]
+    figure = watch(script := subprocess.Popen([*_python("usual_script.py"), *arguments]))
+    assert script.returncode == 0
+    os.sync()  # the script leaves its file unsynced, and the next contender must not pay
+    return figure
 
-    times = in_turn(
-        {
-            "script": usual,
-            "bare": partial(seconds, partial(run, result, dict(np.load(sample.goldens)))),
-        }
-        | {setup: partial(seconds, rename) for setup, rename in renames.items()}
-        | {"processor": partial(family_seconds, server.pid, renames["serve"])}
-    )
-    for setup in registries:
-        work, ours = f"Rename → verdict, {sample.name}, {setup}", times[setup]
-        row(
-            work,
-            duration(ours),
-            f"script {duration(times['script'])}",
-            f"{times['script'] / ours:.1f}x faster",
-        )
-        row(
-            work,
-            duration(ours),
-            f"bare load and run {duration(times['bare'])}",
-            f"{ours / times['bare']:.1f}x as long",
-        )
-    row(
-        f"Processor time of that, {sample.name}, all of serve's processes",
-        duration(times["processor"]),
-        f"bare load and run {duration(times['bare'])}",
-        f"{times['processor'] / times['bare']:.1f}x as much",
-    )
 
-    if sample is workshop.large:
-        ours = partial(peak_memory, server.pid, renames["serve"])
-        peaks = in_turn({"ours": ours}) | {"script": median(script_peaks)}
-        row(
-            f"Peak memory of that, {sample.name}, all of serve's processes",
-            megabytes(peaks["ours"]),
-            f"script {megabytes(peaks['script'])}",
-            f"{peaks['ours'] / peaks['script']:.0%}",
-        )
-    result.unlink()
+def _bare(sample: Sample, result: Path, environment: Mapping[str, str]) -> float:
+    command = [*_python("bare_run.py"), result, sample.goldens]
+    return float(subprocess.check_output(command, env={**os.environ, **environment}))
+
+
+def _python(script: str) -> list[str | Path]:
+    return [sys.executable, Path(__file__).with_name(script)]

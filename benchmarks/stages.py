@@ -4,6 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest.mock import patch
@@ -69,7 +71,7 @@ def _timeline(desk: Desk, sample: Sample) -> Timeline:
         timeline = Timeline(patches)
         timeline.watch(client, "edit", lambda *_: "The whole rename")
         timeline.watch(Attempt, "call", lambda _, call, *__: _CALLS[call])
-        timeline.watch(Content, "sha256", _hashing)
+        timeline.watch(Content, "sha256", partial(_hashing, desk.registry.settings.scratch_dir))
         timeline.watch(shelving, "shelve", lambda *_: "Sync the new blob")
         timeline.watch(results, "record_edit", lambda *_: "Commit the version and its report")
         for _ in range(_ROUNDS):
@@ -78,8 +80,8 @@ def _timeline(desk: Desk, sample: Sample) -> Timeline:
     return timeline
 
 
-def _hashing(content: Content) -> str | None:
+def _hashing(scratch: Path, content: Content) -> str | None:
     if len(content) < BLOCK:
         return None
-    is_new = any("scratch" in extent.blob for extent in content.extents)
+    is_new = any(scratch in Path(extent.blob).parents for extent in content.extents)
     return "Hash the result" if is_new else "Verify the parent's SHA-256"

@@ -1,8 +1,6 @@
 """What a rename and a retrained copy add to storage, and how fast files go in and out."""
 
-import json
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,10 +9,10 @@ from uuid import uuid4
 import onnx
 from onnx import numpy_helper
 
+from benchmarks.bare_server import bare_server
 from benchmarks.measuring import ROUNDS, duration, in_turn, row, seconds
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import Running, Sample, Workshop
-from tests.support.servers import Process, answers, free_port
 
 
 def measure_storage(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
@@ -70,18 +68,14 @@ def measure_upload(workshop: Workshop, registries: dict[str, Running], mlflow: M
 
 
 def measure_download(workshop: Workshop, registries: dict[str, Running]) -> None:
-    sample, port = workshop.large, free_port()
-    application = f"benchmarks.plain_file:application({json.dumps(str(sample.path))})"
-    command = [sys.executable, "-m", "gunicorn", "--no-control-socket", "-b", f"127.0.0.1:{port}"]
-    downloads = {"plain": partial(_download, f"http://127.0.0.1:{port}/file", "")}
+    sample, downloads = workshop.large, {}
     for setup, registry in registries.items():
         model = registry.push(sample)
         for kind, number in {"an upload": 1, "an edit": registry.rename(model, sample)}.items():
             url = f"{registry.server.url}/api/v1/models/{model}/versions/{number}/files/model.onnx"
             downloads[f"{kind}, {setup}"] = partial(_download, url, registry.token)
-    with Process([*command, application], workshop.new()) as plain:
-        plain.until(lambda: answers(f"http://127.0.0.1:{port}/ready"), "the file server")
-        times = in_turn(downloads)
+    with bare_server(sample.path, workshop.new()) as bare:
+        times = in_turn({"plain": partial(_download, f"{bare}/file", "")} | downloads)
     limit = times.pop("plain")
     for name, taken in times.items():
         peer = f"a plain file by sendfile {duration(limit)}"

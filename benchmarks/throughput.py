@@ -1,5 +1,6 @@
 """Jobs a second, and short jobs beside a long one."""
 
+from collections.abc import Callable
 from functools import partial
 from uuid import uuid4
 
@@ -36,14 +37,23 @@ def measure(workshop: Workshop, setup: str) -> None:
             f"{rates['two'] / rates['one']:.1f}x",
         )
 
-        rename = {"short": partial(seconds, partial(two.rename, model, short))}
-        alone = in_turn(rename, rounds=15)["short"]
-        long = two.client.push("endless", endless.path, goldens=endless.goldens, wait=False)
-        eventually(lambda: "case" in (two.client.job(long.id).progress or ""))
-        beside = in_turn(rename, rounds=15)["short"]
-        two.client.cancel(long.id)
+        rename = partial(seconds, partial(two.rename, model, short))
+        contenders = {"alone": rename, "beside": partial(_beside, two, endless, rename)}
+        alone, beside = in_turn(contenders, rounds=15).values()
         work = f"A short job beside an endless one, {setup}"
         row(work, duration(beside), f"alone {duration(alone)}", f"{beside / alone:.1f}x as long")
+
+
+def _beside(running: Running, endless: Sample, measure: Callable[[], float]) -> float:
+    client = running.client
+    long = client.push(uuid4().hex, endless.path, goldens=endless.goldens, wait=False)
+    eventually(lambda: "case" in (client.job(long.id).progress or ""))
+    figure = measure()
+    client.cancel(long.id)
+    eventually(
+        lambda: not any(running.settings.scratch_dir.glob(f"*{long.id}*")), "its worker to stop"
+    )
+    return figure
 
 
 def _rate(running: Running, model: str) -> float:

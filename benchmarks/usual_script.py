@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -27,5 +26,3 @@ before, after = (
     for path in (source, result)
 )
 np.testing.assert_equal(after, before)
-
-print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])  # peak memory, in KiB
