@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
+from tests.support.servers import children_of
+
 ROUNDS = 5
 
 
@@ -73,9 +75,7 @@ def megabytes(value: float) -> str:
 def _family(pid: int) -> list[int]:
     family = [pid]
     for member in family:
-        with suppress(OSError):
-            for children in Path(f"/proc/{member}/task").glob("*/children"):
-                family += map(int, children.read_text().split())
+        family += children_of(member)
     return family
 
 

@@ -12,21 +12,19 @@ from pathlib import Path
 
 import redis as redis_client
 
-from tests.support.servers import Postgres, Redis, Server, Worker, descendants, shared_settings
+from tests.support.servers import (
+    Postgres,
+    Redis,
+    Server,
+    Worker,
+    children_of,
+    descendants,
+    shared_settings,
+)
 
 LEASE_SECONDS = 3
 #: Faults come so thick that several can hit one job, which five attempts would then give up.
 TUNING = {"lease_seconds": LEASE_SECONDS, "max_attempts": 20, "log_format": "json"}
-
-
-def children_of(pid):
-    """Faster than `ps`, which matters when a child lives for a few milliseconds."""
-    found = []
-    with suppress(OSError):
-        for thread in Path(f"/proc/{pid}/task").iterdir():
-            with suppress(OSError):
-                found += map(int, (thread / "children").read_text().split())
-    return found
 
 
 def send(pid, number):

@@ -13,9 +13,9 @@ from redis import Redis as RedisClient
 from onnxgate.registry import leases
 from onnxgate.registry.maintenance.health import live_workers
 from onnxgate.store.broker import QUEUE
-from tests.operations.rigs import children_of, send
+from tests.operations.rigs import send
 from tests.support.desk import Desk
-from tests.support.servers import Server, Worker, answers, eventually
+from tests.support.servers import Server, Worker, answers, children_of, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds children through /proc")
 

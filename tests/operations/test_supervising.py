@@ -12,13 +12,14 @@ import pytest
 
 from onnxgate.domain.errors import Conflict, Reason, StepRefused
 from onnxgate.registry.maintenance.health import live_workers
-from tests.operations.rigs import children_of, send
+from tests.operations.rigs import send
 from tests.support.desk import Desk
 from tests.support.servers import (
     ONNXGATE,
     Process,
     Server,
     Worker,
+    children_of,
     descendants,
     environment,
     eventually,

@@ -62,6 +62,16 @@ def descendants(pid):
     return found
 
 
+def children_of(pid):
+    """Faster than `ps`, which matters when a child lives for a few milliseconds."""
+    found = []
+    with suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(OSError):
+                found += map(int, (thread / "children").read_text().split())
+    return found
+
+
 def is_running(pid):
     return "<defunct>" not in descendants(0).get(pid, "<defunct>")
 

@@ -6,7 +6,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from uuid import uuid4
@@ -72,6 +72,19 @@ class Content:
 
     def read(self) -> bytes:
         return b"".join(self.blocks(2**30))
+
+    def same_as(self, other: "Content") -> bool:
+        """Ranges that are one and the same extent, as unchanged weights are, are not read."""
+        if len(self) != len(other):
+            return False
+        for start, end in pairwise(sorted({*self._starts, *other._starts})):
+            ours, theirs = self.part(start, end - start), other.part(start, end - start)
+            if ours.extents != theirs.extents and any(
+                ours.part(offset, BLOCK).read() != theirs.part(offset, BLOCK).read()
+                for offset in range(0, end - start, BLOCK)
+            ):
+                return False
+        return True
 
     def sha256(self) -> str:
         digest = hashlib.sha256()

@@ -1,12 +1,11 @@
 """Apply a recipe to a model: all steps or none."""
 
 from collections.abc import Mapping
-from itertools import accumulate, pairwise
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate_workers.engine.calls import Bench, Edited, EditRequest
-from onnxgate_workers.engine.content import BLOCK, Content, contents, extents_of
+from onnxgate_workers.engine.content import Content, contents, extents_of
 from onnxgate_workers.engine.edits import STEPS
 from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.model import Model, skeleton
@@ -42,19 +41,4 @@ def _state(model: Model) -> object:
 
 
 def _same_files(ours: Mapping[str, Content], theirs: Mapping[str, Content]) -> bool:
-    return ours.keys() == theirs.keys() and all(_same_bytes(ours[p], theirs[p]) for p in ours)
-
-
-def _same_bytes(ours: Content, theirs: Content) -> bool:
-    """Ranges that are one and the same extent, as unchanged weights are, are not read."""
-    if len(ours) != len(theirs):
-        return False
-    ends = (accumulate(extent.length for extent in side.extents) for side in (ours, theirs))
-    for start, end in pairwise(sorted({0}.union(*ends))):
-        mine, other = ours.part(start, end - start), theirs.part(start, end - start)
-        if mine.extents != other.extents and any(
-            mine.part(offset, BLOCK).read() != other.part(offset, BLOCK).read()
-            for offset in range(0, end - start, BLOCK)
-        ):
-            return False
-    return True
+    return ours.keys() == theirs.keys() and all(ours[p].same_as(theirs[p]) for p in ours)

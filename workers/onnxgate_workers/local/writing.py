@@ -56,7 +56,7 @@ class Destination:
             )
         if not place.exists():
             return True
-        if place.is_file() and _same_bytes(Content.of(place.resolve()), content):
+        if place.is_file() and Content.of(place.resolve()).same_as(content):
             return False
         if self._is_source(place):
             raise Conflict(
@@ -79,9 +79,3 @@ class Destination:
 def _settled(path: Path) -> Path:
     """With no `..` or link among its folders. The file itself may be a link, which is replaced."""
     return path.parent.resolve() / path.name
-
-
-def _same_bytes(one: Content, other: Content) -> bool:
-    if one.extents == other.extents:
-        return True
-    return len(one) == len(other) and one.sha256() == other.sha256()

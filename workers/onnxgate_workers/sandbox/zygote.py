@@ -4,7 +4,6 @@ The worker sends a `Launch` and one end of a socket. The child reports on that s
 killed when the worker closes its end, whether by choice or by dying.
 """
 
-import gc
 import os
 import selectors
 import signal
@@ -12,6 +11,7 @@ import socket
 import sys
 from contextlib import suppress
 
+from onnxgate.lifetime import finish_loading
 from onnxgate_workers.sandbox import child
 from onnxgate_workers.sandbox.protocol import LONGEST_MESSAGE, Launch, Signal
 from onnxgate_workers.sandbox.warmup import warm_up
@@ -84,5 +84,5 @@ class Zygote:
 
 if __name__ == "__main__":
     warm_up()
-    gc.freeze()  # a collection in a child would otherwise copy every inherited page
+    finish_loading()
     Zygote(socket.socket(fileno=int(sys.argv[1]))).serve()
