@@ -21,7 +21,7 @@ bench: .venv/installed .venv-peers/installed
 
 # MLflow, kserve-storage and tritonclient conflict with our pins, so they live apart.
 INSTALL ?= .venv-peers/bin/pip install
-.venv-peers/installed: tests/serving/peers.txt
+.venv-peers/installed: tests/support/peers.txt
 	$(PYTHON) -m venv .venv-peers
 	$(INSTALL) --quiet --requirement $<
 	touch $@

@@ -11,12 +11,12 @@ from benchmarks.setups import Workshop
 from onnxgate.domain.artifacts import STRUCTURE, WEIGHTS
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.structure import Structure
-from onnxgate_workers.engine.calls import Bench, DescribeRequest
+from onnxgate_workers.engine.calls import DescribeRequest, Workspace
 from onnxgate_workers.engine.content import Content, extents_of
 from onnxgate_workers.engine.describe import describe
+from onnxgate_workers.engine.graph.model import Model, local_files
 from onnxgate_workers.engine.inspection.advice import advise
-from onnxgate_workers.engine.model.model import Model, local_files
-from tests.edits.workbench import Version
+from tests.support.edits import Version
 
 
 def measure(workshop: Workshop) -> None:
@@ -36,9 +36,9 @@ def measure(workshop: Workshop) -> None:
 def _works(path: Path, scratch: Path) -> dict[str, Callable[[], object]]:
     forwards, backwards = onnx.load(path), onnx.load(path)
     backwards.graph.node.reverse()
-    files, bench = local_files(path), Bench(scratch)
+    files, workspace = local_files(path), Workspace(scratch)
     request = DescribeRequest(files=extents_of(files))
-    artifacts = describe(request, bench).artifacts
+    artifacts = describe(request, workspace).artifacts
     request.known_weights = artifacts[WEIGHTS]
     structure, renamed = (Structure.unpack(Content(artifacts[STRUCTURE]).read()) for _ in range(2))
     for value in renamed.values:
@@ -47,7 +47,7 @@ def _works(path: Path, scratch: Path) -> dict[str, Callable[[], object]]:
     return {
         "The step `rename`": partial(Version.upload(forwards, scratch).edit, rename),
         "The step `toposort`": partial(Version.upload(backwards, scratch).edit, {"op": "toposort"}),
-        "Describe an edit": partial(describe, request, bench),
+        "Describe an edit": partial(describe, request, workspace),
         "Advise": partial(advise, Model.open(files)),
         "Diff, with every value renamed": partial(compare, structure, renamed),
     }

@@ -13,7 +13,7 @@ from sqlalchemy import insert, select, update
 from benchmarks.measuring import duration, in_turn, megabytes, peak_memory, row, seconds
 from benchmarks.setups import Running, Sample, Workshop, registry
 from onnxgate.store.database import Database
-from onnxgate.store.tables import Model, Report, Version
+from onnxgate.store.tables.catalog import Model, Report, Version
 from tests.support.cases import parse
 
 

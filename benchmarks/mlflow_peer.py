@@ -6,7 +6,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from benchmarks.setups import Sample
-from tests.serving.peers import MlflowServer, Peer
+from tests.support.peers import MlflowServer, Peer
 from tests.support.servers import bytes_in, descendants, eventually, is_running
 
 #: Only `log_model` is timed. The requirements are given, which spares it inferring them.

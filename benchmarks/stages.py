@@ -13,14 +13,14 @@ from uuid import uuid4
 
 from benchmarks.measuring import row
 from benchmarks.setups import Sample, Workshop
-from onnxgate.registry import results
+from onnxgate.registry.jobs import results
 from onnxgate.settings import Settings
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.content import BLOCK, Content
-from onnxgate_workers.pipelines import shelving
-from onnxgate_workers.pipelines.attempt import Attempt
+from onnxgate_workers.jobs import blob_writer
+from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.sandbox import Sandbox
-from tests.support.desk import Desk
+from tests.support.in_process import InProcessRegistry
 
 _ROUNDS = 9
 _CALLS = {
@@ -59,20 +59,20 @@ class Timeline:
 def measure(workshop: Workshop) -> None:
     with closing(Sandbox(Settings())) as sandbox:
         for sample in (workshop.minilm, workshop.large):
-            with Desk(workshop.new(), sandbox) as desk:
-                for began, ended, stage in _timeline(desk, sample).medians():
+            with InProcessRegistry(workshop.new(), sandbox) as inproc:
+                for began, ended, stage in _timeline(inproc, sample).medians():
                     row(f"{stage}, {sample.name}", f"{began * 1000:,.0f} to {ended * 1000:,.0f} ms")
 
 
-def _timeline(desk: Desk, sample: Sample) -> Timeline:
-    client = desk.client()
+def _timeline(inproc: InProcessRegistry, sample: Sample) -> Timeline:
+    client = inproc.client()
     client.push("m", sample.path, goldens=sample.goldens)
     with ExitStack() as patches:
         timeline = Timeline(patches)
         timeline.watch(client, "edit", lambda *_: "The whole rename")
         timeline.watch(Attempt, "call", lambda _, call, *__: _CALLS[call])
-        timeline.watch(Content, "sha256", partial(_hashing, desk.registry.settings.scratch_dir))
-        timeline.watch(shelving, "shelve", lambda *_: "Sync the new blob")
+        timeline.watch(Content, "sha256", partial(_hashing, inproc.registry.settings.scratch_dir))
+        timeline.watch(blob_writer, "store", lambda *_: "Sync the new blob")
         timeline.watch(results, "record_edit", lambda *_: "Commit the version and its report")
         for _ in range(_ROUNDS):
             timeline.zero = time.perf_counter()

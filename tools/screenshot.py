@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from onnxgate.domain.views import JobView
+from onnxgate.domain.jobs import JobView
+from tests.service.web.browser import Tab, chromium
 from tests.support.real_models import REAL_MODELS
 from tests.support.servers import Server
-from tests.web.browser import Tab, chromium
 
 TARGET = Path(__file__).resolve().parents[1] / "docs" / "screenshot.png"
 MODEL = "text-orientation"

@@ -13,8 +13,8 @@ from pathlib import Path
 import onnx
 
 from onnxgate.domain.errors import StepRefused
-from onnxgate_workers.engine.edits import STEPS
-from tests.edits.workbench import Version
+from onnxgate_workers.engine.steps import STEPS
+from tests.support.edits import Version
 from tests.support.real_models import REAL_MODELS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "editing.md"

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from onnxgate.store import hook_tables, operation_tables, session_tables, tables  # noqa: F401  (they fill the metadata)
+from onnxgate.store import tables  # noqa: F401  (it fills the metadata)
 from onnxgate.store.columns import Base
 
 context.configure(

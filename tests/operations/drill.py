@@ -29,10 +29,10 @@ from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
 from onnxgate.registry import Registry
-from onnxgate.registry.maintenance.collecting import collect
-from onnxgate.registry.maintenance.verifying import verify
+from onnxgate.registry.maintenance.fsck import verify
+from onnxgate.registry.maintenance.gc import collect
 from onnxgate.settings import Settings
-from tests.operations.rigs import Cluster, Embedded
+from tests.operations.deployments import Cluster, Embedded
 from tests.support.servers import eventually
 
 MODELS = ("ocr", "speech", "ranker")
@@ -62,10 +62,10 @@ def model_file(label, *, sound):
 
 
 class Drill:
-    def __init__(self, rig, seed):
-        self.rig = rig
+    def __init__(self, deployment, seed):
+        self.deployment = deployment
         self.random = Random(seed)
-        self.registry = Registry(Settings(**{k: str(v) for k, v in rig.settings.items()}))
+        self.registry = Registry(Settings(**{k: str(v) for k, v in deployment.settings.items()}))
         self.http = httpx.Client(timeout=60)
         self.accepted = []
         self.figures = Counter()
@@ -75,9 +75,9 @@ class Drill:
 
     def run(self, jobs, faults):
         self._lay_ground()
-        kinds = self.rig.FAULTS
+        kinds = self.deployment.FAULTS
         plan = [kinds[index % len(kinds)] for index in range(faults)]
-        self.rig.random.shuffle(plan)
+        self.deployment.random.shuffle(plan)
         with ThreadPoolExecutor() as threads:
             helpers = [threads.submit(self._feed), threads.submit(self._tidy)]
 
@@ -88,7 +88,7 @@ class Drill:
                 for done, fault in enumerate(plan):
                     self.quota = jobs * (done + 1) // faults
                     reached(lambda: len(self.accepted) >= self.quota - BACKLOG // 2, "jobs")
-                    reached(getattr(self.rig, fault), fault)
+                    reached(getattr(self.deployment, fault), fault)
                     self.faults[fault] += 1
                 reached(lambda: len(self.accepted) >= jobs, "the last jobs")
             finally:
@@ -141,7 +141,7 @@ class Drill:
 
         def answered():
             self.figures["requests"] += 1
-            url = self.rig.urls[self.figures["requests"] % len(self.rig.urls)]
+            url = self.deployment.urls[self.figures["requests"] % len(self.deployment.urls)]
             with suppress(httpx.TransportError):
                 answer = self.http.request(method, f"{url}/api/v1/{route}", **options)
                 return answer if answer.status_code != 503 else None
@@ -202,7 +202,7 @@ class Drill:
 
         if not (audit := verify(self.registry)).clean:
             yield f"fsck: {audit}"
-        for process in self.rig.processes:
+        for process in self.deployment.processes:
             lines = process.log.read_text().splitlines()
             yield from (f"{process.log}: {line[:200]}" for line in lines if _is_our_error(line))
             if process.popen.poll() is not None:
@@ -242,8 +242,8 @@ def _is_our_error(line):
 def drill(folder, *, jobs, faults, seed, embedded):
     started = time.monotonic()
     with ExitStack() as stack:
-        rig = (Embedded if embedded else Cluster)(stack, folder, Random(seed))
-        exercise = Drill(rig, seed)
+        deployment = (Embedded if embedded else Cluster)(stack, folder, Random(seed))
+        exercise = Drill(deployment, seed)
         stack.callback(exercise.registry.database.engine.dispose)
         stack.callback(exercise.http.close)
         exercise.run(jobs, faults)

@@ -15,8 +15,9 @@ from pydantic import ByteSize, TypeAdapter
 
 from onnxgate import Client, __version__
 from onnxgate.settings import PREFIX, Settings
-from tests.operations.helpers import ROOT, pulled, tool
-from tests.support.servers import Process, answers, environment, eventually, free_port
+from tests.support import ROOT
+from tests.support.servers import Process, answers, environment, eventually, free_port, tool
+from tests.support.storage import pulled
 
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()

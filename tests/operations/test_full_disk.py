@@ -5,9 +5,10 @@ from contextlib import suppress
 import pytest
 
 from onnxgate.registry.maintenance.backups import back_up
-from onnxgate.registry.maintenance.verifying import verify
-from tests.operations.helpers import WIDE_FEED, pulled, refusal, stored_files, wide_model
-from tests.support.desk import Desk
+from onnxgate.registry.maintenance.fsck import verify
+from tests.support.in_process import InProcessRegistry
+from tests.support.refusals import refusal
+from tests.support.storage import WIDE_FEED, pulled, stored_files, wide_model
 
 
 class SmallDisk:
@@ -40,8 +41,8 @@ def test_an_upload_to_a_full_disk_is_refused_and_leaves_nothing(
     disk, full, sandbox, samples, tmp_path
 ):
     data = disk.folder if full == "everything" else tmp_path / "data"
-    with Desk(data, sandbox, storage_url=str(disk.folder)) as desk:
-        client, file = desk.client(), wide_model(samples)
+    with InProcessRegistry(data, sandbox, storage_url=str(disk.folder)) as inproc:
+        client, file = inproc.client(), wide_model(samples)
         client.push("ocr", samples.model(), goldens=samples.goldens, publish="production")
         before = stored_files(disk.folder)
 
@@ -55,7 +56,7 @@ def test_an_upload_to_a_full_disk_is_refused_and_leaves_nothing(
 
         disk.free()
         assert client.push("wide", file, goldens=samples.npz(x=WIDE_FEED)).verdict == "passed"
-        assert verify(desk.registry).clean
+        assert verify(inproc.registry).clean
 
 
 @pytest.mark.parametrize("full", ["files", "scratch"])
@@ -63,8 +64,10 @@ def test_a_job_on_a_full_disk_fails_clearly_and_makes_no_version(
     disk, full, sandbox, samples, postgres, tmp_path
 ):
     data, files = (disk.folder, tmp_path / "files")[:: 1 if full == "scratch" else -1]
-    with Desk(data, sandbox, storage_url=str(files), database_url=postgres.new_database()) as desk:
-        client, file = desk.client(), samples.model()
+    with InProcessRegistry(
+        data, sandbox, storage_url=str(files), database_url=postgres.new_database()
+    ) as inproc:
+        client, file = inproc.client(), samples.model()
         client.push("ocr", file, goldens=samples.goldens)
         job = client.edit("ocr", 1, rename={"x": "image"}, publish="production", wait=False)
 
@@ -75,28 +78,28 @@ def test_a_job_on_a_full_disk_fails_clearly_and_makes_no_version(
         disk.free()
         assert client.edit("ocr", 1, rename={"x": "image"}).version == 2
         assert pulled(client, "ocr", 1, tmp_path) == file.read_bytes()
-        assert verify(desk.registry).clean
+        assert verify(inproc.registry).clean
 
 
 def test_a_full_postgresql_is_told_as_a_full_disk(postgres, sandbox, samples, tmp_path):
-    with Desk(tmp_path, sandbox, database_url=postgres.new_database()) as desk:
-        with desk.registry.database.writer.begin() as connection:
+    with InProcessRegistry(tmp_path, sandbox, database_url=postgres.new_database()) as inproc:
+        with inproc.registry.database.writer.begin() as connection:
             connection.exec_driver_sql("""
                 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
                     AS 'BEGIN RAISE disk_full; END';
                 CREATE TRIGGER no_room BEFORE INSERT ON jobs EXECUTE FUNCTION refuse()
             """)
 
-        problem = refusal(desk.client().push, "ocr", samples.model())
+        problem = refusal(inproc.client().push, "ocr", samples.model())
 
     assert (problem.status, problem.code) == (507, "disk_full")
 
 
-def test_a_backup_to_a_full_disk_leaves_no_half_snapshot(disk, desk, samples):
-    desk.client().push("ocr", samples.model(), goldens=samples.goldens)
+def test_a_backup_to_a_full_disk_leaves_no_half_snapshot(disk, inproc, samples):
+    inproc.client().push("ocr", samples.model(), goldens=samples.goldens)
     disk.fill(leaving=8192)
 
     with pytest.raises(OSError, match="No space"):
-        back_up(desk.registry, disk.folder)
+        back_up(inproc.registry, disk.folder)
 
     assert list(disk.folder.glob("snapshots/*")) == []

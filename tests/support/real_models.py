@@ -16,7 +16,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-CACHE = Path(__file__).resolve().parents[2] / ".cache" / "models"
+from tests.support import ROOT
+
+CACHE = ROOT / ".cache" / "models"
 
 
 def ramp(*shape):

@@ -17,6 +17,7 @@ import psycopg
 import pytest
 
 from onnxgate import Client
+from tests.support import ROOT
 
 #: CI also points this at the command of an installed wheel.
 ONNXGATE = os.environ.get("ONNXGATE_TEST_COMMAND") or str(
@@ -252,3 +253,9 @@ def _postgres_programs():
         if initdb.with_name("postgres").exists():
             return initdb.parent
     pytest.skip("PostgreSQL's server is not installed")
+
+
+def tool(name):
+    folders = [ROOT / ".cache/tools/bin", Path(sys.executable).parent, os.environ["PATH"]]
+    path = os.pathsep.join(map(str, folders))
+    return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")

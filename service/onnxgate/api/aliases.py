@@ -4,9 +4,10 @@ from apiflask import APIBlueprint
 from flask import Response
 
 from onnxgate.api.context import allow, current_actor, current_registry
-from onnxgate.domain.requests import PageRequest, PublishRequest, RollbackRequest
-from onnxgate.domain.views import AliasMoveView, Page, VersionView
-from onnxgate.registry import aliases, publishing, rollback, versions
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.publishing import AliasMoveView, PublishRequest, RollbackRequest
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry.publishing import aliases, publications, rollbacks
 
 blueprint = APIBlueprint("aliases", __name__)
 
@@ -18,7 +19,7 @@ ALIAS = "/models/<model>/aliases/<alias>"
 @allow("reader")
 def resolve(model: str, alias: str) -> Response:
     """Read the version that an alias serves."""
-    body = versions.resolve_alias(current_registry(), current_actor(), model, alias)
+    body = aliases.resolve_alias(current_registry(), current_actor(), model, alias)
     return Response(body, mimetype="application/json")
 
 
@@ -28,7 +29,7 @@ def resolve(model: str, alias: str) -> Response:
 @allow("writer")
 def publish(model: str, alias: str, request: PublishRequest) -> VersionView:
     """Publish a version. A refusal is 409, and lists every reason."""
-    return publishing.publish(current_registry(), current_actor(), model, alias, request)
+    return publications.publish(current_registry(), current_actor(), model, alias, request)
 
 
 @blueprint.post(f"{ALIAS}/rollback")
@@ -37,7 +38,7 @@ def publish(model: str, alias: str, request: PublishRequest) -> VersionView:
 @allow("writer")
 def roll_back(model: str, alias: str, request: RollbackRequest) -> VersionView:
     """Step back through the alias's history. This needs no worker."""
-    return rollback.rollback(current_registry(), current_actor(), model, alias, request)
+    return rollbacks.rollback(current_registry(), current_actor(), model, alias, request)
 
 
 @blueprint.get(f"{ALIAS}/history")

@@ -21,7 +21,7 @@ from werkzeug.formparser import FormDataParser
 from onnxgate.api.context import current_registry
 from onnxgate.domain.documents import parse_document
 from onnxgate.domain.errors import Invalid, Malformed, TooLarge, byte_size
-from onnxgate.registry.uploads import require_size
+from onnxgate.registry.jobs.uploads import require_size
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -10,8 +10,8 @@ from flask import Response
 
 from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.description import gives_file
-from onnxgate.domain.layouts import LayoutOptions, arrange
-from onnxgate.registry import serving
+from onnxgate.domain.formats.layouts import LayoutOptions, arrange
+from onnxgate.registry.publishing import serving
 
 blueprint = APIBlueprint("bundles", __name__)
 
@@ -27,7 +27,7 @@ Member = tuple[str, int, Iterable[bytes]]
 def bundle(model: str, ref: str, layout: str, options: LayoutOptions) -> Response:
     """Download a published version as a model repository for `triton`, `kserve` or `openvino`."""
     registry = current_registry()
-    version, files = serving.offered_files(registry, current_actor(), model, ref)
+    version, files = serving.published_files(registry, current_actor(), model, ref)
     plan = arrange(version, layout, options)
     members: list[Member] = [(path, len(text), [text]) for path, text in plan.settings.items()]
     members += [

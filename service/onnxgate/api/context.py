@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from flask import current_app, g
 
-from onnxgate.domain.access import Actor, Role
+from onnxgate.domain.auth import Actor, Role
 from onnxgate.registry import Registry
 
 ViewT = TypeVar("ViewT", bound=Callable[..., Any])

@@ -11,7 +11,7 @@ from flask import Response, current_app, jsonify, send_from_directory
 
 from onnxgate.api.context import allow
 from onnxgate.api.errors import PROBLEM_JSON
-from onnxgate.domain.views import ProblemView
+from onnxgate.domain.base import ProblemView
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _SCHEMAS = "#/components/schemas/"

@@ -11,7 +11,7 @@ from flask import Response, request
 from onnxgate.api.context import current_registry
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import Extent, StoredFile, cut
-from onnxgate.store.storage import Storage, blob_key, damaged, read_extents
+from onnxgate.store.storage.base import Storage, blob_key, damaged, read_extents
 
 OCTET_STREAM = "application/octet-stream"
 

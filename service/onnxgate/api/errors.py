@@ -7,10 +7,10 @@ from apiflask import APIFlask, HTTPError
 from flask import Response, request
 from werkzeug.exceptions import HTTPException
 
+from onnxgate.domain.base import ProblemView
 from onnxgate.domain.documents import invalid_document
 from onnxgate.domain.errors import Problem, Unavailable, is_disk_full
-from onnxgate.domain.views import ProblemView
-from onnxgate.store.database import DATABASE_IS_AWAY
+from onnxgate.store.database import DATABASE_UNAVAILABLE
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -41,7 +41,7 @@ def as_problem(error: Exception) -> Problem:
         return problem
     if is_disk_full(error):
         return DiskFull("disk_full", "The server's disk is full, and nothing was stored.")
-    if isinstance(error, DATABASE_IS_AWAY):
+    if isinstance(error, DATABASE_UNAVAILABLE):
         log.warning("The database is away: %s", getattr(error, "orig", error))
         return Unavailable("database_unavailable", "The database does not answer. Try again.")
     log.error("%s %r broke", request.method, request.path, exc_info=error)

@@ -8,10 +8,10 @@ from onnxgate.api.description import gives_file
 from onnxgate.api.downloads import send_stored
 from onnxgate.api.jobs import accepted, retry_of
 from onnxgate.api.versions import VERSION
-from onnxgate.domain.exports import PYTORCH, ExportView, archive_name
-from onnxgate.domain.requests import ExportRequest
-from onnxgate.domain.views import JobView
-from onnxgate.registry import exports, submissions
+from onnxgate.domain.exports import PYTORCH, ExportRequest, ExportView, archive_name
+from onnxgate.domain.jobs import JobView
+from onnxgate.registry.catalog import exports
+from onnxgate.registry.jobs import submissions
 
 blueprint = APIBlueprint("exports", __name__)
 

@@ -6,9 +6,9 @@ from flask import Response
 from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.description import gives_file
 from onnxgate.api.downloads import send_stored
-from onnxgate.domain.requests import PageRequest
-from onnxgate.domain.views import GoldenView, Page
-from onnxgate.registry import goldens
+from onnxgate.domain.goldens import GoldenView
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.registry.catalog import goldens
 
 blueprint = APIBlueprint("goldens", __name__)
 

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 from flask import Flask, Response, current_app, g, request
 
 from onnxgate.api.context import access_of, current_registry
-from onnxgate.domain.access import Actor, is_loopback
+from onnxgate.domain.auth import Actor, is_loopback
 from onnxgate.domain.errors import Forbidden, Malformed
-from onnxgate.registry import tokens
+from onnxgate.registry.auth import tokens
 
 
 def install(app: Flask) -> None:

@@ -6,8 +6,10 @@ from flask import Response, request
 from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.description import gives_file
 from onnxgate.api.downloads import send_stored
-from onnxgate.domain.hooks import (
-    Answer,
+from onnxgate.domain.custom_checks import Answer
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.reports import CheckResult
+from onnxgate.domain.webhooks import (
     CheckServiceRequest,
     CheckServiceView,
     DeliverySearch,
@@ -17,10 +19,7 @@ from onnxgate.domain.hooks import (
     WebhookRequest,
     WebhookView,
 )
-from onnxgate.domain.requests import PageRequest
-from onnxgate.domain.verdicts import CheckResult
-from onnxgate.domain.views import Page
-from onnxgate.registry import check_services, destinations
+from onnxgate.registry.webhooks import check_services, destinations
 
 blueprint = APIBlueprint("hooks", __name__)
 
@@ -123,7 +122,7 @@ def download_for_inquiry(inquiry: str, path: str) -> Response:
 @allow("anyone")
 def answer_inquiry(inquiry: str, answer: Answer) -> CheckResult:
     """For a check service, with its request's token: give the result, once."""
-    return check_services.take_answer(current_registry(), inquiry, _token(), answer)
+    return check_services.record_answer(current_registry(), inquiry, _token(), answer)
 
 
 def _token() -> str:

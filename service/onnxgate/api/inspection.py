@@ -6,7 +6,7 @@ from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.versions import VERSION
 from onnxgate.domain.inspection.changes import Diff, DiffRequest
 from onnxgate.domain.inspection.listing import GraphSearch, GraphView
-from onnxgate.registry import inspection
+from onnxgate.registry.catalog import inspection
 
 blueprint = APIBlueprint("inspection", __name__)
 

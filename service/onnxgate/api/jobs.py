@@ -11,10 +11,12 @@ from pydantic import Field
 from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.domain.base import Document
 from onnxgate.domain.errors import Invalid
-from onnxgate.domain.requests import EventSearch, JobSearch
-from onnxgate.domain.views import EventView, JobView, Page
-from onnxgate.registry import events, jobs
-from onnxgate.registry.submissions import Retry
+from onnxgate.domain.events import EventSearch, EventView
+from onnxgate.domain.jobs import JobSearch, JobView
+from onnxgate.domain.paging import Page
+from onnxgate.registry import events
+from onnxgate.registry.jobs import lifecycle, queries
+from onnxgate.registry.jobs.submissions import IdempotencyKey
 
 blueprint = APIBlueprint("jobs", __name__)
 
@@ -36,8 +38,8 @@ def idempotency_key() -> str | None:
     return key
 
 
-def retry_of(order: Document) -> Retry | None:
-    return Retry.of(idempotency_key(), request.path, order)
+def retry_of(order: Document) -> IdempotencyKey | None:
+    return IdempotencyKey.of(idempotency_key(), request.path, order)
 
 
 def accepted(job: JobView) -> tuple[JobView, dict[str, str]]:
@@ -50,7 +52,7 @@ def accepted(job: JobView) -> tuple[JobView, dict[str, str]]:
 @allow("reader")
 def list_jobs(search: JobSearch) -> Page[JobView]:
     """List jobs, newest first."""
-    return jobs.list_jobs(current_registry(), current_actor(), search)
+    return queries.list_jobs(current_registry(), current_actor(), search)
 
 
 @blueprint.get("/jobs/<job>")
@@ -62,9 +64,9 @@ def get_job(job: str, options: WaitOptions) -> JobView:
     registry = current_registry()
     seats = _waiting_room(registry.settings.api_threads)
     if not seats.acquire(blocking=False):
-        return jobs.get_job(registry, current_actor(), job)
+        return queries.get_job(registry, current_actor(), job)
     try:
-        return jobs.get_job(registry, current_actor(), job, min(options.wait, LONGEST_WAIT))
+        return queries.get_job(registry, current_actor(), job, min(options.wait, LONGEST_WAIT))
     finally:
         seats.release()
 
@@ -74,7 +76,7 @@ def get_job(job: str, options: WaitOptions) -> JobView:
 @allow("writer")
 def cancel_job(job: str) -> JobView:
     """Stop a job. What it has recorded stays, and it publishes nothing."""
-    return jobs.cancel_job(current_registry(), current_actor(), job)
+    return lifecycle.cancel_job(current_registry(), current_actor(), job)
 
 
 @blueprint.get("/events")

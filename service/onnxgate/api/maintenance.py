@@ -7,8 +7,8 @@ from flask import Response
 
 from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.domain.errors import Invalid
-from onnxgate.registry.lookup import whole_number
-from onnxgate.registry.maintenance import deleting
+from onnxgate.registry.maintenance import deletion
+from onnxgate.registry.paging import whole_number
 
 blueprint = APIBlueprint("maintenance", __name__)
 
@@ -24,5 +24,5 @@ def delete_version(model: str, ref: str) -> Response:
     """
     if (number := whole_number(ref)) is None:
         raise Invalid("number_required", f"Name the version by its number, and not as `{ref}`.")
-    deleting.delete_version(current_registry(), current_actor(), model, number)
+    deletion.delete_version(current_registry(), current_actor(), model, number)
     return Response(status=HTTPStatus.NO_CONTENT)

@@ -7,10 +7,10 @@ from flask import Response, jsonify
 
 from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.description import gives_json
-from onnxgate.domain.policy import Policy, policy_schema
-from onnxgate.domain.requests import ModelChanges, ModelSearch, PageRequest
-from onnxgate.domain.views import ModelView, Page, PolicyRevisionView
-from onnxgate.registry import models, policies
+from onnxgate.domain.models import ModelChanges, ModelSearch, ModelView
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.policy import Policy, PolicyRevisionView, policy_schema
+from onnxgate.registry.catalog import models, policies
 
 blueprint = APIBlueprint("models", __name__)
 

@@ -12,7 +12,7 @@ from flask import Response, current_app, g, request
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from onnxgate.api.context import EXTENSION, allow, current_actor, current_registry
-from onnxgate.domain.access import ALL_MODELS
+from onnxgate.domain.auth import ALL_MODELS
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Forbidden
 from onnxgate.logs import log_context

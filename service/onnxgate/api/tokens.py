@@ -3,9 +3,9 @@
 from apiflask import APIBlueprint
 
 from onnxgate.api.context import allow, current_actor, current_registry
-from onnxgate.domain.requests import PageRequest, TokenRequest
-from onnxgate.domain.views import NewToken, Page, TokenView
-from onnxgate.registry import tokens
+from onnxgate.domain.auth import NewToken, TokenRequest, TokenView
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.registry.auth import tokens
 
 blueprint = APIBlueprint("tokens", __name__)
 

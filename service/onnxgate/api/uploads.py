@@ -16,10 +16,10 @@ from onnxgate.api.jobs import accepted, idempotency_key
 from onnxgate.domain.base import Document, Label, Text, model_name
 from onnxgate.domain.documents import parse_document, validate
 from onnxgate.domain.errors import Invalid
-from onnxgate.domain.requests import GoldensRequest, Publishing, PushRequest
-from onnxgate.domain.views import JobView, UploadView
-from onnxgate.registry import submissions, uploads
-from onnxgate.registry.submissions import Retry
+from onnxgate.domain.goldens import GoldensRequest
+from onnxgate.domain.jobs import JobView, Publishing, PushRequest, UploadView
+from onnxgate.registry.jobs import submissions, uploads
+from onnxgate.registry.jobs.submissions import IdempotencyKey
 
 blueprint = APIBlueprint("uploads", __name__)
 
@@ -153,7 +153,7 @@ def _decoded(options: Mapping[str, Any]) -> dict[str, Any]:
 @contextmanager
 def _as_uploads(
     model: str, order: Document, files: Mapping[str, Path]
-) -> Iterator[tuple[dict[str, str], Retry | None]]:
+) -> Iterator[tuple[dict[str, str], IdempotencyKey | None]]:
     """Store the files as uploads, and drop those that no job has taken by the end."""
     registry, key = current_registry(), idempotency_key()
     digests = [file_digest(path) for path in files.values()] if key else []
@@ -161,7 +161,7 @@ def _as_uploads(
     try:
         for field, path in files.items():
             keys[field] = uploads.start_upload(registry, current_actor(), model, path).id
-        yield keys, Retry.of(key, request.path, order, *digests)
+        yield keys, IdempotencyKey.of(key, request.path, order, *digests)
     finally:
         if keys:
             uploads.discard_unused(registry, list(keys.values()))

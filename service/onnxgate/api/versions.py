@@ -7,16 +7,15 @@ from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.description import gives_file
 from onnxgate.api.downloads import send_stored
 from onnxgate.api.jobs import accepted, retry_of
-from onnxgate.domain.requests import (
-    ApprovalRequest,
-    EditRequest,
-    PageRequest,
-    Publishing,
-    VersionChanges,
-    WithdrawRequest,
-)
-from onnxgate.domain.views import ApprovalView, JobView, Page, ReportView, VersionView
-from onnxgate.registry import approvals, reports, rollback, submissions, versions
+from onnxgate.domain.approvals import ApprovalRequest, ApprovalView
+from onnxgate.domain.jobs import EditRequest, JobView, Publishing
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.publishing import WithdrawRequest
+from onnxgate.domain.reports import ReportView
+from onnxgate.domain.versions import VersionChanges, VersionView
+from onnxgate.registry.catalog import reports, versions
+from onnxgate.registry.jobs import submissions
+from onnxgate.registry.publishing import approvals, serving, withdrawals
 
 blueprint = APIBlueprint("versions", __name__)
 
@@ -45,7 +44,7 @@ def get_version(model: str, ref: str) -> VersionView:
 @allow("reader")
 def get_published(model: str, ref: str) -> VersionView:
     """Read a version only if it was published and is not withdrawn. `latest` is the newest such."""
-    return versions.get_servable(current_registry(), current_actor(), model, ref)
+    return serving.get_servable(current_registry(), current_actor(), model, ref)
 
 
 @blueprint.patch(VERSION)
@@ -126,4 +125,4 @@ def list_approvals(model: str, ref: str, page: PageRequest) -> Page[ApprovalView
 @allow("writer")
 def withdraw(model: str, ref: str, order: WithdrawRequest) -> VersionView:
     """Take a version out of service for good."""
-    return rollback.withdraw(current_registry(), current_actor(), model, ref, order)
+    return withdrawals.withdraw(current_registry(), current_actor(), model, ref, order)

@@ -13,7 +13,7 @@ from onnxgate.cli.output import answer, complain, listing
 
 if TYPE_CHECKING:
     from onnxgate.client import Client
-    from onnxgate.domain.views import NewToken, TokenView
+    from onnxgate.domain.auth import NewToken, TokenView
     from onnxgate.registry import Registry
 
 T = TypeVar("T")
@@ -48,8 +48,8 @@ def create(
     as_json: options.Json = False,
 ) -> None:
     """Make a token, and print its secret once. The first token closes the server for good."""
+    from onnxgate.domain.auth import TokenRequest
     from onnxgate.domain.documents import validate
-    from onnxgate.domain.requests import TokenRequest
 
     fields = {
         "name": name,
@@ -60,8 +60,8 @@ def create(
     request = validate(TokenRequest, fields, "the token")
 
     def directly(registry: "Registry") -> "NewToken":
-        from onnxgate.domain.access import LOCAL
-        from onnxgate.registry.tokens import create_token
+        from onnxgate.domain.auth import LOCAL
+        from onnxgate.registry.auth.tokens import create_token
 
         return create_token(registry, LOCAL, request)
 
@@ -75,9 +75,9 @@ def list_tokens(data_dir: DataDir = None, as_json: options.Json = False) -> None
     """List tokens, without their secrets."""
 
     def directly(registry: "Registry") -> "list[TokenView]":
-        from onnxgate.domain.access import LOCAL
-        from onnxgate.domain.requests import PageRequest
-        from onnxgate.registry import tokens
+        from onnxgate.domain.auth import LOCAL
+        from onnxgate.domain.paging import PageRequest
+        from onnxgate.registry.auth import tokens
 
         return tokens.list_tokens(registry, LOCAL, PageRequest(limit=1000)).items
 
@@ -100,8 +100,8 @@ def revoke(name: NameArgument, data_dir: DataDir = None, as_json: options.Json =
     """Revoke a token, and with it its browser sessions."""
 
     def directly(registry: "Registry") -> "TokenView":
-        from onnxgate.domain.access import LOCAL
-        from onnxgate.registry.tokens import revoke_token
+        from onnxgate.domain.auth import LOCAL
+        from onnxgate.registry.auth.tokens import revoke_token
 
         return revoke_token(registry, LOCAL, name)
 

@@ -10,7 +10,7 @@ from onnxgate.cli.output import answer, listing, print_json, say, table
 from onnxgate.domain.errors import byte_size
 
 if TYPE_CHECKING:
-    from onnxgate.domain.views import VersionView
+    from onnxgate.domain.versions import VersionView
 
 commands = typer.Typer()
 

@@ -10,7 +10,7 @@ from onnxgate.cli import options
 from onnxgate.cli.output import answer, complain, listing
 
 if TYPE_CHECKING:
-    from onnxgate.domain.hooks import DeliveryView, NewCheckService
+    from onnxgate.domain.webhooks import DeliveryView, NewCheckService
 
 commands = typer.Typer()
 webhook = typer.Typer(help="Tell other systems of events.", no_args_is_help=True)

@@ -13,8 +13,8 @@ from onnxgate.domain.errors import NotFound, byte_size, quoted
 
 if TYPE_CHECKING:
     from onnxgate.registry import Registry
-    from onnxgate.registry.maintenance.backups import Copied
-    from onnxgate.registry.maintenance.verifying import Audit, Victim
+    from onnxgate.registry.maintenance.backups import BackupResult
+    from onnxgate.registry.maintenance.fsck import AffectedFile, FsckResult
 
 commands = typer.Typer()
 
@@ -43,7 +43,7 @@ def gc(
     as_json: options.Json = False,
 ) -> None:
     """Remove stored bytes that nothing uses. It is safe while the registry runs."""
-    from onnxgate.registry.maintenance.collecting import collect
+    from onnxgate.registry.maintenance.gc import collect
 
     def waiting(jobs: int) -> None:
         complain(f"Waiting for running jobs that might use some of it: {jobs}.")
@@ -65,12 +65,12 @@ def fsck(
     as_json: options.Json = False,
 ) -> None:
     """Find damaged and missing blobs, and name what they affect. Exits with 3 if any remain."""
-    from onnxgate.registry.maintenance.backups import mend
-    from onnxgate.registry.maintenance.verifying import verify
+    from onnxgate.registry.maintenance.backups import repair
+    from onnxgate.registry.maintenance.fsck import verify
 
     with _existing(data_dir) as registry:
         audit = verify(registry, quick=quick)
-        if mend_from and (mended := mend(registry, mend_from, audit.damage)):
+        if mend_from and (mended := repair(registry, mend_from, audit.damage)):
             complain(f"Mended from the backup: {quoted(mended)}.")
             audit = verify(registry, quick=quick)
     if as_json:
@@ -120,7 +120,7 @@ def _existing(data_dir: Path | None) -> "AbstractContextManager[Registry]":
     return opened(settings, migrate=False)
 
 
-def _conclude(verb: str, copied: "Copied", as_json: bool) -> None:
+def _conclude(verb: str, copied: "BackupResult", as_json: bool) -> None:
     size = byte_size(copied.bytes_copied)
     sentence = f"{verb} snapshot {copied.snapshot}: {copied.objects} objects, {size} copied."
     answer(copied, sentence, as_json)
@@ -129,7 +129,7 @@ def _conclude(verb: str, copied: "Copied", as_json: bool) -> None:
         raise typer.Exit(Exit.OTHER)
 
 
-def _show(audit: "Audit") -> None:
+def _show(audit: "FsckResult") -> None:
     for damage in audit.damage:
         say(f"{damage.key} is {damage.harm.replace('_', ' ')}. It affects:")
         for victim in damage.affects:
@@ -142,7 +142,7 @@ def _show(audit: "Audit") -> None:
         say("Mend it with --mend-from and a backup, or push the same files again.")
 
 
-def _describe(victim: "Victim") -> str:
+def _describe(victim: "AffectedFile") -> str:
     served = f", served at {', '.join(victim.aliases)}" if victim.aliases else ""
     return {
         "version": f"{victim.model}:{victim.number} ({victim.path}){served}",

@@ -91,7 +91,7 @@ def read_recipe(path: Path | None) -> list[dict[str, Any]] | None:
     if path is None:
         return None
     from onnxgate.domain.documents import parse_document, validate
-    from onnxgate.domain.orders import steps_as_written
+    from onnxgate.domain.job_specs import steps_as_written
     from onnxgate.domain.policy import OnUpload
 
     document = parse_document(path.read_bytes(), str(path))

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from onnxgate.client import Client
-    from onnxgate.domain.verdicts import CheckResult
-    from onnxgate.domain.views import JobView, ReportView
+    from onnxgate.domain.jobs import JobView
+    from onnxgate.domain.reports import CheckResult, ReportView
 
 _USAGE_CODES = ("no_file", "invalid_name", "invalid_alias", "invalid_request", "invalid_url")
 _VERDICTS = {

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from onnxgate.cli.output import printable
-from onnxgate.domain.views import ReportView
+from onnxgate.domain.reports import ReportView
 
 _JUNIT_ELEMENTS = {"fail": "failure", "error": "error", "skip": "skipped"}
 _JUNIT_COUNTS = {"fail": "failures", "error": "errors", "skip": "skipped"}

@@ -81,6 +81,6 @@ def worker(
 
 
 def _work(settings: "Settings") -> None:
-    from onnxgate_workers.worker import run_worker
+    from onnxgate_workers.worker.app import run_worker
 
     run_worker(settings)

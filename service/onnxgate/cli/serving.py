@@ -150,7 +150,7 @@ def import_mlflow(
 
 
 def _goldens_by_model(texts: list[str], models: list[str]) -> dict[str, str]:
-    from onnxgate.domain.requests import GENERATE
+    from onnxgate.domain.goldens import GENERATE
 
     if len(models) == len(texts) == 1 and not texts[0].startswith(f"{models[0]}="):
         cases = {models[0]: texts[0]}

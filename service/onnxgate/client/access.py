@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from onnxgate.client.connection import Connection, path
-from onnxgate.domain.access import ALL_MODELS, Role
-from onnxgate.domain.views import EventView, NewToken, TokenView
+from onnxgate.domain.auth import ALL_MODELS, NewToken, Role, TokenView
+from onnxgate.domain.events import EventView
 
 
 class AccessCalls(Connection):

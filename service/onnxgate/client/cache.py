@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from onnxgate.client.disk import cache_folder, key_of, locked, write_whole
 from onnxgate.domain.files import version_digest
-from onnxgate.domain.views import VersionView
+from onnxgate.domain.versions import VersionView
 
 KEPT_UNUSED_SECONDS = 30 * 24 * 3600
 

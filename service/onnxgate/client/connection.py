@@ -12,8 +12,9 @@ from uuid import uuid4
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from onnxgate.domain.base import ProblemView
 from onnxgate.domain.errors import Problem, Unavailable
-from onnxgate.domain.views import JobView, ProblemView
+from onnxgate.domain.jobs import JobView
 
 ViewT = TypeVar("ViewT", bound=BaseModel)
 

@@ -13,7 +13,7 @@ from onnxgate.client.connection import RETRY_PAUSES, Connection, raise_for_probl
 from onnxgate.client.disk import holds, key_of, locked
 from onnxgate.domain.errors import Problem, Unavailable, byte_size
 from onnxgate.domain.files import GRAPH_FILE, FileView, inner_path
-from onnxgate.domain.views import VersionView
+from onnxgate.domain.versions import VersionView
 
 
 class Staging:

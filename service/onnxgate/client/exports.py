@@ -6,7 +6,7 @@ from onnxgate.client.connection import version_path
 from onnxgate.client.models import AnyPath, Ref
 from onnxgate.client.publishing import PublishingCalls
 from onnxgate.domain.exports import PYTORCH, ExportView, archive_name
-from onnxgate.domain.views import JobView
+from onnxgate.domain.jobs import JobView
 
 
 class ExportCalls(PublishingCalls):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from onnxgate.client.connection import path
 from onnxgate.client.publishing import PublishingCalls
-from onnxgate.domain.access import ALL_MODELS
-from onnxgate.domain.hooks import (
+from onnxgate.domain.auth import ALL_MODELS
+from onnxgate.domain.webhooks import (
     CheckServiceView,
     DeliveryView,
     NewCheckService,

@@ -19,9 +19,9 @@ from onnxgate.client.publishing import PublishingCalls
 from onnxgate.domain.base import Record, alias_name, model_name
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import Invalid, NotFound, Problem, Unauthorized, Unavailable, suggestion
-from onnxgate.domain.mlflow import RUN_TAG, STAGES, local_names
+from onnxgate.domain.formats.mlflow import RUN_TAG, STAGES, local_names
+from onnxgate.domain.models import ModelChanges
 from onnxgate.domain.publishing import awaits_only_approval
-from onnxgate.domain.requests import ModelChanges
 
 Outcome = Literal["imported", "published", "present", "skipped", "waiting", "refused", "failed"]
 

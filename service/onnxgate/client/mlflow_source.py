@@ -14,7 +14,7 @@ from onnxgate.client.sources import external_locations
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Invalid, NotFound, Problem, Unavailable, quoted
 from onnxgate.domain.files import inner_path
-from onnxgate.domain.mlflow import MLMODEL
+from onnxgate.domain.formats.mlflow import MLMODEL
 
 _PAGE = 1000
 

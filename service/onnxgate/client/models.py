@@ -12,15 +12,12 @@ from onnxgate.client.uploading import UploadCalls
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.documents import validate
 from onnxgate.domain.files import FileView
-from onnxgate.domain.requests import GENERATE, PushRequest
-from onnxgate.domain.views import (
-    GoldenView,
-    JobView,
-    ModelView,
-    PolicyRevisionView,
-    ReportView,
-    VersionView,
-)
+from onnxgate.domain.goldens import GENERATE, GoldenView
+from onnxgate.domain.jobs import JobView, PushRequest
+from onnxgate.domain.models import ModelView
+from onnxgate.domain.policy import PolicyRevisionView
+from onnxgate.domain.reports import ReportView
+from onnxgate.domain.versions import VersionView
 
 AnyPath = str | os.PathLike[str]
 Ref = int | str

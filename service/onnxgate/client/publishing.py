@@ -2,10 +2,10 @@
 
 from onnxgate.client.connection import path, version_path
 from onnxgate.client.models import ModelCalls, Ref
+from onnxgate.domain.approvals import ApprovalView, Decision
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.publishing import CURED_BY_CHECKING
-from onnxgate.domain.requests import Decision
-from onnxgate.domain.views import AliasMoveView, ApprovalView, VersionView
+from onnxgate.domain.publishing import FIXED_BY_CHECKING, AliasMoveView
+from onnxgate.domain.versions import VersionView
 
 
 class PublishingCalls(ModelCalls):
@@ -35,7 +35,7 @@ class PublishingCalls(ModelCalls):
             )
         except Problem as refusal:
             codes = {reason.code for reason in refusal.reasons}
-            if not recheck or not codes & CURED_BY_CHECKING or "alias_moved" in codes:
+            if not recheck or not codes & FIXED_BY_CHECKING or "alias_moved" in codes:
                 raise
         # The check takes time, and must not end by undoing what someone did meanwhile.
         serving = self.model(model).aliases.get(alias, 0)

@@ -8,15 +8,15 @@ from onnxgate.client.disk import flush, holds, write_whole
 from onnxgate.client.downloading import Staging, safe_files
 from onnxgate.domain.errors import Conflict
 from onnxgate.domain.files import GRAPH_FILE
-from onnxgate.domain.layouts import Arrangement
-from onnxgate.domain.views import VersionView
+from onnxgate.domain.formats.layouts import ModelLayout
+from onnxgate.domain.versions import VersionView
 
 #: Says that `sync` made the folder, and so may delete from it.
 _MARK = ".onnxgate"
 
 
 class ModelFolder:
-    def __init__(self, root: Path, version: VersionView, plan: Arrangement) -> None:
+    def __init__(self, root: Path, version: VersionView, plan: ModelLayout) -> None:
         self.path = root / plan.name
         # Loose files, because a server takes any folder in its repository for a model.
         self.staging = Staging(root, plan.name)

@@ -18,8 +18,8 @@ from onnxgate.domain.base import Record
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.files import GRAPH_FILE
-from onnxgate.domain.layouts import Layout, LayoutOptions, arrange
-from onnxgate.domain.views import VersionView
+from onnxgate.domain.formats.layouts import Layout, LayoutOptions, arrange
+from onnxgate.domain.versions import VersionView
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from onnxgate.domain import wire
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.files import inner_path
+from onnxgate.domain.formats import protobuf
 
 _BLOCK = 2**20
 
@@ -81,9 +81,9 @@ def external_locations(file: Path) -> set[str]:
     with (
         file.open("rb") as opened,
         mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as model,
-        suppress(wire.WireError),
+        suppress(protobuf.WireError),
     ):
-        return wire.external_locations(model)
+        return protobuf.external_locations(model)
     return set()  # an archive, or no model at all
 
 

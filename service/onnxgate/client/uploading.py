@@ -9,7 +9,7 @@ from onnxgate.client.connection import RETRY_PAUSES, Connection, path
 from onnxgate.client.disk import cache_folder, key_of, locked
 from onnxgate.client.sources import Source
 from onnxgate.domain.errors import Invalid, NotFound, Problem, Unavailable
-from onnxgate.domain.views import UploadView
+from onnxgate.domain.jobs import UploadView
 
 _WORTH_RESUMING = ("incomplete_body", "wrong_offset")
 _SMALLEST_PART = 2**16

@@ -3,12 +3,18 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
-from onnxgate.domain.errors import Invalid
+from onnxgate.domain.errors import Invalid, Reason
 
 LATEST = "latest"
-LARGEST_NUMBER = 2**31 - 1
+MAX_INTEGER = 2**31 - 1
 
 _MODEL_NAME = re.compile(r"[^\W_][\w.-]{0,127}")
 _ALIAS = re.compile(r"[^\W\d_][\w.-]{0,63}")
@@ -73,4 +79,14 @@ AliasName = Annotated[str, AfterValidator(_alias_field)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1024, pattern=_WITHOUT_NUL)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=128, pattern=_WITHOUT_NUL)]
 Text = Annotated[str, StringConstraints(max_length=20_000, pattern=_WITHOUT_NUL)]
-VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_NUMBER)]
+VersionNumber = Annotated[int, Field(ge=1, le=MAX_INTEGER)]
+
+
+class ProblemView(Record):
+    """RFC 9457 problem details."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+    reasons: list[Reason] = []

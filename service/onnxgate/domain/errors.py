@@ -77,9 +77,9 @@ class ProofFailed(Invalid):
 
 
 #: Job errors for which running the model is to blame.
-RUNAWAY_CODES = frozenset({"model_crashed", "memory_limit", "time_limit"})
+SANDBOX_FAILURE_CODES = frozenset({"model_crashed", "memory_limit", "time_limit"})
 #: Job errors that count as the gate saying no.
-GATE_CODES = RUNAWAY_CODES | {"proof_failed", "model_unrunnable", "non_finite_output"}
+GATE_CODES = SANDBOX_FAILURE_CODES | {"proof_failed", "model_unrunnable", "non_finite_output"}
 GATE_CODES |= {"unmatched_names", "ambiguous_names"}
 
 

@@ -1,15 +1,16 @@
 """A version in another format, with the report that proves it."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
+from onnxgate.domain.base import Document
 from onnxgate.domain.files import FileView
-from onnxgate.domain.verdicts import Basis, CheckResult, Verdict
+from onnxgate.domain.reports import CheckResult, ReportBasis, Verdict
 
 PYTORCH = "pytorch"
 
 
-class ExportView(Basis):
+class ExportView(ReportBasis):
     model: str
     version: int
     format: str
@@ -25,3 +26,7 @@ class ExportView(Basis):
 
 def archive_name(export_format: str) -> str:
     return f"{export_format}.zip"
+
+
+class ExportRequest(Document):
+    format: Literal["pytorch"]

@@ -54,7 +54,7 @@ class Pairing(Record):
         return Pairing(inputs=_invert(self.inputs), outputs=_invert(self.outputs))
 
 
-class Member(Record):
+class LineageEntry(Record):
     """A version's place in its lineage."""
 
     number: int
@@ -70,7 +70,7 @@ def pair_relatives(source: Identities, target: Identities) -> Pairing:
     )
 
 
-def traded_names(live: Identities, candidate: Identities) -> Iterator[str]:
+def swapped_names(live: Identities, candidate: Identities) -> Iterator[str]:
     """Yield each name that two relatives both have, and that has moved to another tensor."""
     pairing = pair_relatives(live, candidate)
     for side, names, present in (
@@ -81,7 +81,9 @@ def traded_names(live: Identities, candidate: Identities) -> Iterator[str]:
         yield from (f"{side} `{old}` is now called `{new}`" for old, new in moved)
 
 
-def pair_goldens(owner: Member, family: Sequence[Member], line: Sequence[Member]) -> Pairing:
+def pair_goldens(
+    owner: LineageEntry, family: Sequence[LineageEntry], line: Sequence[LineageEntry]
+) -> Pairing:
     """Map the golden set's names to a candidate's.
 
     The goldens use the names of `owner`, and `family` is its whole lineage, oldest first.
@@ -117,7 +119,7 @@ def pair_goldens(owner: Member, family: Sequence[Member], line: Sequence[Member]
     return pairing
 
 
-def _with_descendants(ancestor: Member, family: Iterable[Member]) -> set[int]:
+def _with_descendants(ancestor: LineageEntry, family: Iterable[LineageEntry]) -> set[int]:
     numbers = {ancestor.number}
     for member in family:
         if member.parent in numbers:
@@ -125,16 +127,18 @@ def _with_descendants(ancestor: Member, family: Iterable[Member]) -> set[int]:
     return numbers
 
 
-def _pair_through(owner: Member, theirs: Member, ours: Member, candidate: Member) -> Pairing:
+def _pair_through(
+    owner: LineageEntry, theirs: LineageEntry, ours: LineageEntry, candidate: LineageEntry
+) -> Pairing:
     return pair_relatives(owner.identities, theirs.identities).then(
         pair_relatives(ours.identities, candidate.identities)
     )
 
 
-def _no_match(known: Iterable[Member], candidate: Member) -> Invalid:
+def _no_match(known: Iterable[LineageEntry], candidate: LineageEntry) -> Invalid:
     inputs, outputs = candidate.identities.names()
 
-    def distance(member: Member) -> int:
+    def distance(member: LineageEntry) -> int:
         their_inputs, their_outputs = member.identities.names()
         return len(inputs ^ their_inputs) + len(outputs ^ their_outputs)
 

@@ -1,11 +1,12 @@
 """One revisioned document a model: what a version must meet, and what happens on upload."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, JsonValue, StringConstraints, model_validator
 
-from onnxgate.domain.base import AliasName, Document, Label, Name
+from onnxgate.domain.base import AliasName, Document, Label, Name, Record
 from onnxgate.domain.contract import Contract
 from onnxgate.domain.steps import Step
 from onnxgate.domain.targets import Target
@@ -147,3 +148,10 @@ class Policy(Document):
 
 def policy_schema() -> dict[str, JsonValue]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Policy.model_json_schema()
+
+
+class PolicyRevisionView(Record):
+    revision: int
+    policy: dict[str, Any]
+    author: str
+    created_at: datetime

@@ -2,24 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal
 
+from pydantic import Field, StringConstraints
+
+from onnxgate.domain.approvals import Rejection
+from onnxgate.domain.base import (
+    MAX_INTEGER,
+    Document,
+    Record,
+    Text,
+    VersionNumber,
+)
 from onnxgate.domain.errors import Reason, counted
-from onnxgate.domain.verdicts import CheckResult, Verdict, blocking
+from onnxgate.domain.reports import CheckResult, Verdict, blocking
 
 APPROVAL_REQUIRED = "approval_required"
 #: Obstacles that running the gate again may remove.
-CURED_BY_CHECKING = frozenset({"stale_report", "no_report"})
+FIXED_BY_CHECKING = frozenset({"stale_report", "no_report"})
 
 
 @dataclass(frozen=True)
-class Rejection:
-    version: int
-    actor: str
-    comment: str
-
-
-@dataclass(frozen=True)
-class Candidate:
+class VersionState:
     number: int
     checking: bool
     verdict: Verdict | None
@@ -33,14 +38,14 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Destination:
+class AliasState:
     alias: str
     serving: int | None
     breaking_changes: Sequence[str]
     approvals_needed: int
 
 
-def obstacles(candidate: Candidate, to: Destination, *, allow_breaking: bool) -> Iterator[Reason]:
+def obstacles(candidate: VersionState, to: AliasState, *, allow_breaking: bool) -> Iterator[Reason]:
     """Yield every reason why the candidate may not be published."""
     version = f"Version {candidate.number}"
     for number, reason in candidate.withdrawals:
@@ -73,7 +78,7 @@ def awaits_only_approval(reasons: Sequence[Reason]) -> bool:
     return {reason.code for reason in reasons} == {APPROVAL_REQUIRED}
 
 
-def _report_obstacles(candidate: Candidate, version: str) -> Iterator[Reason]:
+def _report_obstacles(candidate: VersionState, version: str) -> Iterator[Reason]:
     if candidate.checking:
         yield Reason("checking", f"{version} is still being checked. Wait for its job to end.")
     elif candidate.verdict is None:
@@ -88,3 +93,47 @@ def _report_obstacles(candidate: Candidate, version: str) -> Iterator[Reason]:
         for check in blocking(candidate.checks):
             code = "check_failed" if check.outcome == "fail" else "check_error"
             yield Reason(code, f"{check.name}: {check.message}")
+
+
+#: The version that the caller believes an alias serves. 0 stands for none.
+ExpectedVersion = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
+
+
+class PublishRequest(Document):
+    version: VersionNumber
+    expected_version: ExpectedVersion | None = None
+    """Refuse unless the alias serves this version now. 0 means that it must not exist yet."""
+    allow_breaking: bool = False
+
+
+class RollbackRequest(Document):
+    expected_version: ExpectedVersion | None = None
+    """Refuse unless the alias serves this version now, which makes a retry safe."""
+
+
+class WithdrawRequest(Document):
+    reason: Annotated[Text, StringConstraints(min_length=1)]
+    rollback: bool = False
+    """Roll back each alias that serves the version."""
+
+
+PublicationState = Literal["published", "awaiting_approval", "refused"]
+
+
+class Publication(Record):
+    alias: str
+    state: PublicationState
+    reasons: list[Reason] = []
+
+
+class AliasMoveView(Record):
+    id: int
+    alias: str
+    kind: Literal["publish", "rollback"]
+    version: int
+    previous_version: int | None
+    report: int | None
+    breaking_changes: list[str]
+    """What `allow_breaking` let through."""
+    actor: str
+    created_at: datetime

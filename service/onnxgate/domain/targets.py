@@ -80,7 +80,7 @@ def profile_of(target: str | TargetProfile) -> TargetProfile:
     return profiles[target]
 
 
-class Needs(NamedTuple):
+class Requirements(NamedTuple):
     """What a model asks of whatever runs it."""
 
     ir_version: int
@@ -90,7 +90,7 @@ class Needs(NamedTuple):
     signature: Signature
 
 
-def target_faults(profile: TargetProfile, needs: Needs) -> Iterator[str]:
+def target_faults(profile: TargetProfile, needs: Requirements) -> Iterator[str]:
     """Yield each reason why the target cannot run a model."""
     ir_version, opsets, operators, signature = needs
     opset = opsets.get(_DEFAULT_DOMAIN)

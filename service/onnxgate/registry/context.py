@@ -6,7 +6,7 @@ from onnxgate.domain.documents import parse_document, validate
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.policy import Policy
 from onnxgate.settings import Settings
-from onnxgate.store.broker import Doorbell
+from onnxgate.store.broker import JobNotifier
 from onnxgate.store.database import Database
 from onnxgate.store.storage import open_storage
 
@@ -17,7 +17,7 @@ class Registry:
         self.settings = settings
         self.database = Database(settings)
         self.storage = open_storage(settings)
-        self.doorbell = Doorbell(settings)
+        self.notifier = JobNotifier(settings)
         self.read = self.database.read
         self.write = self.database.write
 

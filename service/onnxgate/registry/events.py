@@ -5,13 +5,15 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from onnxgate.domain.access import Actor
-from onnxgate.domain.requests import EventSearch
-from onnxgate.domain.views import EventView, Page
-from onnxgate.registry import outbox
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.events import EventSearch, EventView
+from onnxgate.domain.paging import Page
+from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
-from onnxgate.registry.lookup import newest_first, within_reach
-from onnxgate.store.tables import Event, Model
+from onnxgate.registry.paging import newest_first
+from onnxgate.registry.webhooks import outbox
+from onnxgate.store.tables.catalog import Model
+from onnxgate.store.tables.events import Event
 
 
 def record(
@@ -31,7 +33,7 @@ def record(
 
 def list_events(registry: Registry, actor: Actor, search: EventSearch) -> Page[EventView]:
     actor.require("reader", search.model)
-    query = select(Event).where(within_reach(actor, Event.model))
+    query = select(Event).where(in_scope(actor, Event.model))
     if not actor.has_role("admin"):
         query = query.where(
             Event.model.is_not(None)

@@ -6,24 +6,27 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from onnxgate.domain.access import Actor
-from onnxgate.domain.publishing import Rejection
-from onnxgate.domain.verdicts import PRODUCTION, CheckResult
-from onnxgate.domain.views import AliasMoveView, VersionView
-from onnxgate.registry.aliases import move_view
+from onnxgate.domain.approvals import Rejection
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.jobs import ACTIVE_STATES
+from onnxgate.domain.publishing import AliasMoveView
+from onnxgate.domain.reports import PRODUCTION, CheckResult
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry.catalog.lookup import find_model, find_version
+from onnxgate.registry.catalog.status import version_status, version_views
 from onnxgate.registry.context import Registry
-from onnxgate.registry.decisions import rejections_binding
-from onnxgate.registry.lookup import find_alias, find_model, find_version
-from onnxgate.registry.rollback import rollback_target
-from onnxgate.registry.standing import ACTIVE, standing_of, version_views
-from onnxgate.store.tables import Alias, AliasMove, Approval, Job, Report, Version
+from onnxgate.registry.publishing.aliases import move_view
+from onnxgate.registry.publishing.decisions import blocking_rejections
+from onnxgate.store.tables.catalog import Report, Version
+from onnxgate.store.tables.jobs import Job
+from onnxgate.store.tables.publishing import Alias, AliasMove, Approval
 
-_MOST_MOVES = 8
-_MOST_CHILDREN = 12
+_MAX_MOVES = 8
+_MAX_CHILDREN = 12
 
 
 @dataclass(frozen=True)
-class Serving:
+class ServedAlias:
     """What an alias serves, and on what grounds."""
 
     move: AliasMoveView
@@ -36,7 +39,7 @@ class Serving:
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class VersionOverview:
     """What bears on a version beside its report."""
 
     changes: list[str]
@@ -49,7 +52,7 @@ class Circumstances:
     running_job: str | None
 
 
-def servings(registry: Registry, actor: Actor, name: str) -> list[Serving]:
+def served_aliases(registry: Registry, actor: Actor, name: str) -> list[ServedAlias]:
     """`production` first, then the aliases that moved last."""
     with registry.read() as session:
         model = find_model(session, actor, name)
@@ -68,7 +71,7 @@ def servings(registry: Registry, actor: Actor, name: str) -> list[Serving]:
             .where(Approval.report_id.in_([move.report_id for move, _, _ in rows]))
         ).all()
         return [
-            Serving(
+            ServedAlias(
                 move=move_view(move),
                 version=view,
                 checks=checks or [],
@@ -98,7 +101,7 @@ def newest_checks(
         return dict(session.execute(query).all())
 
 
-def circumstances(registry: Registry, actor: Actor, name: str, number: int) -> Circumstances:
+def version_overview(registry: Registry, actor: Actor, name: str, number: int) -> VersionOverview:
     with registry.read() as session:
         model = find_model(session, actor, name)
         version = find_version(session, model, number)
@@ -106,34 +109,25 @@ def circumstances(registry: Registry, actor: Actor, name: str, number: int) -> C
         awaited = select(Job.publish_alias).where(
             its_jobs, Job.publication_state == "awaiting_approval"
         )
-        running = select(Job.key).where(its_jobs, Job.state.in_(ACTIVE), Job.kind != "export")
+        running = select(Job.key).where(
+            its_jobs, Job.state.in_(ACTIVE_STATES), Job.kind != "export"
+        )
         children = (
             select(Version.number)
             .where(Version.model_id == model.id, Version.root == version.root)
             .where(Version.parent == number, Version.deleted_at.is_(None))
             .order_by(Version.number.desc())
         )
-        return Circumstances(
-            changes=standing_of(session, model, version).changes,
-            rejections=rejections_binding(session, version),
+        return VersionOverview(
+            changes=version_status(session, model, version).changes,
+            rejections=blocking_rejections(session, version),
             awaited_at=sorted(filter(None, session.scalars(awaited.distinct()))),
             moves=_moves(session, model_id=model.id, version=number),
-            children=list(session.scalars(children.limit(_MOST_CHILDREN))),
+            children=list(session.scalars(children.limit(_MAX_CHILDREN))),
             running_job=session.scalar(running.limit(1)),
         )
 
 
-def rollback_plan(
-    registry: Registry, actor: Actor, name: str, alias_name: str
-) -> tuple[int, int | None]:
-    """The version that an alias serves, and the one that a rollback would return to."""
-    with registry.read() as session:
-        model = find_model(session, actor, name)
-        alias = find_alias(session, model, alias_name)
-        target = rollback_target(session, model, alias)
-        return alias.version, target.version if target else None
-
-
 def _moves(session: Session, **which: int) -> list[AliasMoveView]:
-    query = select(AliasMove).filter_by(**which).order_by(AliasMove.id.desc()).limit(_MOST_MOVES)
+    query = select(AliasMove).filter_by(**which).order_by(AliasMove.id.desc()).limit(_MAX_MOVES)
     return [move_view(move) for move in session.scalars(query)]

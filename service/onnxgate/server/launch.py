@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 from sqlalchemy.exc import DatabaseError
 
-from onnxgate.domain.access import is_loopback
-from onnxgate.domain.destinations import AllowList
+from onnxgate.domain.allow_list import AllowList
+from onnxgate.domain.auth import is_loopback
 from onnxgate.domain.errors import Invalid, Unavailable
 from onnxgate.lifetime import finish_loading
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
-from onnxgate.registry.tokens import tokens_are_on
+from onnxgate.registry.auth.tokens import tokens_are_on
 from onnxgate.server.sockets import bind, listen
 from onnxgate.settings import Settings
 from onnxgate.store import schema
@@ -22,10 +22,10 @@ def opened(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
     """The registry at this release's schema, for a command that works on it directly."""
     AllowList.parse(settings.allowed_destinations)  # a mistake in it should stop the start
     with connected(settings) as registry:
-        registry.doorbell.require_known_kind()
+        registry.notifier.require_known_kind()
         if migrate:
             schema.migrate(registry.database)
-            registry.doorbell.install()
+            registry.notifier.install()
         else:
             schema.require_current(registry.database)
         yield registry

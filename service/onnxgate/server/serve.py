@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from onnxgate.domain.access import is_loopback
+from onnxgate.domain.auth import is_loopback
 from onnxgate.domain.base import build_validators
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry

@@ -51,7 +51,7 @@ def celery_app(settings: Settings) -> Celery:
     return app
 
 
-class Doorbell:
+class JobNotifier:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._resting_until = 0.0
@@ -83,7 +83,7 @@ class Doorbell:
             with self.app.connection() as connection:
                 self.app.amqp.queues[QUEUE].bind(connection.default_channel).declare()
 
-    def ring(self, job: str) -> bool:
+    def notify(self, job: str) -> bool:
         if time.monotonic() < self._resting_until:
             return False
         try:
@@ -94,7 +94,7 @@ class Doorbell:
             return False
         return True
 
-    def answers(self) -> bool:
+    def is_reachable(self) -> bool:
         try:
             with self.app.connection() as connection:
                 connection.ensure_connection(max_retries=0)

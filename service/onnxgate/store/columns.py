@@ -15,7 +15,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-class Moment(TypeDecorator[datetime]):
+class UtcTimestamp(TypeDecorator[datetime]):
     impl = DateTime(timezone=True)
     cache_ok = True
 
@@ -47,7 +47,7 @@ class Json(TypeDecorator[Any]):
 
 
 class Base(DeclarativeBase):
-    type_annotation_map = {datetime: Moment, str: Text}
+    type_annotation_map = {datetime: UtcTimestamp, str: Text}
     metadata = MetaData(
         naming_convention={
             "pk": "pk_%(table_name)s",
@@ -59,9 +59,9 @@ class Base(DeclarativeBase):
     )
 
 
-class Dated:
+class WithCreatedAt:
     created_at: Mapped[datetime] = mapped_column(default=now, sort_order=1)
 
 
-class Numbered:
+class WithId:
     id: Mapped[int] = mapped_column(RowId, primary_key=True, sort_order=-1)

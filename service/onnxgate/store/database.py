@@ -22,7 +22,7 @@ from onnxgate.domain.errors import Invalid
 from onnxgate.settings import Settings
 from onnxgate.store.columns import Base
 
-DATABASE_IS_AWAY = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
+DATABASE_UNAVAILABLE = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 SQLITE_BUSY_SECONDS = 30
 _AFTER_COMMIT = "after_commit"
 _END_IDLE_TRANSACTIONS = "-c idle_in_transaction_session_timeout=20s"

@@ -20,9 +20,9 @@ from sqlalchemy.exc import DataError
 
 from onnxgate.domain.errors import Conflict, Invalid
 from onnxgate.store import schema
-from onnxgate.store.columns import Moment
+from onnxgate.store.columns import UtcTimestamp
 from onnxgate.store.database import Database
-from onnxgate.store.storage import sha256_of
+from onnxgate.store.storage.base import sha256_of
 
 _ROWS_AT_ONCE = 500
 
@@ -34,7 +34,7 @@ def allow_long_pauses(connection: Connection) -> None:
 
 
 @contextmanager
-def at_one_instant(database: Database) -> Iterator[Connection]:
+def consistent_read(database: Database) -> Iterator[Connection]:
     """A connection that sees no later commit, and holds up no writer."""
     with database.engine.connect() as connection:
         if connection.dialect.name == "postgresql":
@@ -60,16 +60,16 @@ def dump(connection: Connection, folder: Path) -> tuple[str, dict[str, str]]:
     return schema.revision_of(connection) or "", digests
 
 
-def require_room(database: Database, revision: str, names: Collection[str]) -> None:
+def require_empty(database: Database, revision: str, names: Collection[str]) -> None:
     with database.engine.connect() as connection:
-        _require_room(connection, revision, names)
+        _require_empty(connection, revision, names)
 
 
 def load(database: Database, revision: str, folder: Path, names: Collection[str]) -> None:
     """Make the schema of `revision` and fill it, in one transaction."""
     with database.writer.begin() as connection:
         allow_long_pauses(connection)
-        _require_room(connection, revision, names)
+        _require_empty(connection, revision, names)
         schema.upgrade(connection, revision)
         for table in (table for table in _tables(connection) if table.name in names):
             rows = _rows(table, file_of(folder, table.name))
@@ -86,7 +86,7 @@ def file_of(folder: Path, table: str) -> Path:
     return folder / f"{table}.jsonl.gz"
 
 
-def _require_room(connection: Connection, revision: str, names: Collection[str]) -> None:
+def _require_empty(connection: Connection, revision: str, names: Collection[str]) -> None:
     if revision not in schema.known_revisions():
         raise Invalid("newer_backup", f"A newer release wrote this backup (schema {revision}).")
     cure = "Restore into a new data folder, or a new PostgreSQL database."
@@ -108,7 +108,7 @@ def _tables(connection: Connection) -> list[Table]:
         if isinstance(column.type, JSON):
             column.type = JSON(none_as_null=True)
         elif isinstance(column.type, DateTime):
-            column.type = Moment()
+            column.type = UtcTimestamp()
     return [table for table in metadata.sorted_tables if table.name != schema.STAMP.name]
 
 
@@ -118,9 +118,11 @@ def _as_text(value: datetime | bytes) -> str:
 
 def _rows(table: Table, path: Path) -> Iterator[dict[str, Any]]:
     parsers: dict[str, Callable[[str], object]] = {
-        column.name: datetime.fromisoformat if isinstance(column.type, Moment) else base64.b64decode
+        column.name: datetime.fromisoformat
+        if isinstance(column.type, UtcTimestamp)
+        else base64.b64decode
         for column in table.columns
-        if isinstance(column.type, Moment | LargeBinary)
+        if isinstance(column.type, UtcTimestamp | LargeBinary)
     }
     with gzip.open(path, "rt") as lines:
         for row in map(json.loads, lines):

@@ -7,20 +7,22 @@ from typing import Any
 from flask import Response, request, url_for
 
 from onnxgate.api.context import current_actor, current_registry
+from onnxgate.domain.approvals import ApprovalRequest
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import Conflict, Forbidden, Invalid, Problem
-from onnxgate.domain.publishing import APPROVAL_REQUIRED, CURED_BY_CHECKING
-from onnxgate.domain.requests import (
-    ApprovalRequest,
-    EditRequest,
-    Publishing,
+from onnxgate.domain.jobs import EditRequest, JobView, Publishing
+from onnxgate.domain.publishing import (
+    APPROVAL_REQUIRED,
+    FIXED_BY_CHECKING,
     PublishRequest,
     RollbackRequest,
     WithdrawRequest,
 )
-from onnxgate.domain.views import JobView, VersionView
-from onnxgate.registry import approvals, models, overview, publishing, submissions, versions
-from onnxgate.registry import rollback as ways_back
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry import overview
+from onnxgate.registry.catalog import models, versions
+from onnxgate.registry.jobs import submissions
+from onnxgate.registry.publishing import approvals, publications, rollbacks, withdrawals
 from onnxgate.web.shell import DocumentT, go_to, model_url, page_blueprint, render, version_url
 from onnxgate.web.versions import difference, newest_report
 from onnxgate.web.visits import for_readers
@@ -45,7 +47,7 @@ def publish(name: str, number: int) -> Response:
             expected_version=_field(f"serving:{alias}") or 0,
             allow_breaking="allow_breaking" in request.form,
         )
-        publishing.publish(*at, alias, order)
+        publications.publish(*at, alias, order)
         return go_to(model_url(name), f"`{alias}` now serves version {number}.")
 
     def facts() -> dict[str, Any]:
@@ -53,7 +55,7 @@ def publish(name: str, number: int) -> Response:
             "version": versions.get_version(*at, number),
             "aliases": models.get_model(*at).aliases,
             "alias": alias,
-            "cured_by_a_job": {APPROVAL_REQUIRED, *CURED_BY_CHECKING},
+            "cured_by_a_job": {APPROVAL_REQUIRED, *FIXED_BY_CHECKING},
         }
 
     return _form("publish.html", act, facts)
@@ -66,11 +68,11 @@ def rollback(name: str, alias: str) -> Response:
 
     def act() -> Response:
         order = _order(RollbackRequest, expected_version=_field("expected_version"))
-        version = ways_back.rollback(*at, alias, order)
+        version = rollbacks.rollback(*at, alias, order)
         return go_to(model_url(name), f"Rolled back: `{alias}` serves version {version.version}.")
 
     def facts() -> dict[str, Any]:
-        serving, target = overview.rollback_plan(*at, alias)
+        serving, target = rollbacks.rollback_plan(*at, alias)
         return {
             "alias": alias,
             "version": versions.get_version(*at, serving),
@@ -98,7 +100,7 @@ def review(name: str, number: int) -> Response:
 
     def facts() -> dict[str, Any]:
         version = versions.get_version(*at, number)
-        around = overview.circumstances(*at, number)
+        around = overview.version_overview(*at, number)
         served = models.get_model(*at).aliases
         replaced = [served[alias] for alias in around.awaited_at if alias in served]
         baseline = next(iter(replaced), version.parent)
@@ -122,7 +124,7 @@ def withdraw(name: str, number: int) -> Response:
         order = _order(
             WithdrawRequest, reason=_field("reason"), rollback="rollback" in request.form
         )
-        ways_back.withdraw(*at, str(number), order)
+        withdrawals.withdraw(*at, str(number), order)
         return go_to(model_url(name), f"Version {number} is withdrawn.")
 
     return _form("withdraw.html", act, lambda: {"version": versions.get_version(*at, number)})

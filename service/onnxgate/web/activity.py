@@ -3,8 +3,11 @@
 from flask import Response, url_for
 
 from onnxgate.api.context import current_actor, current_registry
-from onnxgate.domain.requests import EventSearch, JobSearch
-from onnxgate.registry import awaited, events, jobs
+from onnxgate.domain.events import EventSearch
+from onnxgate.domain.jobs import JobSearch
+from onnxgate.registry import events
+from onnxgate.registry.jobs import lifecycle, queries
+from onnxgate.registry.publishing import pending_approvals
 from onnxgate.web.shell import from_query, go_to, page_blueprint, paging, render
 from onnxgate.web.visits import for_readers
 
@@ -15,27 +18,27 @@ blueprint = page_blueprint("activity")
 @for_readers
 def job_list() -> Response:
     search = from_query(JobSearch)
-    found = jobs.list_jobs(current_registry(), current_actor(), search)
+    found = queries.list_jobs(current_registry(), current_actor(), search)
     return render("jobs.html", jobs=found, search=search)
 
 
 @blueprint.get("/jobs/<key>")
 @for_readers
 def job(key: str) -> Response:
-    return render("job.html", job=jobs.get_job(current_registry(), current_actor(), key))
+    return render("job.html", job=queries.get_job(current_registry(), current_actor(), key))
 
 
 @blueprint.post("/jobs/<key>/cancel")
 @for_readers
 def cancel(key: str) -> Response:
-    jobs.cancel_job(current_registry(), current_actor(), key)
+    lifecycle.cancel_job(current_registry(), current_actor(), key)
     return go_to(url_for(".job", key=key))
 
 
 @blueprint.get("/approvals")
 @for_readers
 def approvals() -> Response:
-    found = awaited.list_awaited(
+    found = pending_approvals.list_pending(
         current_registry(), current_actor(), paging("cursor"), paging("others")
     )
     return render("approvals.html", awaited=found)

@@ -13,7 +13,7 @@ from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.downloads import send_stored
 from onnxgate.domain.artifacts import OUTLINE
 from onnxgate.domain.files import GRAPH_FILE
-from onnxgate.registry import versions
+from onnxgate.registry.catalog import versions
 from onnxgate.web.shell import page_blueprint, render
 from onnxgate.web.visits import for_readers
 

@@ -4,9 +4,11 @@ from flask import Response
 
 from onnxgate.api.context import current_actor, current_registry
 from onnxgate.domain.inspection.changes import Diff
-from onnxgate.domain.requests import ModelSearch
-from onnxgate.domain.views import AliasMoveView
-from onnxgate.registry import aliases, goldens, models, overview, policies, versions
+from onnxgate.domain.models import ModelSearch
+from onnxgate.domain.publishing import AliasMoveView
+from onnxgate.registry import overview
+from onnxgate.registry.catalog import goldens, models, policies, versions
+from onnxgate.registry.publishing import aliases
 from onnxgate.web.pictures.lineage import lineage
 from onnxgate.web.pictures.plots import trends
 from onnxgate.web.shell import from_query, page_blueprint, paging, render
@@ -32,7 +34,7 @@ def model(name: str) -> Response:
     at = (current_registry(), current_actor(), name)
     page = versions.list_versions(*at, paging("cursor"))
     checks = overview.newest_checks(*at, [version.version for version in page.items])
-    servings = overview.servings(*at)
+    servings = overview.served_aliases(*at)
     return render(
         "model.html",
         model=models.get_model(*at),

@@ -7,7 +7,7 @@ from flask import Response, request, url_for
 
 from onnxgate.api.context import allow, current_registry
 from onnxgate.domain.errors import Unauthorized
-from onnxgate.registry import sessions, tokens
+from onnxgate.registry.auth import sessions, tokens
 from onnxgate.web import visits
 from onnxgate.web.shell import go_to, page_blueprint, render
 

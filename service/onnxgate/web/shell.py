@@ -14,9 +14,9 @@ from onnxgate.api.errors import as_problem
 from onnxgate.domain.base import Document
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import Unauthorized
-from onnxgate.domain.requests import PageRequest
-from onnxgate.domain.verdicts import blocking
-from onnxgate.registry.awaited import count_awaiting
+from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.reports import blocking
+from onnxgate.registry.publishing.pending_approvals import count_pending
 from onnxgate.web import visits, wording
 from onnxgate.web.pictures.gauges import gauges
 
@@ -41,7 +41,7 @@ def render(template: str, status: int = HTTPStatus.OK, /, **values: Any) -> Resp
     healthy = status < HTTPStatus.INTERNAL_SERVER_ERROR
     html = _TEMPLATES.get_template(template).render(
         actor=actor,
-        awaiting=count_awaiting(current_registry(), actor) if actor and healthy else 0,
+        awaiting=count_pending(current_registry(), actor) if actor and healthy else 0,
         notice=visits.take_notice(),
         **values,
     )

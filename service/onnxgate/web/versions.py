@@ -7,9 +7,12 @@ from onnxgate.api.downloads import send_stored
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.inspection.changes import Diff
-from onnxgate.domain.requests import PageRequest
-from onnxgate.domain.views import ReportView, VersionView
-from onnxgate.registry import approvals, goldens, inspection, models, overview, reports, versions
+from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.reports import ReportView
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry import overview
+from onnxgate.registry.catalog import goldens, inspection, models, reports, versions
+from onnxgate.registry.publishing import approvals
 from onnxgate.web.shell import page_blueprint, paging, render
 from onnxgate.web.visits import for_readers
 
@@ -31,7 +34,7 @@ def version(name: str, ref: str) -> Response:
         newest=newest_report(found),
         report=next(iter(shown.items), None),
         has_earlier=shown.next_cursor is not None,
-        around=overview.circumstances(*at, found.version),
+        around=overview.version_overview(*at, found.version),
         decisions=approvals.list_approvals(*at, found.version, paging("decisions")),
         aliases=models.get_model(*at).aliases,
         metadata=_metadata(found),

@@ -16,7 +16,7 @@ from flask import Response, g, request
 from onnxgate.api.context import allow, current_registry
 from onnxgate.api.guards import caller
 from onnxgate.domain.errors import Forbidden
-from onnxgate.registry import sessions
+from onnxgate.registry.auth import sessions
 
 P = ParamSpec("P")
 AnswerT = TypeVar("AnswerT")

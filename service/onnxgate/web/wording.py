@@ -12,8 +12,8 @@ import yaml
 from markupsafe import Markup, escape
 
 from onnxgate.domain.errors import byte_size, counted
+from onnxgate.domain.events import EventView
 from onnxgate.domain.signature import shape_text
-from onnxgate.domain.views import EventView
 
 _QUOTED = re.compile(r"`([^`]+)`")
 _SPANS = (("day", 86_400), ("hour", 3600), ("minute", 60))

@@ -8,14 +8,14 @@ from typing import Any, Generic, TypeVar
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.files import Extent
+from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
 from onnxgate.domain.policy import Hook, Policy
-from onnxgate.domain.requests import GoldenMode
+from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
-from onnxgate.domain.verdicts import CheckResult
-from onnxgate.domain.views import GoldenSummary, GraphSummary
+from onnxgate.domain.versions import GraphSummary
 from onnxgate_workers.engine.content import Files
 
 RequestT = TypeVar("RequestT", bound=Record)
@@ -25,7 +25,7 @@ LOADING = "Loading the model"
 RUNNING_PARENT = "Running the parent"
 
 
-class Machine(Record):
+class WorkerConfig(Record):
     """What the operator has settled for this worker."""
 
     limits: Limits = Limits()
@@ -34,24 +34,24 @@ class Machine(Record):
 
 
 @dataclass(frozen=True)
-class Bench:
+class Workspace:
     """Where one call works. What it writes to `scratch` lasts until its job ends."""
 
     scratch: Path
-    machine: Machine = field(default_factory=Machine)
+    config: WorkerConfig = field(default_factory=WorkerConfig)
     progress: Callable[[str], None] = lambda stage: None
 
 
 @dataclass(frozen=True)
 class Call(Generic[RequestT, ResultT]):
-    """A function `(request, bench) -> result`, named as `module:function` within the engine."""
+    """A function `(request, workspace) -> result`, named as `module:function` within the engine."""
 
     entry: str
     request: type[RequestT]
     result: type[ResultT]
 
 
-class Subject(Record):
+class ModelInput(Record):
     """A version, as the engine needs it."""
 
     number: int | None = None
@@ -62,7 +62,7 @@ class Subject(Record):
     metrics: dict[str, float] = {}
 
 
-class Parent(Subject):
+class ParentInput(ModelInput):
     effect: Effect
     fingerprints: dict[str, str] = {}
     unrunnable: str | None = None
@@ -78,7 +78,7 @@ class IntakeRequest(Record):
     upload: list[Extent]
 
 
-class Intake(Record):
+class IntakeResult(Record):
     files: Files
     weights: dict[str, list[tuple[int, int]]]
     """For each file, the (offset, length) of its large tensors, which storage can share."""
@@ -95,22 +95,22 @@ class Description(Record):
     artifacts: Files
 
 
-class EditRequest(Record):
-    parent: Subject
+class ApplyStepsRequest(Record):
+    parent: ModelInput
     steps: list[Step]
     policy: Policy = Policy()
     goldens: StoredGoldens | None = None
 
 
-class Edited(Record):
+class EditResult(Record):
     files: Files | None
     """None if the steps changed nothing."""
     identities: Identities
     notes: list[str]
 
 
-class GoldensRequest(Record):
-    subject: Subject
+class BuildGoldensRequest(Record):
+    subject: ModelInput
     upload: list[Extent] | None
     """None stands for generated inputs, or for the stored ones when re-recording."""
     mode: GoldenMode = "first"
@@ -129,9 +129,9 @@ class BuiltGoldens(Record):
 
 
 class GateRequest(Record):
-    candidate: Subject
-    parent: Parent | None = None
-    baselines: dict[str, Subject] = {}
+    candidate: ModelInput
+    parent: ParentInput | None = None
+    baselines: dict[str, ModelInput] = {}
     goldens: StoredGoldens | None = None
     policy: Policy = Policy()
     known_weights: list[Extent] | None = None
@@ -146,17 +146,17 @@ class GateResult(Record):
     outputs_path: Path | None = None
 
 
-class HookRequest(Record):
+class PythonCheckRequest(Record):
     hook: Hook
-    candidate: Subject
+    candidate: ModelInput
     goldens: StoredGoldens
     model_path: Path
     outputs_path: Path
 
 
-INTAKE = Call("intake:take_in", IntakeRequest, Intake)
+INTAKE = Call("intake:take_in", IntakeRequest, IntakeResult)
 DESCRIBE = Call("describe:describe", DescribeRequest, Description)
-EDIT = Call("editing:apply_steps", EditRequest, Edited)
-GOLDENS = Call("goldens.building:build_goldens", GoldensRequest, BuiltGoldens)
+EDIT = Call("editing:apply_steps", ApplyStepsRequest, EditResult)
+GOLDENS = Call("goldens.building:build_goldens", BuildGoldensRequest, BuiltGoldens)
 GATE = Call("gate:run_gate", GateRequest, GateResult)
-HOOK = Call("hooks:run_hook", HookRequest, CheckResult)
+PYTHON_CHECK = Call("python_checks:run_python_check", PythonCheckRequest, CheckResult)

@@ -4,15 +4,15 @@ import gzip
 
 from onnxgate.domain.artifacts import OUTLINE, STRUCTURE, WEIGHTS
 from onnxgate.domain.signature import Signature
-from onnxgate.domain.views import GraphSummary
-from onnxgate_workers.engine.calls import Bench, DescribeRequest, Description
+from onnxgate.domain.versions import GraphSummary
+from onnxgate_workers.engine.calls import DescribeRequest, Description, Workspace
 from onnxgate_workers.engine.content import Content, contents
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.inspection.structure import structure_of
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.weights import WeightScanner
 
 
-def describe(request: DescribeRequest, bench: Bench) -> Description:
+def describe(request: DescribeRequest, workspace: Workspace) -> Description:
     model = Model.open(contents(request.files))
     scanner = WeightScanner(model, request.known_weights)
     structure = structure_of(model, scanner)
@@ -26,6 +26,7 @@ def describe(request: DescribeRequest, bench: Bench) -> Description:
         signature=Signature.model_validate(overview),
         summary=GraphSummary.model_validate(overview),
         artifacts={
-            name: Content.written([data], bench.scratch).extents for name, data in artifacts.items()
+            name: Content.written([data], workspace.scratch).extents
+            for name, data in artifacts.items()
         },
     )

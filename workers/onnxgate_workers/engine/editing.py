@@ -4,22 +4,22 @@ from collections.abc import Mapping
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.files import GRAPH_FILE
-from onnxgate_workers.engine.calls import Bench, Edited, EditRequest
+from onnxgate_workers.engine.calls import ApplyStepsRequest, EditResult, Workspace
 from onnxgate_workers.engine.content import Content, contents, extents_of
-from onnxgate_workers.engine.edits import STEPS
-from onnxgate_workers.engine.edits.edit import Edit
-from onnxgate_workers.engine.model import Model, skeleton
-from onnxgate_workers.engine.model.ordering import sort_model
-from onnxgate_workers.engine.model.validation import validate
+from onnxgate_workers.engine.graph import Model, skeleton
+from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.validation import validate
 from onnxgate_workers.engine.runtime import Unrunnable
+from onnxgate_workers.engine.steps import STEPS
+from onnxgate_workers.engine.steps.edit import Edit
 
 
-def apply_steps(request: EditRequest, bench: Bench) -> Edited:
-    edit = Edit(request, bench)
+def apply_steps(request: ApplyStepsRequest, workspace: Workspace) -> EditResult:
+    edit = Edit(request, workspace)
     before, old_files = _state(edit.model), contents(request.parent.files)
     old_graph = skeleton.between(old_files[GRAPH_FILE], edit.model.payloads)
     for position, step in enumerate(request.steps, start=1):
-        bench.progress(f"Applying {step.op}")
+        workspace.progress(f"Applying {step.op}")
         refused = f"Step {position} ({step.op}) is refused."
         try:
             STEPS[type(step)](edit, step)
@@ -29,11 +29,13 @@ def apply_steps(request: EditRequest, bench: Bench) -> Edited:
             raise StepRefused(f"{refused} Its proof cannot run the model: {error.detail}") from None
     if _state(edit.model) != before:
         sort_model(edit.model.proto)
-        validate(edit.model, bench.machine.limits)
-        files = edit.model.write(bench.scratch, old_graph)
+        validate(edit.model, workspace.config.limits)
+        files = edit.model.write(workspace.scratch, old_graph)
         if not _same_files(files, old_files):  # steps can undo each other
-            return Edited(files=extents_of(files), identities=edit.identities(), notes=edit.notes)
-    return Edited(files=None, identities=request.parent.identities, notes=edit.notes)
+            return EditResult(
+                files=extents_of(files), identities=edit.identities(), notes=edit.notes
+            )
+    return EditResult(files=None, identities=request.parent.identities, notes=edit.notes)
 
 
 def _state(model: Model) -> object:

@@ -9,9 +9,9 @@ from itertools import chain
 from typing import Any
 
 from onnxgate.domain.errors import Invalid, quoted
+from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate.domain.verdicts import CheckResult
-from onnxgate_workers.engine.calls import Bench, GateResult
+from onnxgate_workers.engine.calls import GateResult, Workspace
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.checks.regression import regression
 from onnxgate_workers.engine.comparison.judging import distance_faults
@@ -19,7 +19,7 @@ from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.content import contents, save_files
 from onnxgate_workers.engine.export_calls import Archive, ConvertRequest, ProofRequest
 from onnxgate_workers.engine.goldens.pack import Case, write_pack
-from onnxgate_workers.engine.trials import Trial
+from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.values import normalized
 
 Forward = Callable[[Sequence[Any]], list[Any]]
@@ -28,20 +28,20 @@ _CURE = "If the version itself passes, widen the policy's tolerance or mend the 
 _EXTRA = ("torch", "safetensors")
 
 
-def convert(request: ConvertRequest, bench: Bench) -> Archive:
-    bench.progress("Converting to PyTorch")
+def convert(request: ConvertRequest, workspace: Workspace) -> Archive:
+    workspace.progress("Converting to PyTorch")
     with _needing_torch():
         from onnxgate_workers.engine.pytorch.export import write_archive
-    archive = bench.scratch / "export.zip"
-    write_archive(save_files(contents(request.files), bench.scratch), archive)
+    archive = workspace.scratch / "export.zip"
+    write_archive(save_files(contents(request.files), workspace.scratch), archive)
     return Archive(path=archive)
 
 
-def prove(request: ProofRequest, bench: Bench) -> GateResult:
-    bench.progress("Loading the export")
+def prove(request: ProofRequest, workspace: Workspace) -> GateResult:
+    workspace.progress("Loading the export")
     with _needing_torch():
         from onnxgate_workers.engine.pytorch.export import load_archive
-    gate = _ExportGate(request, bench, lambda: load_archive(request.archive, bench.scratch))
+    gate = _ExportGate(request, workspace, lambda: load_archive(request.archive, workspace.scratch))
     findings = {"regression": regression(gate, _CURE), "fidelity": _fidelity(gate)}
     return GateResult(
         checks=[CheckResult(name=name, **vars(f)) for name, f in findings.items() if f],
@@ -52,17 +52,19 @@ def prove(request: ProofRequest, bench: Bench) -> GateResult:
 class _ExportGate(Gate):
     """A gate whose candidate's outputs come from the export, and not from onnxruntime."""
 
-    def __init__(self, request: ProofRequest, bench: Bench, load: Callable[[], Forward]) -> None:
-        super().__init__(request, bench)
+    def __init__(
+        self, request: ProofRequest, workspace: Workspace, load: Callable[[], Forward]
+    ) -> None:
+        super().__init__(request, workspace)
         self._load = load
 
     @cached_property
-    def trial(self) -> Trial:
-        trial = Trial()
-        trial.path = write_pack(self._results(trial), self.bench.scratch)
+    def trial(self) -> RunResult:
+        trial = RunResult()
+        trial.path = write_pack(self._results(trial), self.workspace.scratch)
         return trial
 
-    def _results(self, trial: Trial) -> Iterator[Case]:
+    def _results(self, trial: RunResult) -> Iterator[Case]:
         inputs = [port.name for port in self.model.signature.inputs]
         outputs = [value.name for value in self.model.proto.graph.output]
         doing = "be loaded"
@@ -70,7 +72,7 @@ class _ExportGate(Gate):
             forward = self._load()
             for case in self.golden_cases():
                 doing = f"run case `{case.name}`"
-                self.bench.progress(f"Running case {case.name} in PyTorch")
+                self.workspace.progress(f"Running case {case.name} in PyTorch")
                 if overridden := sorted(case.inputs.keys() - set(inputs)):
                     trial.run_error = (
                         f"Case `{case.name}` feeds {quoted(overridden)}, which the export holds "

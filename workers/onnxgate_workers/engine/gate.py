@@ -4,8 +4,8 @@ import logging
 
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.policy import Rule
-from onnxgate.domain.verdicts import CheckResult, softened
-from onnxgate_workers.engine.calls import Bench, GateRequest, GateResult
+from onnxgate.domain.reports import CheckResult, apply_severity
+from onnxgate_workers.engine.calls import GateRequest, GateResult, Workspace
 from onnxgate_workers.engine.checks import CHECKS
 from onnxgate_workers.engine.checks.context import Finding, Gate
 from onnxgate_workers.engine.runtime import runtime_facts
@@ -13,15 +13,15 @@ from onnxgate_workers.engine.runtime import runtime_facts
 log = logging.getLogger(__name__)
 
 
-def run_gate(request: GateRequest, bench: Bench) -> GateResult:
-    gate = Gate(request, bench)
+def run_gate(request: GateRequest, workspace: Workspace) -> GateResult:
+    gate = Gate(request, workspace)
     try:
-        runtime = runtime_facts(request.policy.runtime, bench.machine)
+        runtime = runtime_facts(request.policy.runtime, workspace.config)
         trial = gate.trial
     except Problem as problem:  # this worker cannot run the model as the policy asks
         failure = CheckResult(name="runtime_load", outcome="error", message=problem.detail)
         return GateResult(checks=[failure])
-    bench.progress("Judging the results")
+    workspace.progress("Judging the results")
     return GateResult(
         checks=[result for name in CHECKS if (result := _run_check(name, gate))],
         fingerprints=trial.fingerprints,
@@ -44,7 +44,7 @@ def _run_check(name: str, gate: Gate) -> CheckResult | None:
     rule: Rule = getattr(gate.policy.checks, name, None) or Rule()
     return CheckResult(
         name=name,
-        outcome=softened(finding.outcome, rule.severity),
+        outcome=apply_severity(finding.outcome, rule.severity),
         message=finding.message,
         details=finding.details,
     )

@@ -5,25 +5,25 @@ import posixpath
 from onnxgate.domain.errors import Invalid, quoted
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate_workers.engine.archives import Unpacker, by_path, is_archive
-from onnxgate_workers.engine.calls import Bench, Intake, IntakeRequest
+from onnxgate_workers.engine.calls import IntakeRequest, IntakeResult, Workspace
 from onnxgate_workers.engine.content import Content, extents_of
-from onnxgate_workers.engine.lookalikes import archive_lookalike
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.validation import validate
+from onnxgate_workers.engine.file_types import archive_lookalike
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.validation import validate
 
 
-def take_in(request: IntakeRequest, bench: Bench) -> Intake:
-    bench.progress("Reading the upload")
+def take_in(request: IntakeRequest, workspace: Workspace) -> IntakeResult:
+    workspace.progress("Reading the upload")
     upload = Content(request.upload)
-    limits = bench.machine.limits
+    limits = workspace.config.limits
     if is_archive(upload):
-        files = _beside_the_graph(by_path(Unpacker(limits, bench.scratch).unpack(upload)))
+        files = _beside_the_graph(by_path(Unpacker(limits, workspace.scratch).unpack(upload)))
     else:
         files = {GRAPH_FILE: upload}
     model = Model.open(files)
     validate(model, limits)
     weights = model.weight_ranges()
-    return Intake(files=extents_of({path: files[path] for path in weights}), weights=weights)
+    return IntakeResult(files=extents_of({path: files[path] for path in weights}), weights=weights)
 
 
 def _beside_the_graph(entries: dict[str, Content]) -> dict[str, Content]:

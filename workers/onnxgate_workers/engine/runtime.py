@@ -14,11 +14,11 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import Invalid, Unavailable, quoted
 from onnxgate.domain.policy import Runtime
-from onnxgate_workers.engine.calls import Machine
+from onnxgate_workers.engine.calls import WorkerConfig
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.interface import numpy_dtype
-from onnxgate_workers.engine.model.walk import all_nodes
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.interface import numpy_dtype
+from onnxgate_workers.engine.graph.walk import all_nodes
 from onnxgate_workers.engine.values import Array, Value, Values, normalized
 
 SEED = 0
@@ -51,7 +51,7 @@ def random_operators(model: ModelProto) -> list[str]:
     return sorted(found)
 
 
-def runtime_facts(runtime: Runtime, machine: Machine) -> dict[str, Any]:
+def runtime_facts(runtime: Runtime, config: WorkerConfig) -> dict[str, Any]:
     """What a report records about where it was made. Raises if this worker cannot comply."""
     providers = [p for p in onnxruntime.get_available_providers() if p != _REMOTE_PROVIDER]
     if runtime.provider not in providers:
@@ -59,11 +59,11 @@ def runtime_facts(runtime: Runtime, machine: Machine) -> dict[str, Any]:
             "provider_missing",
             f"The policy asks for `{runtime.provider}`, and this worker has {quoted(providers)}.",
         )
-    libraries = _libraries(runtime, machine)
+    libraries = _libraries(runtime, config)
     return {
         "onnxruntime": onnxruntime.__version__,
         "provider": runtime.provider,
-        "threads": machine.threads,
+        "threads": config.threads,
         "custom_op_libraries": {path.name: Content.of(path).sha256() for path in libraries},
     }
 
@@ -71,10 +71,10 @@ def runtime_facts(runtime: Runtime, machine: Machine) -> dict[str, Any]:
 class Runner:
     """One model in onnxruntime. One with random operators gets a fresh, seeded session a run."""
 
-    def __init__(self, model: Model, path: Path, runtime: Runtime, machine: Machine) -> None:
+    def __init__(self, model: Model, path: Path, runtime: Runtime, config: WorkerConfig) -> None:
         self._path = path
         self._runtime = runtime
-        self._machine = machine
+        self._config = config
         self._random = bool(random_operators(model.proto))
         self._outputs = {port.name: numpy_dtype(port.dtype) for port in model.signature.outputs}
         self._session = self._load()
@@ -107,14 +107,14 @@ class Runner:
 
     def _load(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self._machine.threads
+        options.intra_op_num_threads = self._config.threads
         options.log_severity_level = 4
         # Spinning changes no result, and would take the cores from hashing and other jobs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         provider = self._runtime.provider
         onnxruntime.set_seed(SEED)
         with _explained():
-            for library in _libraries(self._runtime, self._machine):
+            for library in _libraries(self._runtime, self._config):
                 options.register_custom_ops_library(str(library))
             session = onnxruntime.InferenceSession(
                 self._path,
@@ -128,8 +128,8 @@ class Runner:
         return session
 
 
-def _libraries(runtime: Runtime, machine: Machine) -> list[Path]:
-    folder = machine.custom_op_dir
+def _libraries(runtime: Runtime, config: WorkerConfig) -> list[Path]:
+    folder = config.custom_op_dir
     names = runtime.custom_op_libraries
     if missing := [name for name in names if not (folder and (folder / name).is_file())]:
         raise Unavailable(

@@ -12,20 +12,26 @@ from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
 from onnxgate.domain.inspection.structure import Structure
+from onnxgate.domain.jobs import EditRequest
 from onnxgate.domain.lineage import Identities, pair_relatives
 from onnxgate.domain.policy import Policy
-from onnxgate.domain.requests import EditRequest
+from onnxgate.domain.reports import CheckResult, blocking, verdict_of
 from onnxgate.domain.steps import Step, effect_of
-from onnxgate.domain.verdicts import CheckResult, blocking, verdict_of
 from onnxgate_workers.engine import calls
-from onnxgate_workers.engine.calls import Bench, Description, Machine, StoredGoldens, Subject
+from onnxgate_workers.engine.calls import (
+    Description,
+    ModelInput,
+    StoredGoldens,
+    WorkerConfig,
+    Workspace,
+)
 from onnxgate_workers.engine.content import Content, contents, extents_of
 from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.editing import apply_steps
 from onnxgate_workers.engine.gate import run_gate
 from onnxgate_workers.engine.goldens.building import build_goldens
 from onnxgate_workers.local.reading import PathLike, document, golden_upload, model_files
-from onnxgate_workers.local.writing import Destination
+from onnxgate_workers.local.writing import OutputFiles
 
 _MOST_THREADS = 8
 
@@ -49,37 +55,39 @@ def edit(
     steps, rules = _steps(recipe), _policy(policy)
     files = model_files(path)
     with TemporaryDirectory(prefix="onnxgate-") as scratch:
-        bench = Bench(Path(scratch).resolve(), _machine(), progress)
-        upload = None if goldens is None else golden_upload(goldens, bench.scratch)
+        workspace = Workspace(Path(scratch).resolve(), _machine(), progress)
+        upload = None if goldens is None else golden_upload(goldens, workspace.scratch)
         sources = [Path(extent.blob) for file in files.values() for extent in file.extents]
         sources += [Path(p) for p in (recipe, policy, goldens) if isinstance(p, str | os.PathLike)]
-        destination = None if output is None else Destination(Path(output), sources, force=force)
+        destination = None if output is None else OutputFiles(Path(output), sources, force=force)
 
-        before = describe(calls.DescribeRequest(files=extents_of(files)), bench)
+        before = describe(calls.DescribeRequest(files=extents_of(files)), workspace)
         names = Identities.of_upload(before.signature)
-        parent = Subject(
+        parent = ModelInput(
             files=extents_of(files), identities=names, golden_names=pair_relatives(names, names)
         )
-        cases = None if upload is None else _goldens(upload, parent, steps, rules, bench)
+        cases = None if upload is None else _goldens(upload, parent, steps, rules, workspace)
         edited = apply_steps(
-            calls.EditRequest(parent=parent, steps=steps, policy=rules, goldens=cases), bench
+            calls.ApplyStepsRequest(parent=parent, steps=steps, policy=rules, goldens=cases),
+            workspace,
         )
-        child = Subject(
+        child = ModelInput(
             files=edited.files or parent.files,
             identities=edited.identities,
             golden_names=pair_relatives(names, edited.identities),
         )
         after = describe(
-            calls.DescribeRequest(files=child.files, known_weights=before.artifacts[WEIGHTS]), bench
+            calls.DescribeRequest(files=child.files, known_weights=before.artifacts[WEIGHTS]),
+            workspace,
         )
         request = calls.GateRequest(
             candidate=child,
-            parent=calls.Parent(**dict(parent), effect=effect_of(steps)),
+            parent=calls.ParentInput(**dict(parent), effect=effect_of(steps)),
             goldens=cases,
             policy=rules,
             known_weights=after.artifacts[WEIGHTS],
         )
-        checks = list(_judge(request, bench))
+        checks = list(_judge(request, workspace))
         return LocalEdit(
             changed=edited.files is not None,
             verdict=verdict_of(checks),
@@ -91,9 +99,9 @@ def edit(
         )
 
 
-def _judge(request: calls.GateRequest, bench: Bench) -> Iterator[CheckResult]:
+def _judge(request: calls.GateRequest, workspace: Workspace) -> Iterator[CheckResult]:
     """The gate's checks. Those that need a registry or goldens say that they were left out."""
-    checks = run_gate(request, bench).checks
+    checks = run_gate(request, workspace).checks
     proof = [check for check in checks if check.name == "equivalence"]
     if faults := blocking(proof or checks):  # with no proof, the gate could not run at all
         raise ProofFailed(faults[0].message)
@@ -123,21 +131,21 @@ def _policy(policy: Mapping[str, Any] | PathLike | None) -> Policy:
 
 
 def _goldens(
-    upload: Content, parent: Subject, steps: list[Step], policy: Policy, bench: Bench
+    upload: Content, parent: ModelInput, steps: list[Step], policy: Policy, workspace: Workspace
 ) -> StoredGoldens:
-    request = calls.GoldensRequest(
+    request = calls.BuildGoldensRequest(
         subject=parent, upload=upload.extents, steps=steps, policy=policy
     )
-    built = build_goldens(request, bench)
+    built = build_goldens(request, workspace)
     assert built.extents is not None
     return StoredGoldens(
         extents=built.extents, sha256=Content(built.extents).sha256(), summary=built.summary
     )
 
 
-def _machine() -> Machine:
+def _machine() -> WorkerConfig:
     libraries = os.environ.get("ONNXGATE_CUSTOM_OP_DIR")
-    return Machine(
+    return WorkerConfig(
         threads=min(os.cpu_count() or 1, _MOST_THREADS),
         custom_op_dir=Path(libraries) if libraries else None,
     )

@@ -10,10 +10,10 @@ from onnxgate.domain.inspection.findings import Inspection, target_check
 from onnxgate.domain.inspection.listing import graph_view
 from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.targets import TargetProfile
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.inspection.advice import advise
 from onnxgate_workers.engine.inspection.structure import structure_of
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.weights import WeightScanner
 from onnxgate_workers.local.reading import PathLike, model_files
 
 

@@ -9,9 +9,9 @@ from onnxgate.domain.documents import parse_document
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.limits import Limits
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.model import local_files
-from onnxgate_workers.engine.model.validation import validate
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.model import local_files
+from onnxgate_workers.engine.graph.validation import validate
 
 PathLike = str | os.PathLike[str]
 

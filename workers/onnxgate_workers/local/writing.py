@@ -9,7 +9,7 @@ from onnxgate.domain.files import GRAPH_FILE
 from onnxgate_workers.engine.content import Content
 
 
-class Destination:
+class OutputFiles:
     """Where the edited graph goes. Its data files go beside it, under the names that it states."""
 
     def __init__(self, output: Path, sources: Iterable[Path], *, force: bool) -> None:

@@ -13,8 +13,8 @@ from typing import get_type_hints
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem, is_disk_full
 from onnxgate.lifetime import end_with_parent
-from onnxgate_workers.engine.calls import Bench
-from onnxgate_workers.sandbox.protocol import REQUEST_FILE, RESULT_FILE, Launch, Signal
+from onnxgate_workers.engine.calls import Workspace
+from onnxgate_workers.sandbox.protocol import REQUEST_FILE, RESULT_FILE, Launch, Message
 
 _LONGEST_DETAIL = 8000
 _ALARM_MARGIN_SECONDS = 5
@@ -22,28 +22,28 @@ _ALARM_MARGIN_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-def engine_function(entry: str) -> Callable[[Record, Bench], Record]:
+def engine_function(entry: str) -> Callable[[Record, Workspace], Record]:
     module, _, name = entry.partition(":")
     home = import_module(f"onnxgate_workers.engine.{module}")
-    function: Callable[[Record, Bench], Record] = getattr(home, name)
+    function: Callable[[Record, Workspace], Record] = getattr(home, name)
     return function
 
 
 def run(launch: Launch, worker: socket.socket) -> None:
     def tell(stage: str) -> None:
-        worker.sendall(Signal(stage=_printable(stage, 200)).line())
+        worker.sendall(Message(stage=_printable(stage, 200)).line())
 
     try:
         _confine(launch)
         function = engine_function(launch.entry)
         kind: type[Record] = get_type_hints(function)["request"]
         request = kind.model_validate_json((launch.folder / REQUEST_FILE).read_bytes())
-        result = function(request, Bench(launch.folder, launch.machine, tell))
+        result = function(request, Workspace(launch.folder, launch.config, tell))
         (launch.folder / RESULT_FILE).write_bytes(result.model_dump_json().encode())
-        ending = Signal(done=True)
+        ending = Message(done=True)
     except Exception as error:
         code, detail = _explain(error)
-        ending = Signal(code=code, detail=_printable(detail, _LONGEST_DETAIL))
+        ending = Message(code=code, detail=_printable(detail, _LONGEST_DETAIL))
     worker.sendall(ending.line())
 
 

@@ -14,13 +14,13 @@ from uuid import uuid4
 
 from onnxgate.domain.errors import Problem, byte_size
 from onnxgate.settings import Settings
-from onnxgate_workers.engine.calls import Call, Machine, RequestT, ResultT
+from onnxgate_workers.engine.calls import Call, RequestT, ResultT, WorkerConfig
 from onnxgate_workers.sandbox.protocol import (
     LONGEST_MESSAGE,
     REQUEST_FILE,
     RESULT_FILE,
     Launch,
-    Signal,
+    Message,
 )
 
 _PASSED_ON = (
@@ -49,7 +49,7 @@ _FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)
 _LOOK_UP_SECONDS = 0.2
 
 
-class Runaway(Problem):
+class SandboxFailure(Problem):
     """The child crashed or hit a limit. `stage` is what it was doing."""
 
     def __init__(self, code: str, what: str, stage: str) -> None:
@@ -64,7 +64,7 @@ class Interrupted(Exception):
 class Sandbox:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._machine = Machine(
+        self._config = WorkerConfig(
             limits=settings.limits,
             threads=settings.job_threads,
             custom_op_dir=settings.custom_op_dir,
@@ -88,7 +88,7 @@ class Sandbox:
         launch = Launch(
             entry=call.entry,
             folder=folder,
-            machine=self._machine,
+            config=self._config,
             memory_bytes=self._settings.job_memory_bytes,
             seconds=min(seconds or self._settings.job_seconds, self._settings.job_seconds),
         )
@@ -101,7 +101,7 @@ class Sandbox:
                     raise self._failure(message, stage)
                 progress(stage := message.stage)
         what = f"It did not finish within its time limit of {launch.seconds:g} s."
-        raise Runaway("time_limit", what, stage)
+        raise SandboxFailure("time_limit", what, stage)
 
     def close(self) -> None:
         self._socket.close()
@@ -136,21 +136,21 @@ class Sandbox:
                 raise Interrupted(f"The sandbox is gone: {error}.") from None
         return ours
 
-    def _failure(self, message: Signal, stage: str) -> Exception:
+    def _failure(self, message: Message, stage: str) -> Exception:
         if message.code == "memory_limit":
             most = byte_size(self._settings.job_memory_bytes)
             what = f"It asked for more memory than the {most} of ONNXGATE_JOB_MEMORY_BYTES."
-            return Runaway("memory_limit", what, stage)
+            return SandboxFailure("memory_limit", what, stage)
         if message.code:
             return Problem(message.code, message.detail)
         status = message.exit_code or 0
         if status in _FROM_OUTSIDE:
             return Interrupted("Its child was killed, perhaps for want of the machine's memory.")
         how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-        return Runaway("model_crashed", f"It crashed its process ({how}).", stage)
+        return SandboxFailure("model_crashed", f"It crashed its process ({how}).", stage)
 
 
-def _messages(child: socket.socket, seconds: float, stop: threading.Event) -> Iterator[Signal]:
+def _messages(child: socket.socket, seconds: float, stop: threading.Event) -> Iterator[Message]:
     """The child's messages, until its time is up."""
     deadline = time.monotonic() + seconds
     unread = b""
@@ -164,7 +164,7 @@ def _messages(child: socket.socket, seconds: float, stop: threading.Event) -> It
             if not received:
                 raise Interrupted("Its sandbox died.")
             *lines, unread = (unread + received).split(b"\n")
-            yield from (Signal.model_validate_json(line) for line in lines if line)
+            yield from (Message.model_validate_json(line) for line in lines if line)
         if left <= 0:
             return
     raise Interrupted("Its worker was told to stop.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from onnxgate.domain.base import Record
-from onnxgate_workers.engine.calls import Machine
+from onnxgate_workers.engine.calls import WorkerConfig
 
 REQUEST_FILE = "request.json"
 RESULT_FILE = "result.json"
@@ -13,12 +13,12 @@ LONGEST_MESSAGE = 2**16
 class Launch(Record):
     entry: str
     folder: Path
-    machine: Machine
+    config: WorkerConfig
     memory_bytes: int
     seconds: float
 
 
-class Signal(Record):
+class Message(Record):
     """One line from the child, or from the zygote once the child is gone."""
 
     stage: str | None = None

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from onnxgate.lifetime import finish_loading
 from onnxgate_workers.sandbox import child
-from onnxgate_workers.sandbox.protocol import LONGEST_MESSAGE, Launch, Signal
+from onnxgate_workers.sandbox.protocol import LONGEST_MESSAGE, Launch, Message
 from onnxgate_workers.sandbox.warmup import warm_up
 
 
@@ -68,7 +68,7 @@ class Zygote:
                 pid, status = ended
                 if pid in self._calls:
                     with suppress(OSError):
-                        notice = Signal(exit_code=os.waitstatus_to_exitcode(status))
+                        notice = Message(exit_code=os.waitstatus_to_exitcode(status))
                         self._calls[pid].send(b"\n" + notice.line(), socket.MSG_DONTWAIT)
                     self._end(pid, alive=False)
 

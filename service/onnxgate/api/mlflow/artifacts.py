@@ -6,8 +6,8 @@ from onnxgate.api.context import allow, current_actor, current_registry
 from onnxgate.api.downloads import OCTET_STREAM
 from onnxgate.api.mlflow.search import Entity
 from onnxgate.domain.errors import Conflict, NotFound
-from onnxgate.domain.mlflow import MLMODEL, mlmodel
-from onnxgate.registry import serving
+from onnxgate.domain.formats.mlflow import MLMODEL, mlmodel
+from onnxgate.registry.publishing import serving
 
 blueprint = Blueprint("artifacts", __name__, url_prefix="/mlflow-artifacts")
 
@@ -17,7 +17,7 @@ blueprint = Blueprint("artifacts", __name__, url_prefix="/mlflow-artifacts")
 def list_folder() -> Entity:
     """A file lists as empty, which is how clients tell it from a folder."""
     model, ref, folder = _split(request.args.get("path", ""))
-    version, files = serving.offered_files(current_registry(), current_actor(), model, ref)
+    version, files = serving.published_files(current_registry(), current_actor(), model, ref)
     if any(file.path.split("/")[0] == MLMODEL for file in files):
         raise Conflict(
             "not_for_mlflow", f"The version's external data is named `{MLMODEL}`. Rename that."
@@ -36,7 +36,7 @@ def list_folder() -> Entity:
 @allow("reader")
 def download(location: str) -> Response:
     model, ref, path = _split(location)
-    version, files = serving.offered_files(current_registry(), current_actor(), model, ref)
+    version, files = serving.published_files(current_registry(), current_actor(), model, ref)
     if path == MLMODEL:
         return Response(mlmodel(version), mimetype=OCTET_STREAM)
     if (file := next((file for file in files if file.path == path), None)) is None:

@@ -7,8 +7,8 @@ from flask import request
 
 from onnxgate.api.context import current_registry
 from onnxgate.api.mlflow.search import Entity
-from onnxgate.domain.mlflow import RUN_TAG, STAGES
-from onnxgate.registry.serving import OfferedModel, OfferedVersion
+from onnxgate.domain.formats.mlflow import RUN_TAG, STAGES
+from onnxgate.registry.publishing.serving import PublishedModel, PublishedVersion
 
 
 def artifacts_root() -> str:
@@ -17,7 +17,7 @@ def artifacts_root() -> str:
     return f"{base.rstrip('/')}/api/2.0/mlflow-artifacts/artifacts"
 
 
-def version_entity(version: OfferedVersion, root: str) -> Entity:
+def version_entity(version: PublishedVersion, root: str) -> Entity:
     stages = (stage for stage, alias in STAGES.items() if alias in version.aliases)
     return {
         "name": version.model,
@@ -35,7 +35,7 @@ def version_entity(version: OfferedVersion, root: str) -> Entity:
     }
 
 
-def model_entity(model: OfferedModel, root: str) -> Entity:
+def model_entity(model: PublishedModel, root: str) -> Entity:
     return {
         "name": model.name,
         "creation_timestamp": _milliseconds(model.created_at),
@@ -47,7 +47,7 @@ def model_entity(model: OfferedModel, root: str) -> Entity:
     }
 
 
-def latest_versions(model: OfferedModel, stages: Sequence[str] = ()) -> list[OfferedVersion]:
+def latest_versions(model: PublishedModel, stages: Sequence[str] = ()) -> list[PublishedVersion]:
     """A stage is the alias of its name in lower case. The stage `None` is the newest version."""
     wanted = {stage.lower() for stage in stages} or {"none", *STAGES.values()}
     return [

@@ -11,8 +11,8 @@ from onnxgate.api.mlflow import entities, search
 from onnxgate.api.mlflow.search import Clause, Entity
 from onnxgate.domain.base import LATEST, Label, Name, Record, Text, VersionNumber, alias_name
 from onnxgate.domain.documents import validate
-from onnxgate.domain.requests import PublishRequest
-from onnxgate.registry import publishing, serving
+from onnxgate.domain.publishing import PublishRequest
+from onnxgate.registry.publishing import publications, serving
 
 CallT = TypeVar("CallT", bound=Record)
 
@@ -58,7 +58,7 @@ class SearchCall(Record):
 @blueprint.get("/registered-models/get")
 @allow("reader")
 def get_model() -> Entity:
-    model = serving.offered_model(current_registry(), current_actor(), _read(ModelCall).name)
+    model = serving.published_model(current_registry(), current_actor(), _read(ModelCall).name)
     return {"registered_model": entities.model_entity(model, entities.artifacts_root())}
 
 
@@ -66,7 +66,7 @@ def get_model() -> Entity:
 @allow("reader")
 def get_latest_versions() -> Entity:
     call, root = _read(ModelCall), entities.artifacts_root()
-    model = serving.offered_model(current_registry(), current_actor(), call.name)
+    model = serving.published_model(current_registry(), current_actor(), call.name)
     latest = entities.latest_versions(model, call.stages)
     return {"model_versions": [entities.version_entity(version, root) for version in latest]}
 
@@ -98,7 +98,7 @@ def resolve_alias() -> Entity:
 def set_alias() -> Entity:
     call = _read(PublishCall)
     order = PublishRequest(version=call.version)
-    publishing.publish(current_registry(), current_actor(), call.name, call.alias, order)
+    publications.publish(current_registry(), current_actor(), call.name, call.alias, order)
     return {}
 
 
@@ -107,7 +107,9 @@ def set_alias() -> Entity:
 def search_models() -> Entity:
     call, root = _read(SearchCall), entities.artifacts_root()
     clauses = search.parse_filter(call.filter, _MODEL_FIELDS)
-    models = serving.offered_models(current_registry(), current_actor(), search.only_name(clauses))
+    models = serving.published_models(
+        current_registry(), current_actor(), search.only_name(clauses)
+    )
     found = [entities.model_entity(model, root) for model in models if model.versions]
     return _page("registered_models", found, clauses, call, _MODEL_FIELDS, ["name"])
 
@@ -117,7 +119,9 @@ def search_models() -> Entity:
 def search_versions() -> Entity:
     call, root = _read(SearchCall), entities.artifacts_root()
     clauses = search.parse_filter(call.filter, _VERSION_FIELDS)
-    models = serving.offered_models(current_registry(), current_actor(), search.only_name(clauses))
+    models = serving.published_models(
+        current_registry(), current_actor(), search.only_name(clauses)
+    )
     found = [entities.version_entity(v, root) for model in models for v in model.versions]
     usual = ["timestamp DESC", "name", "version_number DESC"]
     return _page("model_versions", found, clauses, call, _VERSION_FIELDS, usual)
@@ -131,7 +135,7 @@ def _read(kind: type[CallT]) -> CallT:
 
 
 def _version(name: str, ref: int | str) -> Entity:
-    version = serving.offered_version(current_registry(), current_actor(), name, ref)
+    version = serving.published_version(current_registry(), current_actor(), name, ref)
     return entities.version_entity(version, entities.artifacts_root())
 
 

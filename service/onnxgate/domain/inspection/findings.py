@@ -5,9 +5,9 @@ from pathlib import Path
 from onnxgate.domain.base import Record
 from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.inspection.listing import GraphView
+from onnxgate.domain.reports import CheckResult, Verdict
 from onnxgate.domain.signature import Signature
-from onnxgate.domain.targets import Needs, TargetProfile, profile_of, target_faults
-from onnxgate.domain.verdicts import CheckResult, Verdict
+from onnxgate.domain.targets import Requirements, TargetProfile, profile_of, target_faults
 
 _MOST_SENTENCES = 10
 
@@ -49,7 +49,7 @@ class LocalEdit(DryRun):
     """The result's files, the graph first. A dry run has none."""
 
 
-def target_check(target: str | TargetProfile, needs: Needs) -> CheckResult:
+def target_check(target: str | TargetProfile, needs: Requirements) -> CheckResult:
     profile = profile_of(target)
     faults = list(target_faults(profile, needs))
     sentences = faults[:_MOST_SENTENCES] or [f"The model suits {profile.name}."]

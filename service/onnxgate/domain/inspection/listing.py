@@ -7,9 +7,8 @@ from pydantic import StringConstraints
 
 from onnxgate.domain.base import Record, Text
 from onnxgate.domain.inspection.structure import Overview, Storage, Structure, ValueKind, Weight
-from onnxgate.domain.requests import PageRequest
+from onnxgate.domain.paging import ItemT, Page, PageRequest
 from onnxgate.domain.signature import Port
-from onnxgate.domain.views import ItemT, Page
 
 Section = Literal["nodes", "values", "initializers"]
 

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.signature import Dimension, Signature, shape_text
-from onnxgate.domain.targets import Needs
-from onnxgate.domain.views import GraphSummary
+from onnxgate.domain.targets import Requirements
+from onnxgate.domain.versions import GraphSummary
 
 #: Goes up only when a reader of the format before would misread a document.
 FORMAT = 1
@@ -98,8 +98,10 @@ class Overview(GraphSummary, Signature):
     """Why shapes are only those that the file declares, if they are."""
 
     @property
-    def needs(self) -> Needs:
-        return Needs(self.ir_version, self.opsets, self.operators.keys() - self.functions, self)
+    def needs(self) -> Requirements:
+        return Requirements(
+            self.ir_version, self.opsets, self.operators.keys() - self.functions, self
+        )
 
 
 class Structure(Record):

@@ -19,25 +19,26 @@ from pydantic import ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from onnxgate.domain.access import SYSTEM
+from onnxgate.domain.auth import SYSTEM
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Invalid, NotFound, Problem, Reason, quoted
 from onnxgate.domain.files import inner_path
-from onnxgate.registry import jobs, uploads
+from onnxgate.registry.catalog.lookup import lock_model_by_id
 from onnxgate.registry.context import Registry
-from onnxgate.registry.lookup import lock_model_by_id
-from onnxgate.registry.maintenance.references import held_blobs, upload_parts
-from onnxgate.registry.maintenance.verifying import Damage
+from onnxgate.registry.jobs import lifecycle, uploads
+from onnxgate.registry.maintenance.fsck import Damage
+from onnxgate.registry.maintenance.references import referenced_blobs, upload_parts
 from onnxgate.store import schema, snapshots
 from onnxgate.store.columns import now
-from onnxgate.store.storage import FolderStorage, Storage, blob_key, digest_in, sha256_of
-from onnxgate.store.tables import Job, Upload
+from onnxgate.store.storage.base import Storage, blob_key, digest_in, sha256_of
+from onnxgate.store.storage.folder import FolderStorage
+from onnxgate.store.tables.jobs import Job, Upload
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
 
 
-class Manifest(Record):
+class BackupManifest(Record):
     format: int
     created_at: datetime
     schema_revision: str
@@ -49,7 +50,7 @@ class Manifest(Record):
     """Blobs that were missing or changed in the registry itself."""
 
 
-class Copied(Record):
+class BackupResult(Record):
     snapshot: str
     objects: int
     bytes_copied: int
@@ -67,20 +68,20 @@ class _Snapshot:
         return self.backup if digest_in(key) == sha256 else self.folder / "objects"
 
 
-def back_up(registry: Registry, backup: Path) -> Copied:
+def back_up(registry: Registry, backup: Path) -> BackupResult:
     registry.storage.probe()
     created_at = now()
     snapshot = _Snapshot(backup, f"{created_at:%Y%m%dT%H%M%S.%fZ}")
     snapshot.tables.mkdir(parents=True, mode=0o700)  # they hold the webhooks' secrets
     copier = _Copier(registry.storage, snapshot)
     try:
-        with snapshots.at_one_instant(registry.database) as connection:
+        with snapshots.consistent_read(registry.database) as connection:
             with Session(connection) as session:
                 copier.copy(upload_parts(session))  # first, since jobs are using them up
-                blobs = [blob_key(digest) for digest in held_blobs(session)]
+                blobs = [blob_key(digest) for digest in referenced_blobs(session)]
             revision, tables = snapshots.dump(connection, snapshot.tables)
         copier.copy(blobs)
-        manifest = Manifest(
+        manifest = BackupManifest(
             format=FORMAT,
             created_at=created_at,
             schema_revision=revision,
@@ -94,13 +95,13 @@ def back_up(registry: Registry, backup: Path) -> Copied:
     except BaseException:
         shutil.rmtree(snapshot.folder, ignore_errors=True)
         raise
-    return _copied(snapshot, manifest, copier.bytes_copied)
+    return _result(snapshot, manifest, copier.bytes_copied)
 
 
-def restore(registry: Registry, backup: Path, name: str | None = None) -> Copied:
+def restore(registry: Registry, backup: Path, name: str | None = None) -> BackupResult:
     """Fill an empty database. Its rows come last and at once, so a failed restore can be redone."""
     snapshot, manifest = _open(backup, name)
-    snapshots.require_room(registry.database, manifest.schema_revision, manifest.tables)
+    snapshots.require_empty(registry.database, manifest.schema_revision, manifest.tables)
     for table, sha256 in manifest.tables.items():
         _require_intact(snapshots.file_of(snapshot.tables, table), sha256)
     size = 0
@@ -109,12 +110,12 @@ def restore(registry: Registry, backup: Path, name: str | None = None) -> Copied
         size += _put_copy(registry, key, source)
     snapshots.load(registry.database, manifest.schema_revision, snapshot.tables, manifest.tables)
     schema.migrate(registry.database)
-    registry.doorbell.install()
+    registry.notifier.install()
     _end_lost_uploads(registry, manifest.objects)
-    return _copied(snapshot, manifest, size)
+    return _result(snapshot, manifest, size)
 
 
-def mend(registry: Registry, backup: Path, damage: Iterable[Damage]) -> list[str]:
+def repair(registry: Registry, backup: Path, damage: Iterable[Damage]) -> list[str]:
     """Replace damaged blobs with the backup's sound copies, and give their keys."""
     _open(backup, None)
     mended = []
@@ -161,7 +162,7 @@ class _Copier:
         self.bytes_copied += size
 
 
-def _open(backup: Path, name: str | None) -> tuple[_Snapshot, Manifest]:
+def _open(backup: Path, name: str | None) -> tuple[_Snapshot, BackupManifest]:
     names = sorted(path.parent.name for path in backup.glob(f"snapshots/*/{_MANIFEST}"))
     if not names:
         raise NotFound("no_backup", f"{backup} holds no finished backup.")
@@ -170,7 +171,7 @@ def _open(backup: Path, name: str | None) -> tuple[_Snapshot, Manifest]:
         raise NotFound("no_backup", f"{backup} has no snapshot `{name}`. It has: {known}.")
     snapshot = _Snapshot(backup, name or names[-1])
     try:
-        manifest = Manifest.model_validate_json((snapshot.folder / _MANIFEST).read_bytes())
+        manifest = BackupManifest.model_validate_json((snapshot.folder / _MANIFEST).read_bytes())
     except ValidationError:
         raise _damaged_backup(snapshot.folder / _MANIFEST) from None
     if manifest.format > FORMAT:
@@ -197,7 +198,7 @@ def _end_lost_uploads(registry: Registry, restored: dict[str, str]) -> None:
         waiting = select(Job).where(Job.key.in_(select(Upload.job_id).where(Upload.key.in_(lost))))
         for job in session.scalars(waiting).all():
             model = lock_model_by_id(session, job.model_id)
-            jobs.stop(registry, session, model, job, "failed", error, SYSTEM.name)
+            lifecycle.abort_job(registry, session, model, job, "failed", error, SYSTEM.name)
         uploads.discard(registry, session, Upload.key.in_(lost))
 
 
@@ -214,8 +215,8 @@ def _damaged_backup(path: Path) -> Problem:
     )
 
 
-def _copied(snapshot: _Snapshot, manifest: Manifest, size: int) -> Copied:
+def _result(snapshot: _Snapshot, manifest: BackupManifest, size: int) -> BackupResult:
     objects = len(manifest.objects)
-    return Copied(
+    return BackupResult(
         snapshot=snapshot.name, objects=objects, bytes_copied=size, damaged=manifest.damaged
     )

@@ -12,11 +12,11 @@ from onnxgate.domain.errors import Problem, Reason, Unavailable
 from onnxgate.registry.context import Registry
 from onnxgate.store.columns import now
 from onnxgate.store.database import upsert
-from onnxgate.store.operation_tables import WorkerSighting
 from onnxgate.store.schema import require_current
+from onnxgate.store.tables.jobs import WorkerHeartbeat
 
-SIGHTING_SECONDS = 5
-_GONE_AFTER = timedelta(seconds=4 * SIGHTING_SECONDS)
+HEARTBEAT_SECONDS = 5
+_GONE_AFTER = timedelta(seconds=4 * HEARTBEAT_SECONDS)
 
 
 class Readiness(Record):
@@ -36,7 +36,7 @@ def readiness(registry: Registry) -> Readiness:
     ]
     if faults:
         raise Unavailable(faults[0].code, " ".join(fault.detail for fault in faults), faults)
-    if not registry.doorbell.answers():
+    if not registry.notifier.is_reachable():
         faults.append(Reason("broker_unavailable", "The broker is away, so jobs start late."))
     if not live_workers(registry):
         faults.append(Reason("no_workers", "No worker is running, so jobs wait."))
@@ -44,24 +44,24 @@ def readiness(registry: Registry) -> Readiness:
 
 
 def live_workers(registry: Registry) -> int:
-    recent = select(func.count()).where(WorkerSighting.seen_at > now() - _GONE_AFTER)
+    recent = select(func.count()).where(WorkerHeartbeat.seen_at > now() - _GONE_AFTER)
     row = registry.database.one(recent)
     return int(row[0]) if row else 0
 
 
-def sign_in(registry: Registry, worker: str) -> None:
+def record_heartbeat(registry: Registry, worker: str) -> None:
     with registry.write() as session:
-        insert = upsert(session, WorkerSighting).values(worker=worker, seen_at=now())
+        insert = upsert(session, WorkerHeartbeat).values(worker=worker, seen_at=now())
         session.execute(
             insert.on_conflict_do_update(index_elements=["worker"], set_={"seen_at": now()})
         )
 
 
-def sign_out(registry: Registry, worker: str) -> None:
+def remove_heartbeat(registry: Registry, worker: str) -> None:
     """Also forget those that were killed before they could do this."""
-    gone = (WorkerSighting.worker == worker) | (WorkerSighting.seen_at < now() - _GONE_AFTER)
+    gone = (WorkerHeartbeat.worker == worker) | (WorkerHeartbeat.seen_at < now() - _GONE_AFTER)
     with registry.write() as session:
-        session.execute(delete(WorkerSighting).where(gone))
+        session.execute(delete(WorkerHeartbeat).where(gone))
 
 
 def _fault(part: str, probe: Callable[[], None]) -> list[Reason]:

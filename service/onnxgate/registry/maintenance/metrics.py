@@ -17,13 +17,12 @@ from prometheus_client.core import (
 from sqlalchemy import ColumnElement, case, func, literal_column, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from onnxgate.domain.verdicts import Verdict
-from onnxgate.domain.views import JobKind
+from onnxgate.domain.jobs import ACTIVE_STATES, JobKind
+from onnxgate.domain.reports import Verdict
 from onnxgate.registry.context import Registry
 from onnxgate.registry.maintenance.health import live_workers
-from onnxgate.registry.standing import ACTIVE
 from onnxgate.store.columns import now
-from onnxgate.store.tables import Job
+from onnxgate.store.tables.jobs import Job
 
 BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800)
 _KINDS: tuple[str, ...] = get_args(JobKind)
@@ -74,7 +73,7 @@ class JobMetrics:
 
 def _queue(session: Session) -> Iterator[Metric]:
     by_state = select(Job.state, func.count(), func.min(Job.created_at))
-    rows = session.execute(by_state.where(Job.state.in_(ACTIVE)).group_by(Job.state))
+    rows = session.execute(by_state.where(Job.state.in_(ACTIVE_STATES)).group_by(Job.state))
     found = {state: (count, since) for state, count, since in rows}
     queued, since = found.get("queued", (0, None))
     running, _ = found.get("running", (0, None))
@@ -111,7 +110,7 @@ def _settled_reach(session: Session) -> int:
     """An id up to which every job has ended."""
     old = select(Job.id).where(Job.created_at < now() - _SETTLED_AFTER).order_by(Job.id.desc())
     reach = session.scalar(old.limit(1)) or 0
-    for state in ACTIVE:
+    for state in ACTIVE_STATES:
         if first := session.scalar(select(func.min(Job.id)).where(Job.state == state)):
             reach = min(reach, first - 1)
     return reach

@@ -8,13 +8,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.files import StoredFile
-from onnxgate.store.tables import Export, GoldenSet, Model, Upload, Version
+from onnxgate.store.tables.catalog import Export, GoldenSet, Model, Version
+from onnxgate.store.tables.jobs import Upload
 
 _ROWS_AT_ONCE = {"yield_per": 500}
 
 
 @dataclass(frozen=True)
-class Holding:
+class FileReference:
     kind: Literal["version", "goldens", "export"]
     model: str
     number: int
@@ -26,7 +27,7 @@ class Holding:
         return {extent.blob for extent in self.file.extents}
 
 
-def holdings(session: Session) -> Iterator[Holding]:
+def file_references(session: Session) -> Iterator[FileReference]:
     versions = (
         select(Model.name, Version.number, Version.files, Version.extents, Version.artifacts)
         .join(Version, Version.model_id == Model.id)
@@ -36,39 +37,41 @@ def holdings(session: Session) -> Iterator[Holding]:
         versions, execution_options=_ROWS_AT_ONCE
     ):
         stored = [StoredFile(**dict(file), extents=extents[file.path]) for file in files]
-        yield from (Holding("version", name, number, file) for file in stored + artifacts)
+        yield from (FileReference("version", name, number, file) for file in stored + artifacts)
 
     goldens = select(Model.name, GoldenSet.revision, GoldenSet.file).join(
         GoldenSet, GoldenSet.model_id == Model.id
     )
     for name, revision, file in session.execute(goldens, execution_options=_ROWS_AT_ONCE):
-        yield Holding("goldens", name, revision, file)
+        yield FileReference("goldens", name, revision, file)
 
     exports = select(Model.name, Export.version, Export.file).join(
         Export, Export.model_id == Model.id
     )
     for name, number, archive in session.execute(exports, execution_options=_ROWS_AT_ONCE):
         if archive:
-            yield Holding("export", name, number, archive)
+            yield FileReference("export", name, number, archive)
 
 
-def held_blobs(session: Session) -> dict[str, int]:
+def referenced_blobs(session: Session) -> dict[str, int]:
     """The digest of each blob in use, and the size that its users need it to have."""
     needed: dict[str, int] = {}
-    for holding in holdings(session):
+    for holding in file_references(session):
         for blob, offset, length in holding.file.extents:
             needed[blob] = max(needed.get(blob, 0), offset + length)
     return needed
 
 
 @dataclass(frozen=True)
-class Part:
+class UploadPart:
     size: int
     model: str
     upload: str
 
 
-def upload_parts(session: Session) -> dict[str, Part]:
+def upload_parts(session: Session) -> dict[str, UploadPart]:
     """The objects that wait for a job, by key."""
     rows = session.execute(select(Upload.key, Upload.model, Upload.parts))
-    return {key: Part(size, model, upload) for upload, model, parts in rows for key, size in parts}
+    return {
+        key: UploadPart(size, model, upload) for upload, model, parts in rows for key, size in parts
+    }

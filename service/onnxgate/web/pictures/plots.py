@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnxgate.domain.errors import byte_size
-from onnxgate.domain.verdicts import CheckResult, blocking
-from onnxgate.domain.views import VersionView
+from onnxgate.domain.reports import CheckResult, blocking
+from onnxgate.domain.versions import VersionView
 from onnxgate.web.wording import figure
 
 

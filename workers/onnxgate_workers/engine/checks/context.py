@@ -8,14 +8,14 @@ from typing import Any
 
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.lineage import Pairing
+from onnxgate.domain.reports import Outcome
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate.domain.verdicts import Outcome
-from onnxgate_workers.engine.calls import Bench, GateRequest, Subject
+from onnxgate_workers.engine.calls import GateRequest, ModelInput, Workspace
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.pack import Case, read_pack
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.checker import checker_fault
-from onnxgate_workers.engine.trials import Loadable, Trial
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.checker import checker_fault
+from onnxgate_workers.engine.lazy_model import LazyModel, RunResult
 
 _MOST_SENTENCES = 10
 
@@ -34,29 +34,29 @@ def judged(faults: Iterable[str], passed: str, **details: Any) -> Finding:
 
 
 class Gate:
-    def __init__(self, request: GateRequest, bench: Bench) -> None:
+    def __init__(self, request: GateRequest, workspace: Workspace) -> None:
         self.request = request
         self.policy = request.policy
-        self.bench = bench
+        self.workspace = workspace
         self.candidate = self.loadable(request.candidate)
 
     @property
     def model(self) -> Model:
         return self.candidate.model
 
-    def loadable(self, subject: Subject) -> Loadable:
-        return Loadable(subject, self.policy.runtime, self.bench)
+    def loadable(self, subject: ModelInput) -> LazyModel:
+        return LazyModel(subject, self.policy.runtime, self.workspace)
 
     @cached_property
     def checker_fault(self) -> str | None:
         return checker_fault(self.model, lambda: self.candidate.path)
 
     @cached_property
-    def trial(self) -> Trial:
+    def trial(self) -> RunResult:
         """The candidate on the golden inputs, or merely loaded where there are none."""
         return self.candidate.trial(self.golden_cases())
 
-    def why_no_goldens(self, subject: Subject | None = None) -> str | None:
+    def why_no_goldens(self, subject: ModelInput | None = None) -> str | None:
         """Why the golden inputs cannot be fed to a version, by default the candidate."""
         subject = subject or self.request.candidate
         names = subject.golden_names
@@ -72,7 +72,7 @@ class Gate:
             )
         return None
 
-    def golden_cases(self, subject: Subject | None = None) -> Iterator[Case]:
+    def golden_cases(self, subject: ModelInput | None = None) -> Iterator[Case]:
         """The golden cases in a version's names; none if they cannot be fed to it."""
         subject = subject or self.request.candidate
         goldens, names = self.request.goldens, subject.golden_names

@@ -6,16 +6,16 @@ from onnxgate.domain.lineage import pair_relatives
 from onnxgate.domain.signature import Port
 from onnxgate.domain.steps import Effect
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate_workers.engine.calls import RUNNING_PARENT, Parent
+from onnxgate_workers.engine.calls import RUNNING_PARENT, ParentInput
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
-from onnxgate_workers.engine.edits.probing import case_fits
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case
-from onnxgate_workers.engine.model.checker import checker_fault
+from onnxgate_workers.engine.graph.checker import checker_fault
+from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
-from onnxgate_workers.engine.trials import Trial
+from onnxgate_workers.engine.steps.probing import case_fits
 
 _GENERATED_CASES = 3
 
@@ -27,7 +27,7 @@ def equivalence(gate: Gate) -> Finding:
 
 
 class _Proof:
-    def __init__(self, gate: Gate, parent: Parent) -> None:
+    def __init__(self, gate: Gate, parent: ParentInput) -> None:
         self._gate = gate
         self._facts = parent
         self._parent = gate.loadable(parent)
@@ -51,7 +51,7 @@ class _Proof:
     def _run_both(self) -> Finding:
         gate = self._gate
         if gate.trial.load_error:
-            gate.bench.progress(RUNNING_PARENT)
+            gate.workspace.progress(RUNNING_PARENT)
             self._parent.runner()
             return Finding("fail", f"The parent loads, and its edit doesn't. {gate.trial.error}")
         if not self._to_child.outputs:
@@ -90,7 +90,7 @@ class _Proof:
         if usable and gate.request.goldens and not gate.why_no_goldens():
             whole = usable == gate.request.goldens.summary.cases
             return fitting, "the golden inputs" if whole else f"{usable} of the golden inputs"
-        gate.bench.progress(RUNNING_PARENT)
+        gate.workspace.progress(RUNNING_PARENT)
         parent = self._parent
         generated = generate_cases(ports, parent.runner().run_again, _GENERATED_CASES, parent.model)
         return lambda: generated, "generated inputs"
@@ -103,13 +103,13 @@ class _Proof:
             for port in self._parent.model.signature.inputs
         ]
 
-    def _same_bits(self, trial: Trial, parents: dict[str, str]) -> bool:
+    def _same_bits(self, trial: RunResult, parents: dict[str, str]) -> bool:
         shared = {self._facts.identities.outputs[name] for name in self._to_child.outputs}
         return bool(shared) and all(
             key in parents and parents[key] == trial.fingerprints.get(key) for key in shared
         )
 
-    def _compared(self, before: Trial, after: Trial, source: str) -> Finding:
+    def _compared(self, before: RunResult, after: RunResult, source: str) -> Finding:
         tallies = {new: Tally(self._tolerance(new)) for new in self._to_parent.outputs}
         for theirs, ours in zip(before.results(), after.results(), strict=True):
             for new, old in self._to_parent.outputs.items():

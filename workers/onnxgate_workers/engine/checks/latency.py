@@ -6,7 +6,7 @@ from itertools import count, islice
 from statistics import median
 
 from onnxgate.domain.policy import DEFAULT_BASELINE, LatencyRule
-from onnxgate_workers.engine.calls import Subject
+from onnxgate_workers.engine.calls import ModelInput
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.values import Values
@@ -23,7 +23,7 @@ def latency(gate: Gate) -> Finding | None:
     if gate.why_no_goldens() or gate.trial.error:
         return Finding("skip", "Nothing was timed, because the goldens do not run.")
     baseline = rule.max_ratio and gate.request.baselines.get(rule.against or DEFAULT_BASELINE)
-    gate.bench.progress("Measuring latency")
+    gate.workspace.progress("Measuring latency")
     contenders = [(gate.candidate.runner(), _feeds(gate, gate.request.candidate))]
     try:
         if baseline:
@@ -34,7 +34,7 @@ def latency(gate: Gate) -> Finding | None:
     return _judge(rule, rounds, baseline or None)
 
 
-def _judge(rule: LatencyRule, rounds: list[list[float]], baseline: Subject | None) -> Finding:
+def _judge(rule: LatencyRule, rounds: list[list[float]], baseline: ModelInput | None) -> Finding:
     ours = median(times[0] for times in rounds)
     details: dict[str, float | None] = {"median_ms": ours, "rounds": len(rounds)}
     said = f"A run takes {ours:.3g} ms"
@@ -53,7 +53,7 @@ def _judge(rule: LatencyRule, rounds: list[list[float]], baseline: Subject | Non
     return judged(faults, f"{said}.", **details)
 
 
-def _feeds(gate: Gate, subject: Subject) -> list[Values]:
+def _feeds(gate: Gate, subject: ModelInput) -> list[Values]:
     if cause := gate.why_no_goldens(subject):
         raise Unrunnable(cause)
     return [case.inputs for case in islice(gate.golden_cases(subject), _CASES)]

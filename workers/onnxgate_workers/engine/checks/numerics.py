@@ -9,9 +9,9 @@ from onnx import AttributeProto, TensorProto
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.policy import CPU_PROVIDER
 from onnxgate_workers.engine.checks.context import Finding, Gate
-from onnxgate_workers.engine.model.interface import text
-from onnxgate_workers.engine.model.walk import all_nodes, all_tensors, node_label
-from onnxgate_workers.engine.model.weights import WeightScanner
+from onnxgate_workers.engine.graph.interface import text
+from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors, node_label
+from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.runtime import random_operators
 from onnxgate_workers.engine.values import non_finite_kinds
 

@@ -16,7 +16,7 @@ from onnxgate_workers.engine.comparison.judging import (
 from onnxgate_workers.engine.comparison.quality import Quality
 from onnxgate_workers.engine.comparison.tally import Tally, finite_or_none
 from onnxgate_workers.engine.goldens.pack import Case
-from onnxgate_workers.engine.trials import Trial
+from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.values import Value
 
 _CURE = "If the change is intended, record new goldens from this version."
@@ -76,7 +76,7 @@ class _Measurements:
         self.tallies = {output: Tally(gate.tolerance(output), ports[output]) for output in keys}
         self._qualities = {output: Quality(gate.tolerance(output)) for output in keys}
         self._published: dict[str, Quality] = {}
-        self._baseline_runs: dict[str, Trial] = {}
+        self._baseline_runs: dict[str, RunResult] = {}
         for case, result in zip(gate.golden_cases(), gate.trial.results(), strict=True):
             # By lineage key, because an output that was listed twice now has two names.
             expected = {keys[name]: value for name, value in case.outputs.items()}

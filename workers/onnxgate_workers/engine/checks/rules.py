@@ -7,7 +7,7 @@ from onnxgate.domain.errors import byte_size, quoted
 from onnxgate.domain.policy import OperatorsRule
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.comparison.judging import metric_faults
-from onnxgate_workers.engine.model.walk import DEFAULT_DOMAIN, all_nodes, operator_name, opsets_of
+from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, all_nodes, operator_name, opsets_of
 
 
 def contract(gate: Gate) -> Finding | None:

@@ -1,11 +1,11 @@
 """Whether the model suits its target, and what would make it easier to serve."""
 
 from onnxgate.domain.inspection.findings import target_check
-from onnxgate.domain.targets import Needs
+from onnxgate.domain.targets import Requirements
 from onnxgate_workers.engine.checks.context import Finding, Gate
+from onnxgate_workers.engine.graph.walk import all_nodes, operator_name, opsets_of
 from onnxgate_workers.engine.inspection.advice import advise
 from onnxgate_workers.engine.inspection.structure import function_name
-from onnxgate_workers.engine.model.walk import all_nodes, operator_name, opsets_of
 
 
 def target(gate: Gate) -> Finding | None:
@@ -13,7 +13,7 @@ def target(gate: Gate) -> Finding | None:
         return None
     proto = gate.model.proto
     operators = set(map(operator_name, all_nodes(proto))) - set(map(function_name, proto.functions))
-    needs = Needs(proto.ir_version, opsets_of(proto), operators, gate.model.signature)
+    needs = Requirements(proto.ir_version, opsets_of(proto), operators, gate.model.signature)
     result = target_check(rule.profile, needs)
     return Finding(result.outcome, result.message, result.details)
 

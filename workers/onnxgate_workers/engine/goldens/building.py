@@ -9,31 +9,31 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from onnxgate.domain.errors import Conflict, Invalid, StepRefused, quoted
+from onnxgate.domain.goldens import GoldenSummary
+from onnxgate.domain.job_specs import leading_renames
 from onnxgate.domain.lineage import Pairing, pair_relatives
-from onnxgate.domain.orders import leading_renames
 from onnxgate.domain.signature import shape_text
 from onnxgate.domain.steps import Rename, StandardizeNames
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate.domain.views import GoldenSummary
 from onnxgate_workers.engine.calls import (
     LOADING,
-    Bench,
+    ApplyStepsRequest,
+    BuildGoldensRequest,
     BuiltGoldens,
-    EditRequest,
-    GoldensRequest,
     StoredGoldens,
+    Workspace,
 )
 from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.edits import STEPS
-from onnxgate_workers.engine.edits.edit import Edit
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
 from onnxgate_workers.engine.goldens.raw import Audience, bad_goldens
 from onnxgate_workers.engine.goldens.reading import read_cases
+from onnxgate_workers.engine.lazy_model import LazyModel
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
-from onnxgate_workers.engine.trials import Loadable
+from onnxgate_workers.engine.steps import STEPS
+from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.values import Values, non_finite_kinds, value_digest
 
 GENERATED_CASES = 8
@@ -41,18 +41,18 @@ GENERATED_RANDOM_CASES = 3  # each of these costs a fresh session, in every chec
 _HOW_TO_CHANGE = "Use `append` to add cases, or `replace` to start over."
 
 
-def build_goldens(request: GoldensRequest, bench: Bench) -> BuiltGoldens:
-    bench.progress("Reading the goldens")
-    return _Builder(request, bench).build()
+def build_goldens(request: BuildGoldensRequest, workspace: Workspace) -> BuiltGoldens:
+    workspace.progress("Reading the goldens")
+    return _Builder(request, workspace).build()
 
 
 class _Builder:
-    def __init__(self, request: GoldensRequest, bench: Bench) -> None:
+    def __init__(self, request: BuildGoldensRequest, workspace: Workspace) -> None:
         self._request = request
-        self._bench = bench
-        self._version = Loadable(request.subject, request.policy.runtime, bench)
+        self._workspace = workspace
+        self._version = LazyModel(request.subject, request.policy.runtime, workspace)
         self._signature = self._version.model.signature
-        other_names = (_later_names(request, bench), request.subject.golden_names)
+        other_names = (_later_names(request, workspace), request.subject.golden_names)
         self._audience = Audience(
             self._signature, [names for names in other_names if isinstance(names, Pairing)]
         )
@@ -81,7 +81,7 @@ class _Builder:
             count = GENERATED_RANDOM_CASES if random_operators(model.proto) else GENERATED_CASES
             yield from generate_cases(self._signature.inputs, self._runner.run_again, count, model)
             return
-        raw = read_cases(Content(self._request.upload), self._audience, self._bench)
+        raw = read_cases(Content(self._request.upload), self._audience, self._workspace)
         if (first := next(raw, None)) is None:
             raise bad_goldens("The golden file holds no case.")
         yield from map(Fitter(self._audience).fit, chain([first], raw))
@@ -129,7 +129,7 @@ class _Builder:
 
     def _revision(self, cases: Iterable[Case], notes: Iterable[str] = ()) -> BuiltGoldens:
         completed = map(self._completed, _distinctly_named(cases))
-        pack = Content.of(write_pack(completed, self._bench.scratch))
+        pack = Content.of(write_pack(completed, self._workspace.scratch))
         stored = self._request.stored
         if stored is not None and self._repeats(stored, pack):
             return BuiltGoldens(extents=None, summary=stored.summary)
@@ -181,7 +181,7 @@ class _Builder:
 
     def _run(self, case: Case) -> Values:
         runner = self._runner
-        self._bench.progress(f"Recording case {case.name}")
+        self._workspace.progress(f"Recording case {case.name}")
         try:
             return runner.run(case.inputs)
         except Unrunnable as error:
@@ -189,7 +189,7 @@ class _Builder:
 
     @cached_property
     def _runner(self) -> Runner:
-        self._bench.progress(LOADING)
+        self._workspace.progress(LOADING)
         try:
             return self._version.runner()
         except Unrunnable as error:
@@ -197,12 +197,14 @@ class _Builder:
             raise Unrunnable(f"No outputs can be recorded. {error.detail} {cure}") from None
 
 
-def _later_names(request: GoldensRequest, bench: Bench) -> Pairing | None:
+def _later_names(request: BuildGoldensRequest, workspace: Workspace) -> Pairing | None:
     """The names that the push's renames will give → the uploaded version's."""
     renames = [step for step in request.steps if isinstance(step, Rename | StandardizeNames)]
     if not renames:
         return None
-    edit = Edit(EditRequest(parent=request.subject, steps=[], policy=request.policy), bench)
+    edit = Edit(
+        ApplyStepsRequest(parent=request.subject, steps=[], policy=request.policy), workspace
+    )
     try:
         for step in renames:
             STEPS[type(step)](edit, step)

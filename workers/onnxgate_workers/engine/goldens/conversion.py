@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxgate_workers.engine.model.interface import numpy_dtype
+from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.values import Array, Value, dtype_text, is_inexact, normalized
 
 CONTAINER = re.compile(r"(sequence|optional|map)<(.*)>")

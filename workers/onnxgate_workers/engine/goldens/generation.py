@@ -17,8 +17,8 @@ from onnxgate.domain.signature import Dimension, Port
 from onnxgate_workers.engine.goldens.conversion import CONTAINER
 from onnxgate_workers.engine.goldens.input_hints import Hint, input_hints
 from onnxgate_workers.engine.goldens.pack import Case
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.interface import numpy_dtype
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, non_finite_kinds
 

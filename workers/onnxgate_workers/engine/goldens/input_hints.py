@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 from onnx import NodeProto
 
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.interface import text
-from onnxgate_workers.engine.model.walk import all_nodes, all_tensors
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.interface import text
+from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors
 
 _KEEP_VALUES = frozenset(
     {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile"}

@@ -8,8 +8,9 @@ from functools import partial
 from onnxgate.domain.documents import decode_text, parse_json
 from onnxgate.domain.errors import TooLarge, byte_size, quoted
 from onnxgate_workers.engine.archives import Unpacker, by_path, is_archive
-from onnxgate_workers.engine.calls import Bench
+from onnxgate_workers.engine.calls import Workspace
 from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.file_types import archive_lookalike, lookalike
 from onnxgate_workers.engine.goldens.formats import (
     csv_cases,
     json_cases,
@@ -19,7 +20,6 @@ from onnxgate_workers.engine.goldens.formats import (
     polygraphy,
 )
 from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens
-from onnxgate_workers.engine.lookalikes import archive_lookalike, lookalike
 
 _FORMATS = (
     "Send an .npz, an .npy, JSON (cases, a KServe v2 request or Polygraphy's inputs), CSV, or a "
@@ -32,17 +32,17 @@ _DEEPEST_ARCHIVE = 3
 _HEAD = 512
 
 
-def read_cases(upload: Content, audience: Audience, bench: Bench) -> Iterator[RawCase]:
-    return _Reader(audience, bench).cases(upload, "", depth=0)
+def read_cases(upload: Content, audience: Audience, workspace: Workspace) -> Iterator[RawCase]:
+    return _Reader(audience, workspace).cases(upload, "", depth=0)
 
 
 class _Reader:
     """A file's `path` is where it lies in its archive, and empty for the upload itself."""
 
-    def __init__(self, audience: Audience, bench: Bench) -> None:
+    def __init__(self, audience: Audience, workspace: Workspace) -> None:
         self._audience = audience
-        self._limits = bench.machine.limits
-        self._unpacker = Unpacker(self._limits, bench.scratch)
+        self._limits = workspace.config.limits
+        self._unpacker = Unpacker(self._limits, workspace.scratch)
         self._passed_over: list[str] = []
 
     def cases(self, content: Content, path: str, depth: int) -> Iterator[RawCase]:

@@ -8,18 +8,18 @@ from onnx import GraphProto, NodeProto, TensorProto
 
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.inspection.findings import Advice
-from onnxgate_workers.engine.inspection.attributes import storage_of
-from onnxgate_workers.engine.inspection.inference import with_inferred_types
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.interface import byte_count, text
-from onnxgate_workers.engine.model.skeleton import SMALLEST_LIFTED
-from onnxgate_workers.engine.model.walk import (
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.interface import byte_count, text
+from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
+from onnxgate_workers.engine.graph.walk import (
     all_tensors,
     graphs_within,
     initializer_names,
     names_read,
     operator_name,
 )
+from onnxgate_workers.engine.inspection.attributes import storage_of
+from onnxgate_workers.engine.inspection.inference import with_inferred_types
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _MOST_NAMES = 20

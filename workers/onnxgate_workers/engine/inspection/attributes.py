@@ -9,10 +9,10 @@ import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
 from onnxgate.domain.inspection.structure import Storage, Weight
-from onnxgate_workers.engine.model import Model, external
-from onnxgate_workers.engine.model.interface import byte_count, dtype_name, text, type_name
-from onnxgate_workers.engine.model.skeleton import RAW_DATA
-from onnxgate_workers.engine.model.weights import WeightScanner
+from onnxgate_workers.engine.graph import Model, external
+from onnxgate_workers.engine.graph.interface import byte_count, dtype_name, text, type_name
+from onnxgate_workers.engine.graph.skeleton import RAW_DATA
+from onnxgate_workers.engine.graph.weights import WeightScanner
 
 _LONGEST_LIST = 32
 _LONGEST_TEXT = 500

@@ -19,12 +19,12 @@ from onnxgate.domain.inspection.structure import (
     Weight,
 )
 from onnxgate.domain.signature import Dimension
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.interface import dtype_name, port_of, text
+from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, opsets_of
+from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.inspection.attributes import Reader, Tensor
 from onnxgate_workers.engine.inspection.inference import with_inferred_types
-from onnxgate_workers.engine.model import Model
-from onnxgate_workers.engine.model.interface import dtype_name, port_of, text
-from onnxgate_workers.engine.model.walk import DEFAULT_DOMAIN, opsets_of
-from onnxgate_workers.engine.model.weights import WeightScanner
 
 #: Value ids by name, the innermost graph first.
 Scope = ChainMap[str, int]

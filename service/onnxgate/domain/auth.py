@@ -1,0 +1,87 @@
+"""Who is acting, and what they may do."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from ipaddress import ip_address
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, StringConstraints
+
+from onnxgate.domain.base import (
+    Document,
+    Label,
+    Record,
+)
+from onnxgate.domain.errors import Forbidden
+
+Role = Literal["reader", "writer", "approver", "admin"]
+#: Each role can do all that the ones before it can.
+ROLES: tuple[Role, ...] = get_args(Role)
+ALL_MODELS = "*"
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    role: Role
+    models: str = ALL_MODELS
+    """A pattern (`*`, `?`) for the models within reach."""
+    anonymous: bool = False
+
+    def has_role(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def reaches(self, model: str) -> bool:
+        return fnmatchcase(model, self.models)
+
+    def require(self, role: Role, model: str | None = None) -> None:
+        if not self.has_role(role):
+            raise Forbidden(
+                "role_required",
+                f"This needs the role {role}; `{self.name}` has the role {self.role}.",
+            )
+        if model is not None and not self.reaches(model):
+            raise Forbidden(
+                "model_out_of_scope",
+                f"The token `{self.name}` is limited to models that match `{self.models}`.",
+            )
+        if model is None and role == "admin" and self.models != ALL_MODELS:
+            raise Forbidden(
+                "model_out_of_scope",
+                f"This affects every model, and `{self.name}` is limited to `{self.models}`.",
+            )
+
+
+#: Whoever reaches a server that has never had a token.
+LOCAL = Actor("local", "admin", anonymous=True)
+SYSTEM = Actor("onnxgate", "admin")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]").removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class TokenRequest(Document):
+    name: Label
+    role: Role
+    models: Annotated[str, StringConstraints(pattern=r"^[\w.*?-]{1,128}$")] = ALL_MODELS
+    """A pattern (`*`, `?`) for the models that the token reaches."""
+    expires_in_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+
+
+class TokenView(Record):
+    name: str
+    role: Role
+    models: str
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewToken(TokenView):
+    token: str
+    """Shown once. Only its hash is stored."""

@@ -1,0 +1,1 @@
+"""Other systems' file formats: protobuf framing, Triton, MLflow and serving layouts."""

@@ -1,0 +1,47 @@
+"""What a worker is told about the versions, goldens and policy that it judges with."""
+
+from collections.abc import Sequence
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.errors import Invalid, Reason
+from onnxgate.domain.files import StoredFile
+from onnxgate.domain.goldens import GoldenSummary
+from onnxgate.domain.lineage import LineageEntry, Pairing, pair_goldens
+from onnxgate.domain.policy import Policy
+from onnxgate.domain.reports import ReportBasis
+from onnxgate.domain.steps import Effect
+
+
+class VersionInfo(Record):
+    number: int
+    digest: str
+    files: list[StoredFile]
+    """None are left of a deleted version."""
+    artifacts: list[StoredFile]
+    line: list[LineageEntry]
+    """The version, then its ancestors."""
+    effect: Effect
+    metrics: dict[str, float]
+    fingerprints: dict[str, str]
+
+
+class GoldensInfo(Record):
+    file: StoredFile
+    summary: GoldenSummary
+    owner: LineageEntry
+    family: list[LineageEntry]
+
+    def names_for(self, line: Sequence[LineageEntry]) -> Pairing | Reason:
+        try:
+            return pair_goldens(self.owner, self.family, line)
+        except Invalid as problem:
+            return Reason(problem.code, problem.detail)
+
+
+class GateContext(Record):
+    """All that the gate judges against, read at one moment."""
+
+    policy: Policy
+    basis: ReportBasis
+    goldens: GoldensInfo | None
+    baselines: dict[str, VersionInfo]

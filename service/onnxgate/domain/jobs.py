@@ -1,0 +1,103 @@
+"""Jobs: their kinds, the requests that start them, and what callers see of them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from onnxgate.domain.base import (
+    AliasName,
+    Document,
+    Label,
+    Record,
+    Text,
+)
+from onnxgate.domain.errors import Reason
+from onnxgate.domain.goldens import golden_mode
+from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.publishing import Publication
+from onnxgate.domain.reports import Verdict
+from onnxgate.domain.steps import Step
+
+
+class Publishing(Document):
+    """The part of a job's request that asks for its result to be published."""
+
+    publish: AliasName | None = None
+    """The alias to move if the result passes."""
+    allow_breaking: bool = False
+
+
+class PushRequest(Publishing):
+    """All that can go with an upload."""
+
+    upload: Label | None = None
+    """A finished resumable upload that holds the model."""
+    goldens: Label | None = None
+    """A finished resumable upload that holds golden cases, or `generate`."""
+    replace_goldens: bool = False
+    append_goldens: bool = False
+    steps: list[Step] | None = None
+    """These replace the policy's `on_upload` steps."""
+    description: Text | None = None
+    tags: dict[Label, Text] = {}
+    metrics: dict[Label, float] = {}
+
+    @model_validator(mode="after")
+    def _one_golden_mode(self) -> Self:
+        golden_mode(append=self.append_goldens, replace=self.replace_goldens)
+        return self
+
+
+class EditRequest(Publishing):
+    steps: Annotated[list[Step], Field(min_length=1)]
+    dry_run: bool = False
+    """Report what would change, and store no version."""
+
+
+class JobSearch(PageRequest):
+    model: Label | None = None
+    state: Literal["queued", "running", "done", "failed", "cancelled"] | None = None
+
+
+JobKind = Literal["upload", "edit", "check", "goldens", "export"]
+
+
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+
+
+class JobView(Record):
+    """`done` says that the work ran. `version` and `verdict` are those of its last version."""
+
+    id: str
+    kind: JobKind
+    state: JobState
+    model: str
+    source_version: int | None
+    version: int | None
+    verdict: Verdict | None
+    publication: Publication | None
+    error: Reason | None
+    progress: str | None
+    result: dict[str, Any]
+    """What else came of it: `goldens`, `dry_run` or `export`."""
+    attempts: int
+    author: str
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class UploadView(Record):
+    """A resumable upload."""
+
+    id: str
+    size: int
+    """The bytes that are durably stored, which is where the next part starts."""
+
+
+ACTIVE_STATES = ("queued", "running")

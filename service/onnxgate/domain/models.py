@@ -1,0 +1,36 @@
+"""Models: what callers see, search for and change."""
+
+from datetime import datetime
+
+from onnxgate.domain.base import (
+    Document,
+    Label,
+    Record,
+    Text,
+)
+from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.reports import Status
+
+
+class ModelChanges(Document):
+    description: Text | None = None
+    tags: dict[Label, Text | None] = {}
+    """Merged into the present tags. Null removes one."""
+
+
+class ModelSearch(PageRequest):
+    q: Text = ""
+    """Part of a name or a description."""
+
+
+class ModelView(Record):
+    name: str
+    description: str
+    tags: dict[str, str]
+    latest_version: int | None
+    latest_status: Status | None
+    aliases: dict[str, int]
+    golden_revision: int | None
+    policy_revision: int | None
+    created_at: datetime
+    updated_at: datetime

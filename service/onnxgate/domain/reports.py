@@ -1,0 +1,109 @@
+"""What checks find, and the status that follows from it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.policy import DEFAULT_BASELINE, Severity
+
+Outcome = Literal["pass", "warn", "fail", "error", "skip"]
+Verdict = Literal["passed", "failed", "error"]
+Status = Literal["checking", "passed", "failed", "error", "stale", "withdrawn"]
+
+PRODUCTION = "production"
+
+
+class CheckResult(Record):
+    name: str
+    outcome: Outcome
+    message: str
+    details: dict[str, Any] = {}
+
+
+class ReportBasis(Record):
+    """What a report was judged against. Baselines are by alias; None is nothing published."""
+
+    golden_revision: int | None = None
+    policy_revision: int | None = None
+    baselines: dict[str, int | None] = {}
+    metrics: dict[str, float] | None = None
+
+
+def apply_severity(outcome: Outcome, severity: Severity) -> Outcome:
+    """A policy can turn a failure into a warning, but never an error."""
+    return "warn" if outcome == "fail" and severity == "warn" else outcome
+
+
+def verdict_of(checks: Iterable[CheckResult]) -> Verdict:
+    outcomes = {check.outcome for check in checks}
+    if "fail" in outcomes:
+        return "failed"
+    return "error" if "error" in outcomes else "passed"
+
+
+def blocking(checks: Iterable[CheckResult]) -> list[CheckResult]:
+    return [check for check in checks if check.outcome in ("fail", "error")]
+
+
+def baseline_version(against: str, aliases: Mapping[str, int]) -> int | None:
+    """The version that a rule compares with. `aliases` are in the order of their last moves."""
+    if against != DEFAULT_BASELINE:
+        return aliases.get(against)
+    return aliases.get(PRODUCTION) or next(reversed(list(aliases.values())), None)
+
+
+class ModelState(Record):
+    """What a report made now would be judged against."""
+
+    golden_revision: int | None
+    policy_revision: int | None
+    aliases: dict[str, int]
+
+
+def changes_since(
+    basis: ReportBasis, present: ModelState, version: int, metrics: Mapping[str, float]
+) -> Iterator[str]:
+    """Yield what has changed under a report of `version`. Any change makes it stale."""
+    if basis.golden_revision != present.golden_revision:
+        yield "the goldens"
+    if basis.policy_revision != present.policy_revision:
+        yield "the policy"
+    for against, compared in basis.baselines.items():
+        # Publishing a version makes it the baseline, which must not outdate its own report.
+        if baseline_version(against, present.aliases) not in (compared, version):
+            yield f"the version at `{against}`" if against else "the published version"
+    if basis.metrics is not None and basis.metrics != metrics:
+        yield "its metrics"
+
+
+def status_of(*, withdrawn: bool, checking: bool, stale: bool, verdict: Verdict | None) -> Status:
+    if withdrawn:
+        return "withdrawn"
+    if checking:
+        return "checking"
+    if verdict is None:
+        return "error"  # its job ended before the gate ran
+    return "stale" if stale else verdict
+
+
+class ReportDraft(Record):
+    """A report, before it is stored."""
+
+    basis: ReportBasis
+    checks: list[CheckResult]
+    fingerprints: dict[str, str] = {}
+    runtime: dict[str, Any] = {}
+
+
+class ReportView(ReportBasis):
+    id: int
+    model: str
+    version: int
+    digest: str
+    verdict: Verdict | None
+    """Null while a check service has yet to answer."""
+    stale: bool
+    checks: list[CheckResult]
+    runtime: dict[str, Any]
+    created_at: datetime

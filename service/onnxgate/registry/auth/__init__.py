@@ -1,0 +1,1 @@
+"""Who is calling: tokens, and the browser sessions that use them."""

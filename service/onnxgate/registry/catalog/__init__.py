@@ -1,0 +1,1 @@
+"""What the registry holds: models, versions, goldens, policies, reports and exports."""

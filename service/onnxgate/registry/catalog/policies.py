@@ -1,0 +1,98 @@
+"""A model's policy and its revisions."""
+
+from typing import Any
+
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.errors import Conflict, Forbidden
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.policy import Policy, PolicyRevisionView
+from onnxgate.registry import events
+from onnxgate.registry.catalog.lookup import find_model
+from onnxgate.registry.catalog.models import lock_or_create_model
+from onnxgate.registry.context import Registry
+from onnxgate.registry.paging import newest_first
+from onnxgate.store.tables.catalog import Model, PolicyRevision
+from onnxgate.store.tables.publishing import Alias
+
+
+def policy_of(session: Session, model: Model, revision: int | None = None) -> Policy:
+    return Policy.model_validate(_document(session, model, revision or model.policy_revision))
+
+
+def get_policy(registry: Registry, actor: Actor, name: str) -> tuple[dict[str, Any], int | None]:
+    """The policy as it was written, and its revision."""
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        return _document(session, model, model.policy_revision), model.policy_revision
+
+
+def set_policy(
+    registry: Registry, actor: Actor, name: str, policy: Policy
+) -> tuple[dict[str, Any], int | None]:
+    """Setting the policy that is in force changes nothing, so a pipeline can do it on each run."""
+    if policy.needs_approvals and actor.anonymous:
+        raise approvals_need_tokens()
+    with registry.write() as session:
+        model = lock_or_create_model(registry, session, actor, name)
+        if policy != policy_of(session, model):
+            require_may_change_gate(session, actor, model, "policy")
+            revision = model.policy_revision = (model.policy_revision or 0) + 1
+            document = policy.model_dump(mode="json", exclude_unset=True)
+            session.add(
+                PolicyRevision(
+                    model_id=model.id, revision=revision, document=document, author=actor.name
+                )
+            )
+            events.record(session, "policy.changed", actor.name, model, revision=revision)
+        return _document(session, model, model.policy_revision), model.policy_revision
+
+
+def list_revisions(
+    registry: Registry, actor: Actor, name: str, page: PageRequest
+) -> Page[PolicyRevisionView]:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        query = select(PolicyRevision).where(PolicyRevision.model_id == model.id)
+        rows, cursor = newest_first(session, query, PolicyRevision.revision, page)
+        views = [
+            PolicyRevisionView(
+                revision=row.revision,
+                policy=row.document,
+                author=row.author,
+                created_at=row.created_at,
+            )
+            for row in rows
+        ]
+        return Page(items=views, next_cursor=cursor)
+
+
+def require_may_change_gate(session: Session, actor: Actor, model: Model, what: str) -> None:
+    """A pipeline must not be able to loosen the gate that it is held to."""
+    if actor.has_role("approver"):
+        return
+    if session.scalar(select(exists().where(Alias.model_id == model.id))):
+        raise Forbidden(
+            "approver_required",
+            f"`{model.name}` has been published, so only an approver can change its {what}.",
+        )
+    if what == "policy" and policy_of(session, model).needs_approvals:
+        raise Forbidden(
+            "approver_required",
+            f"The policy of `{model.name}` asks for approvals, so only an approver can change it.",
+        )
+
+
+def approvals_need_tokens() -> Conflict:
+    return Conflict(
+        "tokens_required",
+        "Approvals need to know who is who, and this server has no tokens. Make some with "
+        "`onnxgate token create` first.",
+    )
+
+
+def _document(session: Session, model: Model, revision: int | None) -> dict[str, Any]:
+    row = session.get(PolicyRevision, (model.id, revision)) if revision else None
+    return row.document if row else {}

@@ -1,0 +1,54 @@
+"""Reports: one run of the gate each."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.errors import NotFound
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.reports import ReportView, changes_since
+from onnxgate.registry.catalog.lookup import aliases_of, find_model, find_version
+from onnxgate.registry.catalog.status import model_state
+from onnxgate.registry.context import Registry
+from onnxgate.registry.paging import newest_first
+from onnxgate.store.tables.catalog import Model, Report, Version
+
+
+def get_report(registry: Registry, actor: Actor, name: str, ref: int | str) -> ReportView:
+    if reports := list_reports(registry, actor, name, ref, PageRequest(limit=1)).items:
+        return reports[0]
+    raise NotFound("report_not_found", f"Version {ref} of `{name}` has no report yet.")
+
+
+def list_reports(
+    registry: Registry, actor: Actor, name: str, ref: int | str, page: PageRequest
+) -> Page[ReportView]:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        version = find_version(session, model, ref)
+        query = select(Report).where(Report.model_id == model.id, Report.version == version.number)
+        reports, cursor = newest_first(session, query, Report.id, page)
+        return Page(items=report_views(session, model, version, reports), next_cursor=cursor)
+
+
+def report_views(
+    session: Session, model: Model, version: Version, reports: Sequence[Report]
+) -> list[ReportView]:
+    present = model_state(model, aliases_of(session, model))
+    return [
+        ReportView(
+            **dict(report.basis),
+            id=report.id,
+            model=model.name,
+            version=report.version,
+            digest=report.digest,
+            verdict=report.verdict,
+            stale=any(changes_since(report.basis, present, version.number, version.metrics)),
+            checks=report.checks,
+            runtime=report.runtime,
+            created_at=report.created_at,
+        )
+        for report in reports
+    ]

@@ -1,0 +1,112 @@
+"""Where versions stand now. Status is derived on every read, in a fixed number of queries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select, tuple_
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.jobs import ACTIVE_STATES
+from onnxgate.domain.reports import ModelState, Status, Verdict, changes_since, status_of
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry.catalog.lookup import aliases_by_model
+from onnxgate.store.tables.catalog import Model, Report, Version
+from onnxgate.store.tables.jobs import Job
+
+
+@dataclass(frozen=True)
+class VersionStatus:
+    withdrawn: bool
+    job_running: bool
+    report_open: bool
+    """Whether its newest report still waits for a check service."""
+    verdict: Verdict | None
+    changes: list[str]
+    """What has changed since its newest report."""
+    aliases: list[str]
+
+    @property
+    def status(self) -> Status:
+        return status_of(
+            withdrawn=self.withdrawn,
+            checking=self.job_running or self.report_open,
+            stale=bool(self.changes),
+            verdict=self.verdict,
+        )
+
+
+def version_status(session: Session, model: Model, version: Version) -> VersionStatus:
+    return version_statuses(session, [model], [version])[0]
+
+
+def version_statuses(
+    session: Session, models: Sequence[Model], versions: Sequence[Version]
+) -> list[VersionStatus]:
+    if not versions:
+        return []
+    aliases = aliases_by_model(session, models)
+    present = {model.id: model_state(model, aliases[model.id]) for model in models}
+    newest = select(Report.id, Report.basis, Report.verdict).where(
+        Report.id.in_([version.report_id for version in versions if version.report_id])
+    )
+    reports = {report.id: report for report in session.execute(newest)}
+    key = (Job.model_id, Job.version)
+    running = select(*key).where(
+        Job.state.in_(ACTIVE_STATES),
+        Job.kind != "export",
+        tuple_(*key).in_([(version.model_id, version.number) for version in versions]),
+    )
+    busy = {tuple(row) for row in session.execute(running)}
+
+    def standing(version: Version) -> VersionStatus:
+        report, now = reports.get(version.report_id), present[version.model_id]
+        changes = report and changes_since(report.basis, now, version.number, version.metrics)
+        return VersionStatus(
+            withdrawn=version.withdrawal_reason is not None,
+            job_running=(version.model_id, version.number) in busy,
+            report_open=report is not None and report.verdict is None,
+            verdict=report.verdict if report else None,
+            changes=list(changes or ()),
+            aliases=sorted(name for name, at in now.aliases.items() if at == version.number),
+        )
+
+    return [standing(version) for version in versions]
+
+
+def model_state(model: Model, aliases: Mapping[str, int]) -> ModelState:
+    return ModelState(
+        golden_revision=model.golden_revision,
+        policy_revision=model.policy_revision,
+        aliases=dict(aliases),
+    )
+
+
+def version_view(session: Session, model: Model, version: Version) -> VersionView:
+    return version_views(session, model, [version])[0]
+
+
+def version_views(session: Session, model: Model, versions: Sequence[Version]) -> list[VersionView]:
+    return [
+        VersionView(
+            **dict(version.signature),
+            model=model.name,
+            version=version.number,
+            status=standing.status,
+            digest=version.digest,
+            parent=version.parent,
+            steps=version.steps,
+            notes=version.notes,
+            files=version.files,
+            aliases=standing.aliases,
+            summary=version.summary,
+            author=version.author,
+            description=version.description,
+            tags=version.tags,
+            metrics=version.metrics,
+            withdrawal_reason=version.withdrawal_reason,
+            created_at=version.created_at,
+        )
+        for version, standing in zip(
+            versions, version_statuses(session, [model], versions), strict=True
+        )
+    ]

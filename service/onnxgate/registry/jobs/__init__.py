@@ -1,0 +1,1 @@
+"""Jobs, from submission to their end, and what workers read and write for them."""

@@ -1,0 +1,138 @@
+"""What a worker reads about its job and its model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session, undefer
+
+from onnxgate.domain.errors import NotFound
+from onnxgate.domain.gate_context import GateContext, GoldensInfo, VersionInfo
+from onnxgate.domain.job_specs import JobSpec
+from onnxgate.domain.reports import ReportBasis, baseline_version
+from onnxgate.domain.steps import Effect
+from onnxgate.registry.catalog.lookup import aliases_of, ancestry, lineage_entries
+from onnxgate.registry.catalog.policies import policy_of
+from onnxgate.registry.catalog.status import version_status
+from onnxgate.registry.context import Registry
+from onnxgate.registry.jobs.leases import Lease
+from onnxgate.store.tables.catalog import Chunk, GoldenSet, Model, Report, Version
+from onnxgate.store.tables.jobs import Job, Upload
+
+_KEYS_PER_QUERY = 500
+
+
+@dataclass(frozen=True)
+class JobInputs:
+    """A job's order, and how far earlier attempts got with it."""
+
+    order: JobSpec
+    source_version: int | None
+    goldens_done: bool
+    uploads: dict[str, list[tuple[str, int]]]
+
+
+def job_inputs(registry: Registry, lease: Lease) -> JobInputs:
+    with registry.read() as session:
+        job = session.scalars(select(Job).where(Job.key == lease.job).options(undefer("*"))).one()
+        parts = select(Upload.key, Upload.parts).where(Upload.job_id == lease.job)
+        return JobInputs(
+            order=JobSpec.model_validate(job.order),
+            source_version=job.source_version,
+            goldens_done="goldens" in job.result,
+            uploads=dict(session.execute(parts).all()),
+        )
+
+
+def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateContext, VersionInfo]:
+    """A version, and what it and its edits are judged against."""
+    with registry.read() as session:
+        model = session.get_one(Model, lease.model_id)
+        version = _version_info(session, model, number)
+        if not version.files:
+            raise NotFound("version_not_found", f"Version {number} was deleted.")
+        policy = policy_of(session, model)
+        aliases = aliases_of(session, model) if policy.baselines else {}
+        compared = {against: baseline_version(against, aliases) for against in policy.baselines}
+        baselines = {
+            against: _version_info(session, model, n) for against, n in compared.items() if n
+        }
+        roots = {facts.line[0].root for facts in (version, *baselines.values())}
+        return GateContext(
+            policy=policy,
+            basis=ReportBasis(
+                golden_revision=model.golden_revision,
+                policy_revision=model.policy_revision,
+                baselines=compared,
+            ),
+            goldens=_goldens_info(session, model, roots),
+            baselines=baselines,
+        ), version
+
+
+def version_info(registry: Registry, lease: Lease, number: int) -> VersionInfo:
+    with registry.read() as session:
+        return _version_info(session, session.get_one(Model, lease.model_id), number)
+
+
+def version_with_origin(registry: Registry, lease: Lease, origin: str) -> int | None:
+    query = select(Version.number).where(Version.model_id == lease.model_id)
+    row = registry.database.one(query.where(Version.origin == origin))
+    return row[0] if row else None
+
+
+def needs_checking(registry: Registry, lease: Lease, number: int) -> bool:
+    """Whether the job must run the gate on a version.
+
+    Repeating a push reuses a current report that has not failed, so its approvals do not lapse.
+    """
+    with registry.read() as session:
+        own = select(Report.id).where(Report.job_id == lease.job, Report.version == number)
+        if session.scalar(own):
+            return False
+        model = session.get_one(Model, lease.model_id)
+        standing = version_status(session, model, session.get_one(Version, (model.id, number)))
+        sound = standing.verdict == "passed" or standing.report_open
+        return lease.kind == "check" or bool(standing.changes) or not sound
+
+
+def known_chunks(registry: Registry, digests: Collection[str]) -> dict[str, tuple[str, int]]:
+    """The (blob, offset) of those pieces of tensors that are stored already."""
+    found = {}
+    pending = iter(digests)
+    with registry.read() as session:
+        while batch := list(islice(pending, _KEYS_PER_QUERY)):
+            for chunk in session.scalars(select(Chunk).where(Chunk.sha256.in_(batch))):
+                found[chunk.sha256] = (chunk.blob, chunk.offset)
+    return found
+
+
+def _version_info(session: Session, model: Model, number: int) -> VersionInfo:
+    version = session.get_one(Version, (model.id, number), options=[undefer("*")])
+    fingerprints = select(Report.fingerprints).where(Report.id == version.report_id)
+    return VersionInfo(
+        number=number,
+        digest=version.digest,
+        files=[] if version.deleted_at else version.stored_files,
+        artifacts=version.artifacts,
+        line=lineage_entries(session, ancestry(version))[::-1],
+        effect=Effect(version.effect),
+        metrics=version.metrics,
+        fingerprints=session.scalar(fingerprints) or {},
+    )
+
+
+def _goldens_info(session: Session, model: Model, roots: set[int]) -> GoldensInfo | None:
+    if model.golden_revision is None:
+        return None
+    goldens = session.get_one(GoldenSet, (model.id, model.golden_revision))
+    of_model = Version.model_id == model.id
+    [owner] = lineage_entries(session, of_model & (Version.number == goldens.version))
+    # Only a version outside the owner's lineage is matched against its relatives.
+    family = (
+        []
+        if roots == {owner.root}
+        else lineage_entries(session, of_model & (Version.root == owner.root))
+    )
+    return GoldensInfo(file=goldens.file, summary=goldens.summary, owner=owner, family=family)

@@ -1,0 +1,166 @@
+"""Who may work on a job. Every write of a worker is fenced by its attempt's number."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import SYSTEM
+from onnxgate.domain.errors import Reason, Unavailable
+from onnxgate.domain.jobs import JobKind
+from onnxgate.registry.catalog.lookup import lock_model_by_id
+from onnxgate.registry.context import Registry
+from onnxgate.registry.jobs import lifecycle, uploads
+from onnxgate.store.columns import now
+from onnxgate.store.database import after_commit, upsert
+from onnxgate.store.tables.catalog import Model, Version
+from onnxgate.store.tables.jobs import Job, UncountedAttempts, Upload
+
+_OVERDUE_AFTER = timedelta(seconds=2)
+
+
+class LeaseLost(Exception):
+    """The job was cancelled, or has gone to another worker."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    job: str
+    attempt: int
+    kind: JobKind
+    model_id: int
+
+    @property
+    def holds(self) -> ColumnElement[bool]:
+        mine = (Job.key == self.job) & (Job.attempt == self.attempt)
+        return mine & (Job.state == "running") & Job.lease_until.is_not(None)
+
+
+def claim(registry: Registry) -> Lease | None:
+    """Take the oldest queued job."""
+    oldest = select(Job.id).where(Job.state == "queued").order_by(Job.id).limit(1)
+    if registry.database.one(oldest) is None:
+        return None
+    free = oldest.with_for_update(skip_locked=True).scalar_subquery()
+    statement = (
+        update(Job)
+        .where(Job.id == free, Job.state == "queued")
+        .values(
+            state="running",
+            attempt=Job.attempt + 1,
+            lease_until=_lease_end(registry),
+            started_at=func.coalesce(Job.started_at, now()),
+        )
+        .returning(Job.key, Job.attempt, Job.kind, Job.model_id)
+    )
+    with registry.database.writer.begin() as connection:
+        row = connection.execute(statement).first()
+    return Lease(*row) if row else None
+
+
+def renew(registry: Registry, lease: Lease, progress: str | None) -> bool:
+    statement = update(Job).where(lease.holds)
+    with registry.database.writer.begin() as connection:
+        values = {"lease_until": _lease_end(registry), "progress": progress}
+        return bool(connection.execute(statement.values(values)).rowcount)
+
+
+@contextmanager
+def leased_transaction(registry: Registry, lease: Lease) -> Iterator[tuple[Session, Model, Job]]:
+    """A transaction that commits only if the lease still holds."""
+    with registry.write() as session:
+        model = lock_model_by_id(session, lease.model_id)
+        if (job := session.scalar(select(Job).where(lease.holds).with_for_update())) is None:
+            raise LeaseLost
+        before = job.version
+        yield session, model, job
+        if job.version not in (before, None):
+            _require_undeleted(session.get_one(Version, (model.id, job.version)))
+
+
+def finish(registry: Registry, lease: Lease) -> None:
+    with leased_transaction(registry, lease) as (session, model, job):
+        lifecycle.finish_job(session, model, job)
+
+
+def fail(registry: Registry, lease: Lease, error: Reason) -> None:
+    with leased_transaction(registry, lease) as (session, model, job):
+        lifecycle.abort_job(registry, session, model, job, "failed", error, job.author)
+
+
+def requeue(registry: Registry, lease: Lease, cause: str) -> None:
+    """Give up an attempt that was interrupted through no fault of the job's."""
+    with leased_transaction(registry, lease) as (session, model, job):
+        _requeue(registry, session, model, job, cause)
+
+
+def requeue_uncounted(registry: Registry, lease: Lease) -> None:
+    """Give up an attempt without counting it, because the worker or its storage has to go."""
+    with leased_transaction(registry, lease) as (session, _, job):
+        insert = upsert(session, UncountedAttempts).values(job_id=job.key, count=1)
+        one_more = {"count": UncountedAttempts.count + 1}
+        session.execute(insert.on_conflict_do_update(index_elements=["job_id"], set_=one_more))
+        _queue_again(registry, session, job)
+
+
+def sweep(registry: Registry) -> None:
+    """Requeue the jobs of silent workers, and drop abandoned uploads."""
+    requeue_expired(registry)
+    if registry.database.one(select(Upload.key).where(uploads.abandoned()).limit(1)):
+        with registry.write() as session:
+            uploads.discard(registry, session, uploads.abandoned())
+
+
+def requeue_expired(registry: Registry) -> None:
+    expired = (Job.state == "running") & (Job.lease_until < now())
+    with registry.read() as session:
+        silent = session.execute(select(Job.id, Job.model_id).where(expired)).all()
+    for job_id, model_id in silent:
+        with registry.write() as session:
+            model = lock_model_by_id(session, model_id)
+            if job := session.scalar(
+                select(Job).where(Job.id == job_id, expired).with_for_update()
+            ):
+                _requeue(registry, session, model, job, "Its worker fell silent.")
+
+
+def has_overdue_job(registry: Registry) -> bool:
+    """Whether a job's ring seems lost, as it is when the broker is down or was emptied."""
+    waiting = select(Job.id).where(Job.state == "queued", Job.rung_at < now() - _OVERDUE_AFTER)
+    return registry.database.one(waiting.limit(1)) is not None
+
+
+def running_attempts(registry: Registry) -> set[tuple[str, int]]:
+    """The attempts that may still write."""
+    leased = (Job.state == "running") & Job.lease_until.is_not(None)
+    with registry.read() as session:
+        rows = session.execute(select(Job.key, Job.attempt).where(leased))
+        return {(key, attempt) for key, attempt in rows}
+
+
+def _requeue(registry: Registry, session: Session, model: Model, job: Job, cause: str) -> None:
+    excused = session.get(UncountedAttempts, job.key)
+    if job.attempt - (excused.count if excused else 0) < registry.settings.max_attempts:
+        _queue_again(registry, session, job)
+        return
+    error = Reason("gave_up", f"The job was started {job.attempt} times and never ended. {cause}")
+    lifecycle.abort_job(registry, session, model, job, "failed", error, SYSTEM.name)
+
+
+def _queue_again(registry: Registry, session: Session, job: Job) -> None:
+    job.state, job.lease_until, job.progress, job.rung_at = "queued", None, None, now()
+    after_commit(session, partial(registry.notifier.notify, job.key))
+
+
+def _require_undeleted(version: Version) -> None:
+    """A job may set out to reuse a version that is then deleted. Its next attempt makes one."""
+    if version.deleted_at:
+        raise Unavailable("version_deleted", f"Version {version.number} was deleted meanwhile.")
+
+
+def _lease_end(registry: Registry) -> datetime:
+    return now() + timedelta(seconds=registry.settings.lease_seconds)

@@ -1,0 +1,256 @@
+"""What a worker writes. Each is one fenced transaction, which a later attempt can repeat."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.files import FileView, StoredFile, version_digest
+from onnxgate.domain.goldens import GoldenSummary
+from onnxgate.domain.job_specs import JobSpec, steps_as_written
+from onnxgate.domain.reports import (
+    CheckResult,
+    ReportDraft,
+    Verdict,
+    verdict_of,
+)
+from onnxgate.domain.steps import Effect, effect_of
+from onnxgate.domain.versions import VersionChanges, VersionDraft, inherited_metrics
+from onnxgate.registry import events
+from onnxgate.registry.catalog.exports import export_view
+from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
+from onnxgate.registry.catalog.versions import annotate
+from onnxgate.registry.context import Registry
+from onnxgate.registry.jobs import lifecycle, uploads
+from onnxgate.registry.jobs.leases import Lease, leased_transaction
+from onnxgate.registry.webhooks import check_services
+from onnxgate.store.database import upsert
+from onnxgate.store.tables.catalog import Chunk, Export, GoldenSet, Model, Report, Version
+from onnxgate.store.tables.jobs import Job, Upload
+
+
+def record_upload(
+    registry: Registry,
+    lease: Lease,
+    order: JobSpec,
+    upload: VersionDraft | int,
+    chunks: Mapping[str, tuple[str, int]],
+) -> int:
+    """Record an upload's version: a new one, or the earlier one that has its files."""
+    with leased_transaction(registry, lease) as (session, model, job):
+        if isinstance(upload, VersionDraft):
+            version = _version_for(session, model, job, order, upload)
+        else:
+            version = session.get_one(Version, (model.id, upload))
+        changes = order.model_dump(include={"description", "tags", "metrics"})
+        annotate(session, job.author, model, version, VersionChanges(**changes))
+        job.source_version = job.version = version.number
+        uploads.discard(registry, session, Upload.key == order.upload)
+    _index_chunks(registry, chunks)
+    return version.number
+
+
+def record_edit(
+    registry: Registry, lease: Lease, order: JobSpec, draft: VersionDraft, findings: ReportDraft
+) -> None:
+    with leased_transaction(registry, lease) as (session, model, job):
+        version = _version_for(session, model, job, order, draft)
+        _add_report(session, model, job, version, findings)
+
+
+def annotate_child(registry: Registry, lease: Lease, order: JobSpec, number: int) -> None:
+    """Give a child that an earlier job made what it would have been given now."""
+    with leased_transaction(registry, lease) as (session, model, job):
+        child = session.get_one(Version, (model.id, number))
+        parent = session.get_one(Version, (model.id, child.parent))
+        metrics = inherited_metrics(parent.metrics, Effect(child.effect))
+        changes = VersionChanges(
+            **order.model_dump(include={"description", "tags"}), metrics=metrics
+        )
+        annotate(session, job.author, model, child, changes)
+
+
+def record_report(registry: Registry, lease: Lease, number: int, findings: ReportDraft) -> None:
+    with leased_transaction(registry, lease) as (session, model, job):
+        _add_report(session, model, job, session.get_one(Version, (model.id, number)), findings)
+
+
+def reuse_report(registry: Registry, lease: Lease, number: int) -> None:
+    """Make a version and its newest report the job's result."""
+    with leased_transaction(registry, lease) as (session, model, job):
+        version = session.get_one(Version, (model.id, number))
+        _point_at(job, session.get_one(Report, version.report_id))
+
+
+def record_outcome(
+    registry: Registry, lease: Lease, verdict: Verdict | None, result: Mapping[str, Any]
+) -> None:
+    """Record a result that is not a version."""
+    with leased_transaction(registry, lease) as (_, _, job):
+        job.verdict, job.result = verdict, job.result | dict(result)
+
+
+def clear_job_version(registry: Registry, lease: Lease) -> None:
+    """Say that the job's chain did not reach its last version."""
+    with leased_transaction(registry, lease) as (_, _, job):
+        job.version = job.verdict = job.report_id = None
+
+
+def record_goldens(
+    registry: Registry,
+    lease: Lease,
+    order: JobSpec,
+    *,
+    after: int | None,
+    file: StoredFile | None,
+    summary: GoldenSummary,
+    moved: Mapping[str, float | None],
+) -> bool:
+    """Add a revision, if there is a `file`. False if the goldens are no longer at `after`."""
+    assert order.goldens is not None
+    with leased_transaction(registry, lease) as (session, model, job):
+        if model.golden_revision != after:
+            return False
+        if file:
+            require_may_change_gate(session, Actor(job.author, job.author_role), model, "goldens")
+            model.golden_revision = (after or 0) + 1
+            session.add(
+                GoldenSet(
+                    model_id=model.id,
+                    revision=model.golden_revision,
+                    version=job.source_version,
+                    file=file,
+                    summary=summary,
+                    author=job.author,
+                )
+            )
+        outcome = {"revision": model.golden_revision, "cases": summary.cases, "moved": dict(moved)}
+        if file:
+            details = outcome | {"mode": order.goldens.mode}
+            events.record(session, "goldens.changed", job.author, model, job.version, **details)
+        told = {"changed": file is not None, "notes": summary.notes}
+        job.result = job.result | {"goldens": outcome | told}
+        uploads.discard(registry, session, Upload.key == order.goldens.upload)
+        return True
+
+
+def _version_for(
+    session: Session, model: Model, job: Job, order: JobSpec, draft: VersionDraft
+) -> Version:
+    """The version of the draft's origin: one that another job has made, or else a new one."""
+    same = select(Version).where(Version.model_id == model.id, Version.origin == draft.origin)
+    digest = version_digest(draft.files)
+    extents = {file.path: file.extents for file in draft.files}
+    if version := session.scalar(same):
+        if version.digest == digest:  # these were just verified, so they mend a damaged copy
+            version.extents, version.artifacts = extents, draft.artifacts
+            return version
+        version.origin = None  # a step that is not repeatable gave other bytes this time
+        session.flush()
+
+    model.last_version += 1
+    version = Version(
+        model_id=model.id,
+        number=model.last_version,
+        root=model.last_version,
+        origin=draft.origin,
+        digest=digest,
+        files=[
+            FileView(path=file.path, size=file.size, sha256=file.sha256) for file in draft.files
+        ],
+        extents=extents,
+        artifacts=draft.artifacts,
+        signature=draft.signature,
+        identities=draft.identities,
+        summary=draft.summary,
+        notes=draft.notes,
+        author=job.author,
+        description=order.description or "",
+        tags=order.tags,
+        metrics=order.metrics,
+    )
+    if draft.parent is not None:
+        parent = session.get_one(Version, (model.id, draft.parent))
+        version.parent, version.root = parent.number, parent.root
+        version.steps, version.effect = steps_as_written(order.steps), effect_of(order.steps)
+        version.metrics = inherited_metrics(parent.metrics, effect_of(order.steps))
+    session.add(version)
+    session.flush()
+    details = {"digest": digest, "parent": version.parent, "job": job.key}
+    events.record(session, "version.created", job.author, model, version.number, **details)
+    return version
+
+
+def _add_report(
+    session: Session, model: Model, job: Job, version: Version, findings: ReportDraft
+) -> None:
+    report = Report(
+        model_id=model.id,
+        version=version.number,
+        job_id=job.key,
+        digest=version.digest,
+        **dict(findings),
+    )
+    session.add(report)
+    session.flush()
+    version.report_id = report.id
+
+    judged_by = findings.basis.policy_revision
+    hooks = policy_of(session, model, judged_by).hooks if judged_by else []
+    services = [hook for hook in hooks if hook.http]
+    if services and verdict_of(findings.checks) == "passed":
+        check_services.queue_requests(session, model, report, services)
+    else:
+        unasked = "Not asked, because the version is blocked already."
+        skips = [CheckResult(name=h.check_name, outcome="skip", message=unasked) for h in services]
+        lifecycle.complete_report(session, model, report, skips)
+    _point_at(job, report)
+
+
+def _point_at(job: Job, report: Report) -> None:
+    job.version, job.report_id, job.verdict = report.version, report.id, report.verdict
+
+
+def _index_chunks(registry: Registry, chunks: Mapping[str, tuple[str, int]]) -> None:
+    if not chunks:
+        return
+    # Sorted, so that two uploads that share pieces take their locks in one order.
+    rows = [{"sha256": key, "blob": at[0], "offset": at[1]} for key, at in sorted(chunks.items())]
+    with registry.write() as session:
+        insert = upsert(session, Chunk)
+        moved = {"blob": insert.excluded.blob, "offset": insert.excluded.offset}
+        session.execute(insert.on_conflict_do_update(index_elements=["sha256"], set_=moved), rows)
+
+
+def record_export(
+    registry: Registry,
+    lease: Lease,
+    number: int,
+    export_format: str,
+    findings: ReportDraft,
+    file: StoredFile | None,
+) -> None:
+    with leased_transaction(registry, lease) as (session, model, job):
+        if session.scalar(select(exists().where(Export.job_id == job.key))):
+            return  # an earlier attempt got this far
+        export = Export(
+            model_id=model.id,
+            version=number,
+            job_id=job.key,
+            format=export_format,
+            basis=findings.basis,
+            verdict=verdict_of(findings.checks),
+            checks=findings.checks,
+            runtime=findings.runtime,
+            file=file,
+        )
+        session.add(export)
+        session.flush()
+        job.verdict = export.verdict
+        job.result = job.result | {
+            "export": export_view(session, model, export).model_dump(mode="json")
+        }
+        details = {"format": export_format, "job": job.key}
+        events.record(session, f"export.{export.verdict}", job.author, model, number, **details)

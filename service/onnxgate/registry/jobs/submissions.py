@@ -1,0 +1,208 @@
+"""Accept work: commit the job's row, then ring for a worker."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from uuid import uuid4
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.base import Document
+from onnxgate.domain.errors import Conflict, Invalid
+from onnxgate.domain.exports import ExportRequest
+from onnxgate.domain.goldens import GENERATE, GoldenMode, GoldensRequest, golden_mode
+from onnxgate.domain.job_specs import GoldensSpec, JobSpec
+from onnxgate.domain.jobs import EditRequest, JobKind, JobView, Publishing, PushRequest
+from onnxgate.registry.catalog.lookup import find_version, lock_model
+from onnxgate.registry.catalog.models import lock_or_create_model
+from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
+from onnxgate.registry.context import Registry
+from onnxgate.registry.jobs import uploads
+from onnxgate.registry.jobs.queries import job_view
+from onnxgate.store.database import after_commit
+from onnxgate.store.tables.catalog import Model
+from onnxgate.store.tables.jobs import Job
+from onnxgate.store.tables.publishing import Alias
+
+
+@dataclass(frozen=True)
+class IdempotencyKey:
+    """An `Idempotency-Key`, and a digest of the request that carried it."""
+
+    key: str
+    request_digest: str
+
+    @classmethod
+    def of(cls, key: str | None, *parts: str | Document) -> "IdempotencyKey | None":
+        texts = [part if isinstance(part, str) else part.model_dump_json() for part in parts]
+        return cls(key, hashlib.sha256(repr(texts).encode()).hexdigest()) if key else None
+
+
+@dataclass(frozen=True)
+class _Plan:
+    order: JobSpec
+    source: int | None = None
+    publishing: Publishing | None = None
+
+
+def push(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    request: PushRequest,
+    retry: IdempotencyKey | None = None,
+) -> JobView:
+    def plan(session: Session, model: Model) -> _Plan:
+        if request.upload is None:
+            raise Invalid("no_file", "Send the model as the body, or name an `upload`.")
+        mode = golden_mode(append=request.append_goldens, replace=request.replace_goldens)
+        if request.goldens is None and mode != "first":
+            raise Invalid("no_file", f"`{mode}_goldens` needs goldens to go with it.")
+        defaults = policy_of(session, model).on_upload
+        order = JobSpec(
+            upload=request.upload,
+            goldens=_goldens(session, actor, model, request.goldens, mode)
+            if request.goldens
+            else None,
+            steps=defaults.steps if request.steps is None else request.steps,
+            description=request.description,
+            tags=request.tags,
+            metrics=request.metrics,
+        )
+        alias = request.publish or defaults.publish
+        return _Plan(order, None, Publishing(publish=alias, allow_breaking=request.allow_breaking))
+
+    return _submit(registry, actor, name, "upload", plan, retry)
+
+
+def edit(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: str,
+    request: EditRequest,
+    retry: IdempotencyKey | None = None,
+) -> JobView:
+    def plan(session: Session, model: Model) -> _Plan:
+        order = JobSpec(steps=request.steps, dry_run=request.dry_run)
+        source = find_version(session, model, ref).number
+        return _Plan(order, source, None if request.dry_run else request)
+
+    return _submit(registry, actor, name, "edit", plan, retry)
+
+
+def check(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: str,
+    request: Publishing,
+    retry: IdempotencyKey | None = None,
+) -> JobView:
+    def plan(session: Session, model: Model) -> _Plan:
+        return _Plan(JobSpec(), find_version(session, model, ref).number, request)
+
+    return _submit(registry, actor, name, "check", plan, retry)
+
+
+def add_goldens(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    request: GoldensRequest,
+    retry: IdempotencyKey | None = None,
+) -> JobView:
+    def plan(session: Session, model: Model) -> _Plan:
+        mode = golden_mode(
+            append=request.append, replace=request.replace, rerecord=request.rerecord
+        )
+        if request.rerecord == bool(request.upload):
+            raise Invalid("no_file", "Send either golden cases or `rerecord`.")
+        if request.rerecord and model.golden_revision is None:
+            raise Conflict("no_goldens", f"`{name}` has no goldens to record again.")
+        order = JobSpec(goldens=_goldens(session, actor, model, request.upload, mode))
+        return _Plan(order, find_version(session, model, request.version).number)
+
+    return _submit(registry, actor, name, "goldens", plan, retry)
+
+
+def export(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: str,
+    request: ExportRequest,
+    retry: IdempotencyKey | None = None,
+) -> JobView:
+    def plan(session: Session, model: Model) -> _Plan:
+        return _Plan(JobSpec(export=request.format), find_version(session, model, ref).number)
+
+    return _submit(registry, actor, name, "export", plan, retry)
+
+
+def _goldens(
+    session: Session, actor: Actor, model: Model, upload: str | None, mode: GoldenMode
+) -> GoldensSpec:
+    if mode != "first":
+        require_may_change_gate(session, actor, model, "goldens")
+    return GoldensSpec(upload=None if upload == GENERATE else upload, mode=mode)
+
+
+def _submit(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    kind: JobKind,
+    make_plan: Callable[[Session, Model], _Plan],
+    retry: IdempotencyKey | None,
+) -> JobView:
+    with registry.write() as session:
+        if kind == "upload":
+            model = lock_or_create_model(registry, session, actor, name)
+        else:
+            model = lock_model(session, actor, name)
+        if retry and (earlier := _earlier_job(session, actor, model, retry)):
+            return job_view(earlier, name)
+
+        plan = make_plan(session, model)
+        job = Job(
+            key=uuid4().hex,
+            kind=kind,
+            model_id=model.id,
+            author=actor.name,
+            author_role=actor.role,
+            order=plan.order.model_dump(mode="json", exclude_unset=True),
+            idempotency_key=retry.key if retry else None,
+            request_digest=retry.request_digest if retry else "",
+            source_version=plan.source,
+            version=None if kind == "edit" else plan.source,
+        )
+        if plan.publishing and plan.publishing.publish:
+            alias = session.get(Alias, (model.id, plan.publishing.publish))
+            job.publish_alias = plan.publishing.publish
+            job.publish_after = alias.move_id if alias else None
+            job.allow_breaking = plan.publishing.allow_breaking
+        session.add(job)
+        session.flush()
+        for upload in (plan.order.upload, plan.order.goldens and plan.order.goldens.upload):
+            if upload:
+                uploads.attach_to_job(session, actor, name, upload, job)
+        after_commit(session, partial(registry.notifier.notify, job.key))
+        return job_view(job, name)
+
+
+def _earlier_job(session: Session, actor: Actor, model: Model, retry: IdempotencyKey) -> Job | None:
+    job = session.scalar(
+        select(Job).where(
+            Job.model_id == model.id, Job.author == actor.name, Job.idempotency_key == retry.key
+        )
+    )
+    if job and job.request_digest != retry.request_digest:
+        raise Invalid(
+            "idempotency_key_reused",
+            f"This Idempotency-Key belongs to job {job.key}, which was a different request.",
+        )
+    return job

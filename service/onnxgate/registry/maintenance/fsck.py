@@ -1,0 +1,158 @@
+"""Find stored bytes that are lost or changed, and say whose they were."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Literal
+
+from sqlalchemy import select, text
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.errors import Problem
+from onnxgate.registry.context import Registry
+from onnxgate.registry.maintenance.references import (
+    FileReference,
+    file_references,
+    referenced_blobs,
+    upload_parts,
+)
+from onnxgate.store.storage.base import Storage, blob_key, read_extents
+from onnxgate.store.tables.catalog import Model, Report, Version
+from onnxgate.store.tables.publishing import Alias, AliasMove
+
+DamageKind = Literal["missing", "cut_short", "changed"]
+_READERS = 4
+
+
+class AffectedFile(Record):
+    kind: Literal["version", "goldens", "export", "upload"]
+    model: str
+    number: int | None = None
+    path: str
+    aliases: list[str] = []
+
+
+class Damage(Record):
+    key: str
+    harm: DamageKind
+    affects: list[AffectedFile]
+
+
+class FsckResult(Record):
+    clean: bool
+    blobs: int
+    bytes: int
+    damage: list[Damage]
+    database_faults: list[str]
+
+
+def verify(registry: Registry, *, quick: bool = False) -> FsckResult:
+    """`quick` compares only sizes, and reads no blob."""
+    storage = registry.storage
+    storage.probe()
+    with registry.read() as session:
+        needed = referenced_blobs(session)
+        faults = list(_database_faults(session))
+    with ThreadPoolExecutor(_READERS) as readers:
+        harms = readers.map(partial(_damage_to, storage, quick), needed, needed.values())
+        harmed = {digest: harm for digest, harm in zip(needed, harms, strict=True) if harm}
+    damage = [*_damaged_blobs(registry, harmed), *_damaged_uploads(registry)]
+    return FsckResult(
+        clean=not (damage or faults),
+        blobs=len(needed),
+        bytes=sum(needed.values()),
+        damage=damage,
+        database_faults=faults,
+    )
+
+
+def _damage_to(storage: Storage, quick: bool, digest: str, needed: int) -> DamageKind | None:
+    key = blob_key(digest)
+    if (size := storage.size(key)) is None:
+        return "missing"
+    if size < needed:
+        return "cut_short"
+    return None if quick or _hashes_to(storage.read(key, 0, size), digest) else "changed"
+
+
+def _damaged_blobs(registry: Registry, harmed: dict[str, DamageKind]) -> Iterator[Damage]:
+    """Files are judged by their own digests: one that uses only a blob's sound part is whole.
+
+    The rows are read anew, since a version may have been deleted and collected meanwhile.
+    """
+    if not harmed:
+        return
+    with registry.read() as session:
+        suspects = [each for each in file_references(session) if each.blobs & harmed.keys()]
+        served = session.execute(
+            select(Model.name, Alias.version, Alias.name).join(Alias, Alias.model_id == Model.id)
+        ).all()
+
+    def victim(holding: FileReference) -> AffectedFile:
+        at = (holding.kind, holding.model, holding.number)
+        return AffectedFile(
+            kind=holding.kind,
+            model=holding.model,
+            number=holding.number,
+            path=holding.file.path,
+            aliases=sorted(
+                alias for model, number, alias in served if ("version", model, number) == at
+            ),
+        )
+
+    broken = [
+        each
+        for each in suspects
+        if not _hashes_to(read_extents(registry.storage, each.file.extents), each.file.sha256)
+    ]
+    for digest, harm in harmed.items():
+        if victims := [victim(each) for each in broken if digest in each.blobs]:
+            yield Damage(key=blob_key(digest), harm=harm, affects=victims)
+
+
+def _damaged_uploads(registry: Registry) -> Iterator[Damage]:
+    with registry.read() as session:
+        before = upload_parts(session)
+    sizes = {key: registry.storage.size(key) for key in before}
+    with registry.read() as session:
+        after = upload_parts(session)  # a job takes an upload's row before its bytes
+    for key, part in after.items():
+        if (size := sizes.get(key, part.size)) != part.size:
+            victim = AffectedFile(kind="upload", model=part.model, path=part.upload)
+            yield Damage(key=key, harm="missing" if size is None else "changed", affects=[victim])
+
+
+def _database_faults(session: Session) -> Iterator[str]:
+    if session.get_bind().dialect.name == "sqlite":
+        findings = session.scalars(text("PRAGMA quick_check"))
+        yield from (f"SQLite: {finding}" for finding in findings if finding != "ok")
+    passed = (
+        select(Report.id)
+        .join(AliasMove, AliasMove.report_id == Report.id)
+        .where(AliasMove.id == Alias.move_id, Report.verdict == "passed")
+        .where(Report.version == Alias.version, Report.digest == Version.digest)
+    )
+    unfounded = (
+        select(Model.name, Alias.name, Alias.version)
+        .join(Alias, Alias.model_id == Model.id)
+        .join(Version, (Version.model_id == Model.id) & (Version.number == Alias.version))
+        .where(~passed.exists() | Version.deleted_at.is_not(None))
+    )
+    for model, alias, number in session.execute(unfounded):
+        yield f"{model}@{alias} serves version {number}, which is deleted or never passed."
+
+
+def _hashes_to(blocks: Iterable[bytes], expected: str) -> bool:
+    digest = hashlib.sha256()
+    try:
+        for block in blocks:
+            digest.update(block)
+    except Problem as problem:
+        if problem.code != "damaged_blob":
+            raise
+        return False
+    except FileNotFoundError:
+        return False
+    return digest.hexdigest() == expected

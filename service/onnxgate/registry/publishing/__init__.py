@@ -1,0 +1,1 @@
+"""What is served: aliases, publications, approvals, rollbacks and withdrawals."""

@@ -1,0 +1,106 @@
+"""Move aliases, and read their history. Whether a move is allowed is decided elsewhere."""
+
+from functools import lru_cache
+
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.errors import Reason
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.publishing import AliasMoveView
+from onnxgate.registry import events
+from onnxgate.registry.catalog.lookup import (
+    find_alias,
+    find_model,
+    find_version,
+    versions_with_same_digest,
+)
+from onnxgate.registry.catalog.status import version_view
+from onnxgate.registry.context import Registry
+from onnxgate.registry.paging import newest_first
+from onnxgate.store.tables.catalog import Model, Version
+from onnxgate.store.tables.publishing import Alias, AliasMove
+
+
+def move_alias(session: Session, model: Model, move: AliasMove) -> None:
+    alias = session.get(Alias, (model.id, move.alias))
+    move.model_id = model.id
+    move.previous_version = alias.version if alias else None
+    session.add(move)
+    session.flush()
+    session.merge(Alias(model_id=model.id, name=move.alias, version=move.version, move_id=move.id))
+    events.record(
+        session,
+        "alias.published" if move.kind == "publish" else "alias.rolled_back",
+        move.actor,
+        model,
+        move.version,
+        alias=move.alias,
+        previous_version=move.previous_version,
+        report=move.report_id,
+        allow_breaking=bool(move.breaking_changes),
+        breaking_changes=move.breaking_changes,
+    )
+
+
+def unexpected_version(name: str, alias: Alias | None, expected: int | None) -> list[Reason]:
+    if expected is None or expected == (alias.version if alias else 0):
+        return []
+    serving = f"serves version {alias.version}" if alias else "serves nothing"
+    return [Reason("alias_moved", f"`{name}` {serving}, and `expected_version` is {expected}.")]
+
+
+def was_rolled_back_from(session: Session, alias: str, version: Version) -> bool:
+    """Whether the alias last left these bytes by a rollback, and has not been given them since."""
+    moves = select(func.max(AliasMove.id)).where(
+        AliasMove.model_id == version.model_id, AliasMove.alias == alias
+    )
+    twins = versions_with_same_digest(version)
+    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version.in_(twins))
+    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(twins))
+    last_left = session.scalar(left)
+    return last_left is not None and last_left > (session.scalar(given) or 0)
+
+
+def alias_history(
+    registry: Registry, actor: Actor, name: str, alias: str, page: PageRequest
+) -> Page[AliasMoveView]:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        find_alias(session, model, alias)
+        query = select(AliasMove).where(AliasMove.model_id == model.id, AliasMove.alias == alias)
+        moves, cursor = newest_first(session, query, AliasMove.id, page)
+        return Page(items=[move_view(move) for move in moves], next_cursor=cursor)
+
+
+def move_view(move: AliasMove) -> AliasMoveView:
+    return AliasMoveView(
+        id=move.id,
+        alias=move.alias,
+        kind=move.kind,
+        version=move.version,
+        previous_version=move.previous_version,
+        report=move.report_id,
+        breaking_changes=move.breaking_changes,
+        actor=move.actor,
+        created_at=move.created_at,
+    )
+
+
+_STAMP = select(Model.stamp).where(Model.name == bindparam("key"))
+
+
+def resolve_alias(registry: Registry, actor: Actor, name: str, alias: str) -> bytes:
+    """The version at an alias, as JSON. The answer is reused only while the model is unchanged."""
+    actor.require("reader", name)
+    stamp = registry.database.look_up(_STAMP, name)
+    return _resolved(registry, actor, name, alias, stamp and stamp[0])
+
+
+@lru_cache(maxsize=4096)
+def _resolved(registry: Registry, actor: Actor, name: str, alias: str, stamp: int | None) -> bytes:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        version = find_version(session, model, find_alias(session, model, alias).version)
+        return version_view(session, model, version).model_dump_json().encode()

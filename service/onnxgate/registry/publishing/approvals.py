@@ -1,0 +1,116 @@
+"""People's decisions on reports."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.approvals import ApprovalRequest, ApprovalView
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.errors import Conflict, Forbidden
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.registry import events
+from onnxgate.registry.catalog.lookup import ancestry, find_model, find_version, lock_model
+from onnxgate.registry.catalog.policies import approvals_need_tokens
+from onnxgate.registry.catalog.status import version_status
+from onnxgate.registry.context import Registry
+from onnxgate.registry.paging import newest_first
+from onnxgate.registry.publishing.decisions import blocking_rejections
+from onnxgate.registry.publishing.publications import retry_pending_publications
+from onnxgate.store.tables.catalog import Model, Version
+from onnxgate.store.tables.publishing import Approval
+
+_EVENTS = {"approve": "version.approved", "reject": "version.rejected", "lift": "rejection.lifted"}
+
+
+def decide(
+    registry: Registry, actor: Actor, name: str, ref: str, request: ApprovalRequest
+) -> ApprovalView:
+    with registry.write() as session:
+        model = lock_model(session, actor, name, "approver")
+        # A rejection outlives its version, and binds a new upload of the same bytes.
+        version = find_version(session, model, ref, deleted_too=request.decision == "lift")
+        if request.report not in (None, version.report_id):
+            raise Conflict(
+                "report_changed",
+                f"Report {request.report} is not the newest of version {version.number}. Read the "
+                "new one first.",
+            )
+        if request.decision == "approve":
+            _require_approvable(session, actor, model, version)
+        if request.decision == "lift":
+            _require_liftable(session, actor, version)
+        approval = Approval(
+            model_id=model.id,
+            version=version.number,
+            report_id=version.report_id,
+            decision=request.decision,
+            comment=request.comment,
+            actor=actor.name,
+        )
+        session.add(approval)
+        details = {"report": version.report_id, "comment": request.comment}
+        events.record(
+            session, _EVENTS[request.decision], actor.name, model, version.number, **details
+        )
+        session.flush()
+        retry_pending_publications(session, model)
+        return approval_view(approval)
+
+
+def list_approvals(
+    registry: Registry, actor: Actor, name: str, ref: int | str, page: PageRequest
+) -> Page[ApprovalView]:
+    with registry.read() as session:
+        version = find_version(session, find_model(session, actor, name), ref)
+        query = select(Approval).where(
+            Approval.model_id == version.model_id, Approval.version == version.number
+        )
+        approvals, cursor = newest_first(session, query, Approval.id, page)
+        return Page(items=[approval_view(each) for each in approvals], next_cursor=cursor)
+
+
+def authors_of(session: Session, version: Version) -> set[str]:
+    """Its editor, the editors before, and the original uploader."""
+    return set(session.scalars(select(Version.author).where(ancestry(version))))
+
+
+def approval_view(approval: Approval) -> ApprovalView:
+    return ApprovalView(
+        id=approval.id,
+        version=approval.version,
+        report=approval.report_id,
+        decision=approval.decision,
+        comment=approval.comment,
+        actor=approval.actor,
+        created_at=approval.created_at,
+    )
+
+
+def _require_approvable(session: Session, actor: Actor, model: Model, version: Version) -> None:
+    if actor.anonymous:
+        raise approvals_need_tokens()
+    _require_outsider(session, actor, version)
+    if (status := version_status(session, model, version).status) != "passed":
+        raise Conflict(
+            "not_approvable",
+            f"Only a current, passing report can be approved, and the status of version "
+            f"{version.number} is `{status}`.",
+        )
+
+
+def _require_liftable(session: Session, actor: Actor, version: Version) -> None:
+    rejections = blocking_rejections(session, version)
+    own = [rejection for rejection in rejections if rejection.version == version.number]
+    if not own:
+        elsewhere = f" Lift that of version {rejections[0].version}." if rejections else ""
+        raise Conflict("not_rejected", f"Version {version.number} has no rejection.{elsewhere}")
+    if any(rejection.actor != actor.name for rejection in own):
+        _require_outsider(session, actor, version)
+
+
+def _require_outsider(session: Session, actor: Actor, version: Version) -> None:
+    if actor.name in authors_of(session, version):
+        raise Forbidden(
+            "self_approval",
+            f"`{actor.name}` uploaded or edited version {version.number} or an ancestor of it, so "
+            "someone else must decide.",
+        )

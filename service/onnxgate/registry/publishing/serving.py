@@ -1,0 +1,159 @@
+"""What serving systems may take: the versions that were published and are not withdrawn."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy.orm import Session, aliased
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.base import LATEST
+from onnxgate.domain.errors import Conflict, NotFound, Problem
+from onnxgate.domain.files import StoredFile
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry.catalog.lookup import (
+    aliases_of,
+    find_model,
+    find_version,
+    in_scope,
+)
+from onnxgate.registry.catalog.status import version_view
+from onnxgate.registry.context import Registry
+from onnxgate.store.storage.base import read_extents
+from onnxgate.store.tables.catalog import Model, Version
+from onnxgate.store.tables.publishing import Alias, AliasMove
+
+
+@dataclass(frozen=True)
+class PublishedVersion:
+    model: str
+    number: int
+    description: str
+    tags: dict[str, str]
+    author: str
+    created_at: datetime
+    aliases: list[str]
+
+
+@dataclass(frozen=True)
+class PublishedModel:
+    name: str
+    description: str
+    tags: dict[str, str]
+    created_at: datetime
+    updated_at: datetime
+    aliases: dict[str, int]
+    versions: list[PublishedVersion]
+    """Newest first."""
+
+
+_MODEL = (Model.name, Model.description, Model.tags, Model.created_at, Model.updated_at)
+_VERSION = (Version.number, Version.description, Version.tags, Version.author, Version.created_at)
+
+
+def published_version(
+    registry: Registry, actor: Actor, name: str, ref: int | str
+) -> PublishedVersion:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        version = find_servable(session, model, ref)
+        facts = {column.key: getattr(version, column.key) for column in _VERSION}
+        aliases = _at(aliases_of(session, model), version.number)
+        return PublishedVersion(model=name, aliases=aliases, **facts)
+
+
+def published_model(registry: Registry, actor: Actor, name: str) -> PublishedModel:
+    with registry.read() as session:
+        find_model(session, actor, name)
+    return published_models(registry, actor, name)[0]
+
+
+def published_models(
+    registry: Registry, actor: Actor, name: str | None = None
+) -> list[PublishedModel]:
+    """Every model within the caller's reach, or only the one of this name."""
+    actor.require("reader")
+    which: ColumnElement[bool] = in_scope(actor, Model.name)
+    if name is not None:
+        which &= Model.name == name
+    # Without a snapshot, a model may appear between two of these queries.
+    models: dict[str, PublishedModel] = {}
+    with registry.read() as session:
+        for row in session.execute(select(*_MODEL).where(which)):
+            models[row.name] = PublishedModel(**row._asdict(), aliases={}, versions=[])
+        aliases = select(Model.name, Alias.name, Alias.version).where(Alias.model_id == Model.id)
+        for owner, alias, number in session.execute(aliases.where(which)):
+            if model := models.get(owner):
+                model.aliases[alias] = number
+        versions = select(Model.name.label("model"), *_VERSION).order_by(Version.number.desc())
+        for found in session.execute(versions.where(Version.model_id == Model.id, which, SERVABLE)):
+            if model := models.get(found.model):
+                at = _at(model.aliases, found.number)
+                model.versions.append(PublishedVersion(**found._asdict(), aliases=at))
+    return list(models.values())
+
+
+def published_files(
+    registry: Registry, actor: Actor, name: str, ref: int | str
+) -> tuple[VersionView, list[StoredFile]]:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        version = find_servable(session, model, ref)
+        return version_view(session, model, version), version.stored_files
+
+
+def verified_blocks(registry: Registry, file: StoredFile) -> Iterator[bytes]:
+    """A file's bytes, for callers that check no digest: a damaged file never gets its end."""
+    digest, held = hashlib.sha256(), b""
+    for block in read_extents(registry.storage, file.extents):
+        if held:
+            yield held
+        digest.update(held := block)
+    if digest.hexdigest() != file.sha256:
+        raise Problem(
+            "damaged_blob", f"The stored `{file.path}` has lost its SHA-256. Run `onnxgate fsck`."
+        )
+    yield held
+
+
+def _at(aliases: dict[str, int], number: int) -> list[str]:
+    return sorted(alias for alias in aliases if aliases[alias] == number)
+
+
+_SAME_DIGEST = aliased(Version)
+
+
+#: True of the versions that serving routes offer.
+SERVABLE = (
+    exists().where(AliasMove.model_id == Version.model_id, AliasMove.version == Version.number)
+    & ~exists().where(
+        _SAME_DIGEST.model_id == Version.model_id,
+        _SAME_DIGEST.digest == Version.digest,
+        _SAME_DIGEST.withdrawal_reason.is_not(None),
+    )
+    & Version.deleted_at.is_(None)
+)
+
+
+def get_servable(registry: Registry, actor: Actor, name: str, ref: int | str) -> VersionView:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        return version_view(session, model, find_servable(session, model, ref))
+
+
+def find_servable(session: Session, model: Model, ref: int | str) -> Version:
+    """A version that was published and is not withdrawn. `latest` is the newest such."""
+    query = select(Version).where(Version.model_id == model.id, SERVABLE)
+    if ref != LATEST:
+        query = query.where(Version.number == find_version(session, model, ref).number)
+    if version := session.scalar(query.order_by(Version.number.desc()).limit(1)):
+        return version
+    if ref == LATEST:
+        raise NotFound("version_not_found", f"No version of `{model.name}` is published.")
+    raise Conflict(
+        "not_published",
+        f"Version {ref} of `{model.name}` was never published, or is withdrawn, so it is not "
+        "served. Its files can still be downloaded, for debugging.",
+    )

@@ -1,0 +1,1 @@
+"""Requests that the registry sends out: webhooks, and calls to check services."""

@@ -1,0 +1,5 @@
+"""The tables, in one module per subject. Importing any of them loads the whole schema."""
+
+from onnxgate.store.tables import auth, catalog, events, jobs, maintenance, publishing, webhooks
+
+__all__ = ["auth", "catalog", "events", "jobs", "maintenance", "publishing", "webhooks"]

@@ -1,0 +1,155 @@
+"""Models and what belongs to them. Rows refer to a version by its model and number."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Text,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from onnxgate.domain.files import Extent, FileView, StoredFile
+from onnxgate.domain.goldens import GoldenSummary
+from onnxgate.domain.lineage import Identities
+from onnxgate.domain.reports import CheckResult, ReportBasis, Verdict
+from onnxgate.domain.signature import Signature
+from onnxgate.domain.versions import GraphSummary
+from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId, now
+
+
+def of_version(column: str = "version") -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["model_id", column], ["versions.model_id", "versions.number"])
+
+
+class Model(WithId, WithCreatedAt, Base):
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    description: Mapped[str] = mapped_column(default="")
+    tags: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict)
+    last_version: Mapped[int] = mapped_column(default=0)
+    golden_revision: Mapped[int | None]
+    policy_revision: Mapped[int | None]
+    #: Raised by every transaction that changes anything about the model. Raising it takes the
+    #: row's lock, and outdates cached answers.
+    stamp: Mapped[int] = mapped_column(BigInteger, default=0)
+    updated_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Version(WithCreatedAt, Base):
+    __tablename__ = "versions"
+    __table_args__ = (
+        UniqueConstraint("model_id", "origin"),
+        Index(None, "model_id", "root"),
+        Index(None, "model_id", "digest"),
+        of_version("parent"),
+    )
+
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    parent: Mapped[int | None]
+    root: Mapped[int]
+    #: An upload's digest, or a digest of an edit's parent and steps. Null once deleted.
+    origin: Mapped[str | None]
+    digest: Mapped[str]
+    files: Mapped[list[FileView]] = mapped_column(Json(list[FileView]))
+    extents: Mapped[dict[str, list[Extent]]] = mapped_column(
+        Json(dict[str, list[Extent]]), deferred=True
+    )
+    artifacts: Mapped[list[StoredFile]] = mapped_column(Json(list[StoredFile]), deferred=True)
+    signature: Mapped[Signature] = mapped_column(Json(Signature))
+    identities: Mapped[Identities] = mapped_column(Json(Identities), deferred=True)
+    summary: Mapped[GraphSummary] = mapped_column(Json(GraphSummary))
+    steps: Mapped[list[dict[str, Any]]] = mapped_column(Json(list[dict[str, Any]]), default=list)
+    effect: Mapped[int] = mapped_column(default=0)
+    notes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)
+    author: Mapped[str]
+    description: Mapped[str] = mapped_column(default="")
+    tags: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]), default=dict)
+    metrics: Mapped[dict[str, float]] = mapped_column(Json(dict[str, float]), default=dict)
+    report_id: Mapped[int | None] = mapped_column(RowId)
+    withdrawal_reason: Mapped[str | None]
+    #: A deleted version keeps its row, without extents, so that lineage and history stay whole.
+    deleted_at: Mapped[datetime | None]
+
+    @property
+    def stored_files(self) -> list[StoredFile]:
+        return [StoredFile(**dict(file), extents=self.extents[file.path]) for file in self.files]
+
+
+class Chunk(Base):
+    """Where a piece of a tensor is already stored. Only a hint: its bytes are verified on use."""
+
+    __tablename__ = "chunks"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    blob: Mapped[str] = mapped_column(index=True)
+    offset: Mapped[int] = mapped_column(BigInteger)
+
+
+class GoldenSet(WithCreatedAt, Base):
+    __tablename__ = "golden_sets"
+    __table_args__ = (of_version(),)
+
+    model_id: Mapped[int] = mapped_column(RowId, primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True)
+    version: Mapped[int]
+    file: Mapped[StoredFile] = mapped_column(Json(StoredFile))
+    summary: Mapped[GoldenSummary] = mapped_column(Json(GoldenSummary))
+    author: Mapped[str]
+
+
+class PolicyRevision(WithCreatedAt, Base):
+    __tablename__ = "policies"
+
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True)
+    document: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]))
+    author: Mapped[str]
+
+
+class Report(WithId, WithCreatedAt, Base):
+    __tablename__ = "reports"
+    __table_args__ = (
+        of_version(),
+        UniqueConstraint("job_id", "version"),
+        Index(None, "model_id", "version"),
+    )
+
+    model_id: Mapped[int] = mapped_column(RowId)
+    version: Mapped[int]
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.key"))
+    digest: Mapped[str]
+    basis: Mapped[ReportBasis] = mapped_column(Json(ReportBasis))
+    #: Null while check services have yet to answer. Once it is set, the row never changes.
+    verdict: Mapped[Verdict | None] = mapped_column(Text)
+    checks: Mapped[list[CheckResult]] = mapped_column(Json(list[CheckResult]))
+    fingerprints: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
+    runtime: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]))
+
+
+class Export(WithId, WithCreatedAt, Base):
+    """A version in another format, with its report. Only one that passed has a file."""
+
+    __tablename__ = "exports"
+    __table_args__ = (
+        of_version(),
+        Index(None, "model_id", "version"),
+        CheckConstraint("verdict = 'passed' OR file IS NULL", name="kept_only_if_passed"),
+    )
+
+    model_id: Mapped[int] = mapped_column(RowId)
+    version: Mapped[int]
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.key"), unique=True)
+    format: Mapped[str]
+    basis: Mapped[ReportBasis] = mapped_column(Json(ReportBasis))
+    verdict: Mapped[Verdict] = mapped_column(Text)
+    checks: Mapped[list[CheckResult]] = mapped_column(Json(list[CheckResult]))
+    runtime: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]))
+    file: Mapped[StoredFile | None] = mapped_column(Json(StoredFile))

@@ -1,0 +1,63 @@
+"""Aliases, their moves, and approvals."""
+
+from typing import Literal
+
+from sqlalchemy import (
+    CheckConstraint,
+    ForeignKey,
+    Index,
+    Text,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from onnxgate.domain.approvals import Decision
+from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId
+from onnxgate.store.tables.catalog import of_version
+
+
+class Approval(WithId, WithCreatedAt, Base):
+    __tablename__ = "approvals"
+    __table_args__ = (
+        of_version(),
+        Index(None, "model_id", "version"),
+        Index(None, "model_id", "decision"),
+    )
+
+    model_id: Mapped[int] = mapped_column(RowId)
+    version: Mapped[int]
+    report_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id"))
+    decision: Mapped[Decision] = mapped_column(Text)
+    comment: Mapped[str]
+    actor: Mapped[str]
+
+
+class AliasMove(WithId, WithCreatedAt, Base):
+    __tablename__ = "alias_moves"
+    __table_args__ = (
+        of_version(),
+        Index(None, "model_id", "alias", "id"),
+        Index(None, "model_id", "version"),
+        Index(None, "model_id", "previous_version"),
+        CheckConstraint("kind = 'rollback' OR report_id IS NOT NULL", name="published_on_a_report"),
+    )
+
+    model_id: Mapped[int] = mapped_column(RowId)
+    alias: Mapped[str]
+    kind: Mapped[Literal["publish", "rollback"]] = mapped_column(Text)
+    version: Mapped[int]
+    previous_version: Mapped[int | None]
+    #: The move at which a rollback from here starts looking.
+    fallback_id: Mapped[int | None] = mapped_column(ForeignKey("alias_moves.id"))
+    report_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id"))
+    breaking_changes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)
+    actor: Mapped[str]
+
+
+class Alias(Base):
+    __tablename__ = "aliases"
+    __table_args__ = (of_version(),)
+
+    model_id: Mapped[int] = mapped_column(RowId, primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    version: Mapped[int]
+    move_id: Mapped[int] = mapped_column(ForeignKey("alias_moves.id"))

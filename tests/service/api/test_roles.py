@@ -1,0 +1,205 @@
+"""Every route, called with every role. A new route fails here until it is given a rule."""
+
+import hmac
+import re
+
+import pytest
+
+from onnxgate.registry.auth import sessions
+from tests.support.in_process import URL, InProcessRegistry
+from tests.support.models import Samples
+
+RANKS = ["anyone", "reader", "writer", "approver", "admin"]
+MODEL = "/api/v1/models/<model>"
+VERSION = f"{MODEL}/versions/<ref>"
+MLFLOW = "/api/2.0/mlflow"
+EVERY_METHOD = "GET POST PUT PATCH DELETE"
+
+RULES = {
+    "anyone": [
+        "GET /healthz",
+        "GET /readyz",
+        "GET /openapi.json",
+        "GET /docs",
+        "GET /docs/<name>",
+        "GET /api/v1/schemas/policy.json",
+    ],
+    "reader": [
+        "GET /metrics",
+        "GET /api/v1/models",
+        "GET /api/v1/jobs",
+        "GET /api/v1/jobs/<job>",
+        "GET /api/v1/events",
+        f"GET {MODEL}",
+        f"GET {MODEL}/policy",
+        f"GET {MODEL}/policy/revisions",
+        f"GET {MODEL}/goldens",
+        f"GET {MODEL}/goldens/<revision>",
+        f"GET {MODEL}/goldens/<revision>/goldens.zip",
+        f"GET {MODEL}/aliases/<alias>",
+        f"GET {MODEL}/aliases/<alias>/history",
+        f"GET {MODEL}/published/<ref>",
+        f"GET {MODEL}/versions",
+        f"GET {VERSION}",
+        f"GET {VERSION}/files/<path:path>",
+        f"GET {VERSION}/report",
+        f"GET {VERSION}/reports",
+        f"GET {VERSION}/approvals",
+        f"GET {VERSION}/graph",
+        f"GET {VERSION}/diff/<other>",
+        f"GET {VERSION}/bundles/<layout>.tar.gz",
+        f"GET {VERSION}/exports/pytorch",
+        f"GET {VERSION}/exports/pytorch.zip",
+        f"GET {MLFLOW}/registered-models/get",
+        f"GET {MLFLOW}/registered-models/search",
+        f"GET {MLFLOW}/registered-models/alias",
+        f"GET POST {MLFLOW}/registered-models/get-latest-versions",
+        f"GET {MLFLOW}/model-versions/get",
+        f"GET {MLFLOW}/model-versions/search",
+        f"GET {MLFLOW}/model-versions/get-download-uri",
+        f"GET {MLFLOW}-artifacts/artifacts",
+        f"GET {MLFLOW}-artifacts/artifacts/<path:location>",
+        f"{EVERY_METHOD} {MLFLOW}/<path:call>",
+        f"{EVERY_METHOD} {MLFLOW}-artifacts/<path:call>",
+    ],
+    "writer": [
+        "POST /api/v1/jobs/<job>/cancel",
+        f"PATCH {MODEL}",
+        f"PUT {MODEL}/policy",
+        f"POST {MODEL}/goldens",
+        f"POST {MODEL}/uploads",
+        f"GET PATCH {MODEL}/uploads/<upload>",
+        f"PUT {MODEL}/aliases/<alias>",
+        f"POST {MODEL}/aliases/<alias>/rollback",
+        f"POST {MODEL}/versions",
+        f"PATCH {VERSION}",
+        f"POST {VERSION}/edits",
+        f"POST {VERSION}/checks",
+        f"POST {VERSION}/withdraw",
+        f"POST {VERSION}/exports",
+        f"POST {MLFLOW}/registered-models/alias",
+    ],
+    "approver": [f"POST {VERSION}/approvals"],
+    "admin": [
+        f"DELETE {VERSION}",
+        "GET POST /api/v1/tokens",
+        "DELETE /api/v1/tokens/<path:name>",
+        "GET POST /api/v1/webhooks",
+        "DELETE /api/v1/webhooks/<name>",
+        "GET /api/v1/webhooks/<name>/deliveries",
+        "POST /api/v1/webhooks/<name>/deliveries/<delivery>/replay",
+        "GET POST /api/v1/check-services",
+        "DELETE /api/v1/check-services/<name>",
+        "GET /api/v1/check-services/<name>/deliveries",
+    ],
+    # Only the one-time token of a check service opens these, and no role's does.
+    "nobody": [
+        "GET /api/v1/inquiries/<inquiry>/files/<path:path>",
+        "POST /api/v1/inquiries/<inquiry>/result",
+    ],
+}
+
+PAGE = "/models/<name>/versions/<int:number>"
+ROLLBACK = "/models/<name>/aliases/<alias>/rollback"
+PAGE_RULES = {
+    "anyone": ["GET /static/<name>", "GET /netron/<name>", "GET POST /sign-in"],
+    "reader": [
+        *(f"GET {path}" for path in ("/", "/jobs", "/jobs/<key>", "/approvals", "/audit")),
+        *(f"GET {PAGE}/{form}" for form in ("publish", "review", "withdraw", "rename")),
+        f"GET {PAGE}/files/<path:path>",
+        f"GET {ROLLBACK}",
+        "GET /models/<name>",
+        "GET /models/<name>/aliases/<alias>",
+        "GET /models/<name>/compare",
+        "GET /models/<name>/goldens/<revision>/goldens.zip",
+        "GET /models/<name>/versions/<ref>",
+        "GET /models/<name>/versions/<ref>/graph",
+        "GET /netron/",
+        "GET /netron/outlines/<name>/<int:number>/model.onnx",
+        "POST /sign-out",
+    ],
+    "writer": [
+        *(f"POST {PAGE}/{form}" for form in ("publish", "withdraw", "rename", "check")),
+        f"POST {ROLLBACK}",
+        "POST /jobs/<key>/cancel",
+    ],
+    "approver": [f"POST {PAGE}/review"],
+}
+#: Enough for every form to get as far as asking who sent it.
+FORM = {"alias": "production", "expected_version": "1", "decision": "lift", "reason": "none"}
+
+
+def calls(rules):
+    for role, routes in rules.items():
+        for route in routes:
+            *methods, path = route.split()
+            yield from ((method, path, role) for method in methods)
+
+
+def routes_of(app):
+    rules = app.url_map.iter_rules()
+    return {(method, r.rule) for r in rules for method in r.methods - {"HEAD", "OPTIONS"}}
+
+
+@pytest.fixture(scope="module")
+def closed(tmp_path_factory, sandbox):
+    with InProcessRegistry(tmp_path_factory.mktemp("roles"), sandbox) as inproc:
+        inproc.tokens = {"anyone": None} | {role: inproc.token(role, role) for role in RANKS[1:]}
+        inproc.outsider = inproc.token("outsider", "admin", models="other-*")
+        samples = Samples(tmp_path_factory.mktemp("samples"))
+        inproc.job = inproc.client("pipeline", "writer").push(
+            "m", samples.model(), goldens=samples.goldens, publish="production"
+        )
+        yield inproc
+
+
+def status(inproc, token, method, path):
+    body = {"outcome": "pass"} if path.endswith("/result") else None
+    url = URL + re.sub("<[^>]+>", "1", path)
+    return inproc.http(token).request(method, url, json=body).status_code
+
+
+def test_every_route_has_a_rule(closed):
+    ruled = {(method, path) for method, path, _ in (*calls(RULES), *calls(PAGE_RULES))}
+
+    assert routes_of(closed.app) == ruled
+
+
+@pytest.mark.parametrize(("method", "path", "least"), list(calls(RULES)))
+def test_a_route_serves_its_role_and_those_above(method, path, least, closed):
+    statuses = {role: status(closed, token, method, path) for role, token in closed.tokens.items()}
+
+    let_in = [role for role, status in statuses.items() if status not in (401, 403)]
+    assert let_in == (RANKS[RANKS.index(least) :] if least in RANKS else [])
+    assert max(statuses.values()) < 500
+    if "<model>" in path or least == "admin":
+        assert status(closed, closed.outsider, method, path) == 403
+
+
+def is_let_in(inproc, token, method, path):
+    secret = sessions.start_session(inproc.registry, token) if token else "stranger"
+    values = {"name": "m", "alias": "production", "key": inproc.job.id}
+    url = URL + re.sub("<([^>]+)>", lambda part: values.get(part[1], "1"), path)
+    form = FORM | {"csrf": hmac.new(secret.encode(), b"form", "sha256").hexdigest()}
+    form |= {"token": inproc.tokens["reader"], "name:0": "z"}
+    cookie = {"Cookie": f"onnxgate_session={secret}"}
+    answer = inproc.http().request(method, url, data=form, headers=cookie)
+    assert answer.status_code < 500
+    signs_out = token and path == "/sign-out"
+    sent_away = answer.headers.get("Location", "").startswith("/sign-in") and not signs_out
+    return answer.status_code != 403 and not sent_away
+
+
+@pytest.mark.parametrize(("method", "path", "least"), list(calls(PAGE_RULES)))
+def test_a_page_serves_its_role_and_those_above(method, path, least, closed):
+    let_in = [role for role in RANKS if is_let_in(closed, closed.tokens[role], method, path)]
+
+    assert let_in == RANKS[RANKS.index(least) :]
+    if "/<name>/" in path:
+        assert not is_let_in(closed, closed.outsider, method, path)
+
+
+def test_a_route_that_states_no_role_serves_nobody(inproc):
+    inproc.app.add_url_rule("/api/v1/forgotten", "forgotten", lambda: "secret")
+
+    assert inproc.http().get("/forgotten").json()["code"] == "no_access_rule"

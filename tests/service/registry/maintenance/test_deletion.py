@@ -1,0 +1,120 @@
+from onnxgate.registry.jobs import inputs
+from onnxgate.registry.maintenance.gc import collect
+from tests.support.models import checks_of
+from tests.support.refusals import refusal
+from tests.support.storage import WIDE_FEED, codes, pulled, wide_model
+
+
+def test_what_is_served_and_what_a_rollback_needs_cannot_be_deleted(inproc_each_db, samples):
+    client = inproc_each_db.client()
+    for _ in range(4):
+        client.push("ocr", samples.model(), goldens=samples.goldens, publish="production")
+
+    assert codes(refusal(client.delete_version, "ocr", 4)) == ["version_is_served"]
+    assert codes(refusal(client.delete_version, "ocr", 3)) == ["rollback_target"]
+    client.delete_version("ocr", 2)
+
+    assert [version.version for version in client.history("ocr")] == [4, 3, 1]
+    assert "was deleted" in refusal(client.version, "ocr", 2).detail
+    assert [client.rollback("ocr", "production").version for _ in range(2)] == [3, 1]
+    assert [event.version for event in client.events(kind="version.deleted")] == [2]
+
+
+def test_a_version_that_a_job_uses_cannot_be_deleted(inproc, samples):
+    client = inproc.client()
+    client.push("ocr", samples.model(), goldens=samples.goldens)
+    job = client.edit("ocr", 1, rename={"x": "image"}, wait=False)
+
+    assert job.id in refusal(client.delete_version, "ocr", 1).detail
+    client.wait(job)
+    client.delete_version("ocr", 1)
+
+
+def test_a_child_outlives_the_parent_that_held_its_weights_and_goldens(inproc, samples, tmp_path):
+    client = inproc.client()
+    client.push("ocr", wide_model(samples), goldens=samples.npz(x=WIDE_FEED), rename={"x": "image"})
+    before = pulled(client, "ocr", 2, tmp_path / "before")
+
+    client.delete_version("ocr", 1)
+    collect(inproc.registry)
+
+    job = client.check("ocr", 2, publish="production")
+    checks = checks_of(client, job)
+    assert checks["regression"].outcome == "pass"
+    assert job.publication.state == "published"
+    assert pulled(client, "ocr", 2, tmp_path) == before
+    assert client.edit("ocr", 2, rename={"y": "scores"}).verdict == "passed"
+
+
+def test_deleting_does_not_launder_a_withdrawn_version(inproc, samples):
+    client, file = inproc.client(), samples.model()
+    client.push("ocr", file, goldens=samples.goldens)
+    client.withdraw("ocr", 1, "It leaks training data.")
+    client.delete_version("ocr", 1)
+
+    job = client.push("ocr", file, publish="production")
+
+    assert (job.version, job.publication.state) == (2, "refused")
+    assert "It leaks training data." in job.publication.reasons[0].detail
+
+
+def test_a_rejection_outlives_deletion_and_can_still_be_lifted(inproc, samples):
+    pipeline, reviewer = inproc.client("pipeline", "writer"), inproc.client("reviewer", "admin")
+    pipeline.push("ocr", file := samples.model(), goldens=samples.goldens)
+    reviewer.reject("ocr", 1, "Not yet.")
+    reviewer.delete_version("ocr", 1)
+
+    assert pipeline.push("ocr", file, publish="production").publication.state == "refused"
+    reviewer.lift_rejection("ocr", 1)
+    assert pipeline.publish("ocr", 2, "production").version == 2
+
+
+def test_deleting_refuses_a_publication_that_awaited_approval(inproc, samples):
+    admin = inproc.client("operator", "admin")
+    admin.push("ocr", samples.model(), goldens=samples.goldens)
+    admin.set_policy("ocr", {"approvals": {"production": 1}})
+    job = admin.check("ocr", 1, publish="production")
+    assert job.publication.state == "awaiting_approval"
+
+    admin.delete_version("ocr", 1)
+
+    assert admin.job(job.id).publication.state == "refused"
+
+
+def test_a_push_whose_twin_is_deleted_under_it_makes_a_new_version(inproc, samples, monkeypatch):
+    client, file = inproc.client(), samples.model()
+    client.push("ocr", file, goldens=samples.goldens)
+    read_facts = inputs.version_info
+
+    def then_delete(*arguments):
+        monkeypatch.undo()
+        facts = read_facts(*arguments)
+        client.delete_version("ocr", 1)
+        return facts
+
+    monkeypatch.setattr(inputs, "version_info", then_delete)
+    job = client.push("ocr", file)
+    job = client.wait(job)
+
+    assert (job.version, job.verdict, job.attempts) == (2, "passed", 2)
+
+
+def test_only_an_admin_within_reach_deletes_and_only_by_number(inproc, samples):
+    admin = inproc.client("operator", "admin", models="ocr")
+    admin.push("ocr", samples.model(), goldens=samples.goldens)
+
+    assert refusal(inproc.client("reviewer", "approver").delete_version, "ocr", 1).status == 403
+    assert (
+        refusal(inproc.client("other", "admin", models="x").delete_version, "ocr", 1).status == 403
+    )
+    assert admin.http.delete("/models/ocr/versions/latest").json()["code"] == "number_required"
+    assert admin.http.delete("/models/ocr/versions/1").status_code == 204
+    assert admin.http.delete("/models/ocr/versions/1").status_code == 404
+
+
+def test_the_command_deletes(client, cli, name, samples):
+    client.push(name, samples.model(), goldens=samples.goldens)
+
+    assert cli("delete", name).returncode == 2
+    assert cli("delete", f"{name}:1").returncode == 0
+    assert client.history(name) == []

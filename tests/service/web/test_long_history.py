@@ -1,0 +1,63 @@
+"""A page costs the same with 10,000 versions as with three."""
+
+from sqlalchemy import event, insert, select, update
+
+from onnxgate.store.tables.catalog import Model, Version
+from onnxgate.store.tables.publishing import Alias, AliasMove
+from tests.service.web.visitor import Visitor, publish_versions
+
+MANY = 10_000
+
+
+def paths(last):
+    version = f"/models/m/versions/{last}"
+    alias = "/models/m/aliases/production"
+    return [
+        *("/", "/jobs", "/approvals", "/audit", "/models/m", "/models/m/compare?old=1"),
+        *(alias, f"{alias}/rollback"),
+        *(version + view for view in ("", "/graph", "/publish", "/review", "/withdraw", "/rename")),
+    ]
+
+
+def count_queries(inproc, visitor, path):
+    statements = []
+
+    def note(connection, cursor, statement, *_):
+        statements.append(statement)
+
+    event.listen(inproc.registry.database.engine, "before_cursor_execute", note)
+    page = visitor.get(path)
+    event.remove(inproc.registry.database.engine, "before_cursor_execute", note)
+    assert page.status == 200, page.text
+    return len(statements)
+
+
+def grow(inproc):
+    """Copy version 3 into a chain of edits, each published in turn, and add more aliases."""
+    numbers = range(4, MANY + 1)
+    with inproc.registry.write() as session:
+        row = session.execute(select(Version.__table__).where(Version.number == 3)).one()._asdict()
+        copies = [row | {"number": n, "parent": n - 1, "origin": str(n)} for n in numbers]
+        session.execute(insert(Version.__table__), copies)
+        move = session.execute(select(AliasMove.__table__).filter_by(version=3)).one()._asdict()
+        links = ({"id": n, "version": n, "previous_version": n - 1} for n in numbers)
+        moves = [move | link | {"fallback_id": link["id"] - 1} for link in links]
+        session.execute(insert(AliasMove.__table__), moves)
+        session.execute(update(Alias).values(version=MANY, move_id=MANY))
+        session.execute(update(Model).values(last_version=MANY))
+        for n in range(4, 9):
+            session.add(Alias(model_id=row["model_id"], name=f"site-{n}", version=n, move_id=n))
+
+
+def test_each_page_makes_a_fixed_number_of_queries(inproc, samples):
+    client = inproc.client("pipeline", "writer")
+    publish_versions(client, samples, 2)
+    client.edit("m", 2, rename={"weight": "kernel"}, publish="production")
+    visitor = Visitor(inproc.app, inproc.token("reviewer", "approver"))
+    few = [count_queries(inproc, visitor, path) for path in paths(3)]
+
+    grow(inproc)
+
+    assert [count_queries(inproc, visitor, path) for path in paths(MANY)] == few
+    [older] = [link for link in visitor.get("/models/m").links if "cursor=" in link]
+    assert f"/models/m/versions/{MANY - 99}" in visitor.get(older).links

@@ -1,0 +1,5 @@
+"""An ONNX model whose graph is in memory and whose weights stay on disk."""
+
+from onnxgate_workers.engine.graph.model import Model
+
+__all__ = ["Model"]

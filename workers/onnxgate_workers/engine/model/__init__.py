@@ -1,5 +1,0 @@
-"""An ONNX model whose graph is in memory and whose weights stay on disk."""
-
-from onnxgate_workers.engine.model.model import Model
-
-__all__ = ["Model"]

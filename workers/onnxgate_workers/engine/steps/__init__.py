@@ -1,0 +1,52 @@
+"""The edit steps: one parameter type, one function and one line in this table each."""
+
+from collections.abc import Callable
+from typing import Any
+
+from onnxgate.domain import steps
+from onnxgate_workers.engine.steps import (
+    batching,
+    conversion,
+    interface,
+    naming,
+    precision,
+    repair,
+    shapes,
+    storage,
+    surgery,
+    transposing,
+    zipmap,
+)
+from onnxgate_workers.engine.steps.edit import Edit
+
+STEPS: dict[type[steps.BaseStep], Callable[[Edit, Any], None]] = {
+    steps.Rename: naming.rename,
+    steps.StandardizeNames: naming.standardize_names,
+    steps.ReplaceNode: surgery.replace_node,
+    steps.InsertNode: surgery.insert_node,
+    steps.RemoveNode: surgery.remove_node,
+    steps.SetAttribute: surgery.set_attribute,
+    steps.SetInitializer: surgery.set_initializer,
+    steps.RenameNodes: surgery.rename_nodes,
+    steps.TransposeAround: transposing.transpose_around,
+    steps.AddOutputs: interface.add_outputs,
+    steps.RemoveOutputs: interface.remove_outputs,
+    steps.Extract: interface.extract,
+    steps.RemoveInitializerInputs: interface.remove_initializer_inputs,
+    steps.RemoveZipmap: zipmap.remove_zipmap,
+    steps.SetMetadata: interface.set_metadata,
+    steps.DynamicBatch: batching.dynamic_batch,
+    steps.SetShapes: shapes.set_shapes,
+    steps.InferShapes: shapes.infer_shapes,
+    steps.Toposort: repair.toposort,
+    steps.UniqueNodeNames: repair.unique_node_names,
+    steps.Prune: repair.prune,
+    steps.PackRawData: storage.pack_raw_data,
+    steps.Externalize: storage.externalize,
+    steps.Internalize: storage.internalize,
+    steps.Simplify: conversion.simplify,
+    steps.ConvertOpset: conversion.convert_opset,
+    steps.SetIrVersion: conversion.set_ir_version,
+    steps.ToFloat16: precision.to_float16,
+    steps.QuantizeDynamic: precision.quantize_dynamic,
+}

@@ -1,0 +1,212 @@
+"""Follow a batch through the graph, node by node, to find what hard-codes its size.
+
+Each value is computed three times: for two samples alone, and for both together. The three
+show where the batch lies in it, which shape inference cannot tell past a hard-coded Reshape.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper
+
+from onnxgate.domain.errors import StepRefused
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.walk import all_tensors, names_read, node_label, operator_name
+from onnxgate_workers.engine.runtime import Runner, Unrunnable
+from onnxgate_workers.engine.steps.batch_repairs import BatchRepairs
+from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.probing import type_of
+from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, value_digest
+
+
+@dataclass(frozen=True)
+class Batch:
+    axes: Mapping[str, int]
+    """The batch axis of each input that has one."""
+    size: int
+    """The batch size of one sample."""
+    samples: list[Values]
+
+    def stacked(self, count: int) -> Values:
+        return self.samples[0] | {
+            name: np.concatenate([np.asarray(feed[name]) for feed in self.samples[:count]], axis)
+            for name, axis in self.axes.items()
+        }
+
+    def first_row(self) -> Values:
+        first = self.samples[0]
+        return first | {n: np.asarray(first[n]).take([0], axis) for n, axis in self.axes.items()}
+
+
+class _Lanes(NamedTuple):
+    first: Value
+    second: Value
+    both: Value
+
+
+def grown_axis(single: Value, together: Value, factor: int = 2) -> int | None:
+    """The one axis along which a value of several samples is `factor` times that of one."""
+    if isinstance(single, np.ndarray) and isinstance(together, np.ndarray):
+        for axis, size in enumerate(single.shape):
+            if size and together.shape == _resized(single, axis, size * factor):
+                return axis
+    return None
+
+
+def repair_batch(edit: Edit, batch: Batch) -> str | None:
+    """Repair what can be, in a sorted graph. Gives a sentence on the first node still at fault."""
+    repairs = BatchRepairs(edit, *next(iter(batch.axes.items())), batch.size)
+    suspect = _Trace(edit, batch, repairs).first_fault()
+    repairs.finish()
+    return suspect
+
+
+class _Trace:
+    def __init__(self, edit: Edit, batch: Batch, repairs: BatchRepairs) -> None:
+        self._edit = edit
+        self._size = batch.size
+        self._repairs = repairs
+        self._weights = {tensor.name: tensor for tensor in edit.model.proto.graph.initializer}
+        feeds = (*batch.samples[:2], batch.stacked(2))
+        self._values = {name: _Lanes(*(feed[name] for feed in feeds)) for name in feeds[0]}
+
+    def first_fault(self) -> str | None:
+        """Walk as far as the batch runs: mixing is only a suspicion, and stops no repair."""
+        nodes = list(self._edit.model.proto.graph.node)
+        last_use = {name: index for index, node in enumerate(nodes) for name in names_read(node)}
+        fault = None
+        for index, node in enumerate(nodes):
+            read = dict.fromkeys(names_read(node))
+            try:
+                inputs = {name: self._lanes(name) for name in read}
+                runner = self._runner(node, inputs)
+                singles = [runner.run({n: v[lane] for n, v in inputs.items()}) for lane in (0, 1)]
+            except (Unrunnable, StepRefused):
+                break  # a node that cannot run alone, so the trace ends without a verdict
+            try:
+                both = self._run_batch(node, runner, inputs, singles)
+            except Unrunnable:
+                return fault or f"The {node_label(node)} fails on a batch."
+            made = {name: _Lanes(singles[0][name], singles[1][name], both[name]) for name in both}
+            if not fault and _mixes(node, inputs.values(), made.values()):
+                fault = f"The {node_label(node)} mixes the samples of a batch, or drops some."
+            self._values |= made
+            for name in read:
+                if last_use[name] == index:
+                    self._values.pop(name, None)
+        return fault
+
+    def _lanes(self, name: str) -> _Lanes:
+        if name in self._values:
+            return self._values[name]
+        if name not in self._weights:
+            raise Unrunnable(f"`{name}` is sparse.")
+        array = self._edit.model.array(self._weights[name])
+        return _Lanes(array, array, array)
+
+    def _runner(self, node: NodeProto, inputs: Mapping[str, _Lanes]) -> Runner:
+        whole = self._edit.model
+        graph = helper.make_graph(
+            [node],
+            "node",
+            [helper.make_value_info(n, type_of(n, lanes.first)) for n, lanes in inputs.items()],
+            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+        )
+        alone = ModelProto(
+            ir_version=whole.proto.ir_version,
+            opset_import=whole.proto.opset_import,
+            functions=whole.proto.functions,
+            graph=graph,
+        )
+        for _, tensor in all_tensors(alone):
+            whole.inline(tensor)
+        return self._edit.runner(Model(alone, {}, {}))
+
+    def _run_batch(
+        self, node: NodeProto, runner: Runner, inputs: Mapping[str, _Lanes], singles: list[Values]
+    ) -> Values:
+        feed = {name: lanes.both for name, lanes in inputs.items()}
+        if operator_name(node) == "Reshape" and len(node.input) == 2:
+            first, second = (np.asarray(single[node.output[0]]) for single in singles)
+            feed[node.input[1]] = self._target(node, inputs, first, second)
+        elif operator_name(node) == "Concat" and self._size == 1:
+            feed |= self._expanded(node, inputs)
+        return runner.run(feed)
+
+    def _target(
+        self, node: NodeProto, inputs: Mapping[str, _Lanes], first: Array, second: Array
+    ) -> Array:
+        """A Reshape's target for the batch, repaired if it does not follow the batch."""
+        data, target = (inputs[name] for name in node.input)
+        shape, together = np.array(target.both), np.asarray(data.both)
+        follows = not np.array_equal(np.asarray(target.first), shape)
+        if follows or not first.ndim or first.shape != second.shape:
+            return shape
+        if (source_axis := grown_axis(data.first, together)) is None:
+            return shape
+        axis = self._batch_axis(together, first, second)
+        if shape[axis] == -1 or (shape[axis] == 0 and axis == source_axis):
+            return shape
+        copies_batch = axis == source_axis and first.shape[axis] * 2 == together.shape[axis]
+        self._repairs.reshape(node, shape.tolist(), axis, copies_batch=copies_batch)
+        shape[axis] *= 2
+        return shape
+
+    def _batch_axis(self, together: Array, first: Array, second: Array) -> int:
+        """The axis of a Reshape's result along which the samples stay whole and apart."""
+        fitting = [
+            axis
+            for axis, size in enumerate(first.shape)
+            if _close(
+                together.reshape(_resized(first, axis, 2 * size)),
+                np.concatenate([first, second], axis),
+            )
+        ]
+        if own := [axis for axis in fitting if first.shape[axis] == self._size]:
+            return own[0]
+        # Flattening [steps, batch, features] puts the batch into the rows, never the features.
+        return min(fitting[0], max(first.ndim - 2, 0)) if fitting else 0
+
+    def _expanded(self, node: NodeProto, inputs: Mapping[str, _Lanes]) -> Values:
+        """The parts of a Concat that must be repeated for each sample, such as a class token."""
+        axes = {name: grown_axis(lanes.first, lanes.both) for name, lanes in inputs.items()}
+        if len(grown := set(axes.values()) - {None}) != 1 or (axis := grown.pop()) is None:
+            return {}
+        joined = next(attribute.i for attribute in node.attribute if attribute.name == "axis")
+        expanded: Values = {}
+        for name in (name for name in axes if axes[name] is None):
+            part = np.asarray(inputs[name].both)
+            if part.ndim > axis and part.shape[axis] == 1 and axis != joined % part.ndim:
+                self._repairs.expand(node, name, axis, part.ndim)
+                expanded[name] = part.repeat(2, axis)
+        return expanded
+
+
+def _resized(array: Array, axis: int, size: int) -> tuple[int, ...]:
+    return (*array.shape[:axis], size, *array.shape[axis + 1 :])
+
+
+def _close(ours: Array, theirs: Array) -> bool:
+    if ours.shape != theirs.shape or not is_inexact(ours.dtype):
+        return np.array_equal(ours, theirs)
+    return np.allclose(ours, theirs, rtol=1e-3, atol=1e-4, equal_nan=True)
+
+
+def _mixes(node: NodeProto, inputs: Iterable[_Lanes], outputs: Iterable[_Lanes]) -> bool:
+    """Whether a node that reads the samples gives for a batch other values than for each alone."""
+    varying = (lanes for lanes in inputs if lanes.first is not lanes.second)
+    reads_samples = any(value_digest(v.first) != value_digest(v.second) for v in varying)
+    return reads_samples and node.op_type not in ("Shape", "Size") and any(map(_is_mixed, outputs))
+
+
+def _is_mixed(lanes: _Lanes) -> bool:
+    """The order is ignored, because the batch may lie anywhere in an internal value."""
+    if not all(isinstance(value, np.ndarray) for value in lanes):
+        return False
+    first, second, both = map(np.asarray, lanes)
+    if _close(both, first) and _close(both, second):
+        return False
+    expected = np.concatenate([first.ravel(), second.ravel()])
+    return not _close(np.sort(both, axis=None), np.sort(expected))

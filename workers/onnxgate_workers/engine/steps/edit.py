@@ -1,0 +1,56 @@
+"""A model in the middle of a recipe."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from uuid import uuid4
+
+from onnxgate.domain.lineage import Identities, Pairing, pair_relatives
+from onnxgate.domain.signature import Port
+from onnxgate_workers.engine.calls import ApplyStepsRequest, Workspace
+from onnxgate_workers.engine.content import Content, contents
+from onnxgate_workers.engine.goldens.pack import Case, read_pack
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.runtime import Runner
+
+
+class Edit:
+    """Steps change `model` in place, and say in `notes` what they did beyond their parameters."""
+
+    def __init__(self, request: ApplyStepsRequest, workspace: Workspace) -> None:
+        self.model = Model.open(contents(request.parent.files))
+        self.policy = request.policy
+        self.workspace = workspace
+        self.notes: list[str] = []
+        self.input_keys = dict(request.parent.identities.all_inputs)
+        self.output_keys = dict(request.parent.identities.outputs)
+        self._request = request
+
+    def follow_renames(self, names: Mapping[str, str]) -> None:
+        self.input_keys = {names.get(name, name): key for name, key in self.input_keys.items()}
+        self.output_keys = {names.get(name, name): key for name, key in self.output_keys.items()}
+
+    def identities(self) -> Identities:
+        """The present interface's keys. A tensor that a step exposed gets a new one."""
+        signature = self.model.signature
+        return Identities(
+            inputs=_keys(signature.inputs, self.input_keys),
+            optional_inputs=_keys(signature.optional_inputs, self.input_keys),
+            outputs=_keys(signature.outputs, self.output_keys),
+        )
+
+    def golden_cases(self) -> Iterator[Case]:
+        """The golden cases in the model's present names, for a step's own proof."""
+        parent, goldens = self._request.parent, self._request.goldens
+        if goldens and isinstance(parent.golden_names, Pairing):
+            names = parent.golden_names.then(pair_relatives(parent.identities, self.identities()))
+            yield from (case.renamed(names) for case in read_pack(Content(goldens.extents)))
+
+    def runner(self, variant: Model | None = None) -> Runner:
+        """The model as it stands, or a variant of it, in onnxruntime."""
+        model = variant or self.model
+        return Runner(
+            model, model.save(self.workspace.scratch), self.policy.runtime, self.workspace.config
+        )
+
+
+def _keys(ports: Sequence[Port], known: Mapping[str, str]) -> dict[str, str]:
+    return {port.name: known.get(port.name) or uuid4().hex for port in ports}

@@ -1,0 +1,154 @@
+"""The steps that change what a model takes, gives and says about itself."""
+
+from collections.abc import Mapping, MutableSequence, Sequence
+
+from onnx import ModelProto, TypeProto, ValueInfoProto, helper
+
+from onnxgate.domain.errors import StepRefused, counted, quoted
+from onnxgate.domain.steps import (
+    AddOutputs,
+    Extract,
+    RemoveInitializerInputs,
+    RemoveOutputs,
+    SetMetadata,
+)
+from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.graph.walk import defined_names, initializer_names
+from onnxgate_workers.engine.runtime import Unrunnable, random_operators
+from onnxgate_workers.engine.steps import graphs
+from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.graphs import IR_WITH_PRIVATE_WEIGHTS, Namer, remove_where
+from onnxgate_workers.engine.steps.probing import difference, observe, types_of
+from onnxgate_workers.engine.steps.pruning import needed_values, remove_dead
+
+
+def add_outputs(edit: Edit, step: AddOutputs) -> None:
+    graph = edit.model.proto.graph
+    graphs.require("top-level value", step.names, defined_names(graph))
+    present = _names(graph.output)
+    if new := [name for name in dict.fromkeys(step.names) if name not in present]:
+        _declare(graph.output, [*present, *new], types_of(edit, new))
+        remove_where(graph.value_info, lambda value: value.name in new)
+        _tell_of_new_outputs(edit, new)
+
+
+def remove_outputs(edit: Edit, step: RemoveOutputs) -> None:
+    graph = edit.model.proto.graph
+    graphs.require("output", step.names, _names(graph.output))
+    remove_where(graph.output, lambda value: value.name in step.names)
+    if not graph.output:
+        raise StepRefused(f"Without {quoted(step.names)} the model would have no output.")
+
+
+def extract(edit: Edit, step: Extract) -> None:
+    model, graph = edit.model.proto, edit.model.proto.graph
+    inputs, outputs = list(dict.fromkeys(step.inputs)), list(dict.fromkeys(step.outputs))
+    graphs.require("top-level value", [*inputs, *outputs], defined_names(graph))
+    needed = needed_values(graph, outputs, given=set(inputs))
+    signature = edit.model.signature
+    if missing := [p.name for p in signature.inputs if p.name in needed and p.name not in inputs]:
+        raise StepRefused(
+            f"The outputs depend on {quoted(missing)}, which `inputs` leaves out. Add it, or a "
+            "value that comes after it."
+        )
+    cut = [name for name in inputs if name not in _names(graph.input)]
+    exposed = [name for name in outputs if name not in _names(graph.output)]
+    types = types_of(edit, [*cut, *exposed]) if cut or exposed else {}
+    cases = _witness(edit, [*cut, *outputs]) if cut or exposed else []
+
+    namer = Namer(model)
+    for node in graph.node:
+        for name in set(node.output).intersection(cut):  # the node may be needed for another output
+            graphs.replace_name(node.output, name, namer.value(f"{name}_unused"))
+    remove_where(graph.initializer, lambda tensor: tensor.name in cut)
+    remove_where(graph.sparse_initializer, lambda sparse: sparse.values.name in cut)
+    remove_where(graph.value_info, lambda value: value.name in types)
+    defaults = [port.name for port in signature.optional_inputs if port.name in needed]
+    _declare(graph.input, list(dict.fromkeys([*inputs, *defaults])), types)
+    _declare(graph.output, outputs, types)
+    remove_dead(edit)
+
+    _prove_part(edit, cases)
+    if cut:
+        edit.notes.append(f"The goldens have no values for the new input {quoted(cut)}.")
+    _tell_of_new_outputs(edit, exposed)
+
+
+def remove_initializer_inputs(edit: Edit, step: RemoveInitializerInputs) -> None:
+    edit.notes += unlist_weights(edit.model.proto)
+
+
+def set_metadata(edit: Edit, step: SetMetadata) -> None:
+    model = edit.model.proto
+    update_metadata(model, step.metadata)
+    if step.doc_string not in (None, model.doc_string):
+        model.doc_string = step.doc_string or ""
+
+
+def update_metadata(model: ModelProto, entries: Mapping[str, str | None]) -> None:
+    for key, text in entries.items():
+        holders = [entry for entry in model.metadata_props if entry.key == key]
+        if text is not None and len(holders) == 1:
+            holders[0].value = text
+            continue
+        remove_where(model.metadata_props, lambda entry: entry.key == key)  # noqa: B023
+        if text is not None:
+            model.metadata_props.add(key=key, value=text)
+
+
+def unlist_weights(model: ModelProto) -> list[str]:
+    """Take the weights out of the inputs. Gives notes on what that took."""
+    weights = initializer_names(model.graph)
+    if not (count := remove_where(model.graph.input, lambda value: value.name in weights)):
+        return []
+    notes = [f"Took {counted(count, 'weight')} off the list of inputs."]
+    if model.ir_version < IR_WITH_PRIVATE_WEIGHTS:
+        model.ir_version = IR_WITH_PRIVATE_WEIGHTS
+        notes.append(f"Raised the IR version to {model.ir_version}, the first that allows this.")
+    return notes
+
+
+def _names(values: Sequence[ValueInfoProto]) -> list[str]:
+    return [value.name for value in values]
+
+
+def _declare(
+    side: MutableSequence[ValueInfoProto], names: Sequence[str], types: Mapping[str, TypeProto]
+) -> None:
+    """Make these the inputs, or the outputs. Present ones keep their declarations."""
+    present = {value.name: value for value in side}
+    values = [present.get(name) or helper.make_value_info(name, types[name]) for name in names]
+    del side[:]
+    side.extend(values)
+
+
+def _tell_of_new_outputs(edit: Edit, names: Sequence[str]) -> None:
+    if new := [name for name in names if name not in edit.output_keys]:
+        edit.notes.append(f"The goldens have no expected values for the new output {quoted(new)}.")
+
+
+def _witness(edit: Edit, names: Sequence[str]) -> list[Case]:
+    """What the whole model computes for these values, where that can be compared."""
+    try:
+        return observe(edit, names)
+    except Unrunnable as error:
+        edit.notes.append(f"The part was not compared with the whole model: {error.detail}")
+        return []
+
+
+def _prove_part(edit: Edit, cases: Sequence[Case]) -> None:
+    """Fed the whole model's values at the cut, the part gives the whole model's values."""
+    if not cases:
+        return
+    if random_operators(edit.model.proto):
+        edit.notes.append("The part draws random numbers, so it was not compared with the whole.")
+        return
+    runner = edit.runner()
+    inputs = _names(edit.model.proto.graph.input)
+    for case in cases:
+        known = case.outputs | case.inputs
+        results = runner.run({name: known[name] for name in inputs if name in known})
+        for name, value in results.items():
+            if fault := difference(edit, name, case.name, value, case.outputs[name]):
+                raise StepRefused(f"The part does not compute what the whole did. {fault}")
+    edit.notes.append(f"The part gives the whole model's values in {counted(len(cases), 'case')}.")

@@ -1,0 +1,204 @@
+"""Have a library rewrite a model, and take from its answer only the nodes and weights.
+
+Libraries drop metadata, functions and sparse weights, and overwrite the producer. Here they work
+on a copy, so all of that stays by construction.
+"""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import onnx.inliner
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+
+from onnxgate.domain.errors import Problem, StepRefused, quoted
+from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph.checker import checker_fault
+from onnxgate_workers.engine.graph.interface import byte_count
+from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.skeleton import PAYLOAD_FIELDS, SMALLEST_LIFTED
+from onnxgate_workers.engine.graph.walk import (
+    DEFAULT_DOMAIN,
+    all_nodes,
+    all_tensors,
+    defined_names,
+    graphs_within,
+    opsets_of,
+)
+from onnxgate_workers.engine.graph.weights import WeightScanner
+from onnxgate_workers.engine.steps import storage
+from onnxgate_workers.engine.steps.annotations import readable_copy, refresh
+from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.graphs import (
+    IR_WITH_PRIVATE_WEIGHTS,
+    USUAL_OPSETS,
+    import_domain,
+    remove_where,
+)
+from onnxgate_workers.engine.steps.interface import unlist_weights
+from onnxgate_workers.engine.steps.repair import number_namesakes
+
+#: Rewrites a copy of the model. None says that it found nothing to do.
+Rewrite = Callable[[Model], ModelProto | None]
+
+
+def rework(
+    edit: Edit,
+    library: str,
+    rewrite: Rewrite,
+    *,
+    inline_functions: bool = False,
+    opset: int | None = None,
+) -> bool:
+    """Gives whether anything changed. `opset` is the standard one that the result must have."""
+    model = edit.model
+    if model.proto.training_info:
+        raise StepRefused(f"The model holds training information, which {library} cannot follow.")
+    defaults = [port.name for port in model.signature.optional_inputs]
+    if defaults and model.proto.ir_version >= IR_WITH_PRIVATE_WEIGHTS:
+        edit.notes.append(
+            f"Left {quoted(defaults)} alone, since a caller may override them. "
+            "`remove_initializer_inputs` makes them weights."
+        )
+    with _blamed_on(library):
+        result = rewrite(_copy_for_library(model, inline_functions=inline_functions))
+    if result is None:
+        return False
+    _require_whole(library, model.proto, result, opset)
+    was_sound = not _fault(edit)
+    interface = [(port.name, port.dtype) for port in model.signature.outputs]
+
+    if inline_functions and model.proto.functions:
+        names = quoted(function.name for function in model.proto.functions)
+        edit.notes.append(f"Inlined the local function {names}.")
+        del model.proto.functions[:]
+    _adopt_weights(edit, result)
+    _adopt_graph(edit, result)
+    if interface != [(port.name, port.dtype) for port in model.signature.outputs]:
+        raise StepRefused(f"{library} changed an output's type. {edit.notes[-1]}")
+    if was_sound and (fault := _fault(edit)):
+        raise StepRefused(f"{library} made an invalid model: {fault}")
+    return True
+
+
+@contextmanager
+def _blamed_on(library: str) -> Iterator[None]:
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # advice meant for those who call the library themselves
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (MemoryError, Problem):
+        raise
+    except Exception as error:  # the libraries raise every kind
+        cause = " ".join(str(error).split())[:1000] or type(error).__name__
+        raise StepRefused(f"{library} cannot handle this model: {cause}") from None
+    finally:
+        logging.disable(level)
+
+
+def _fault(edit: Edit) -> str | None:
+    return checker_fault(edit.model, lambda: edit.model.save(edit.workspace.scratch))
+
+
+def _copy_for_library(model: Model, *, inline_functions: bool) -> Model:
+    """Sparse weights and inputs' defaults appear as plain inputs, which no library touches."""
+    copy = readable_copy(model)
+    sort_model(copy)
+    if inline_functions and copy.functions:
+        copy = onnx.inliner.inline_local_functions(copy, convert_version=True)
+    if copy.ir_version < IR_WITH_PRIVATE_WEIGHTS:
+        unlist_weights(copy)
+    if DEFAULT_DOMAIN not in opsets_of(copy):  # as in some of scikit-learn's exports
+        copy.opset_import.add(domain="", version=USUAL_OPSETS[DEFAULT_DOMAIN])
+    copy.ir_version = min(copy.ir_version, onnx.IR_VERSION)
+    listed = {value.name for value in copy.graph.input}
+    remove_where(copy.graph.initializer, lambda tensor: tensor.name in listed)
+    return Model(copy, model.payloads, model.data_files)
+
+
+def _require_whole(library: str, old: ModelProto, new: ModelProto, opset: int | None) -> None:
+    outputs = [value.name for value in old.graph.output]
+    lost = set(outputs) - defined_names(new.graph) - {value.name for value in old.graph.input}
+    if lost := lost | (_inner_sparse_weights(old.graph) - _inner_sparse_weights(new.graph)):
+        raise StepRefused(f"{library} lost {quoted(sorted(lost))}.")
+    wanted = opset or opsets_of(old).get(DEFAULT_DOMAIN)
+    if wanted and (found := opsets_of(new).get(DEFAULT_DOMAIN, wanted)) != wanted:
+        raise StepRefused(f"{library} gave opset {found}, not {wanted}. See `convert_opset`.")
+
+
+def _inner_sparse_weights(graph: GraphProto) -> set[str]:
+    inner = list(graphs_within(graph))[1:]
+    return {sparse.values.name for scope in inner for sparse in scope.sparse_initializer}
+
+
+def _adopt_weights(edit: Edit, result: ModelProto) -> None:
+    """Point unchanged weights at the parent's bytes, and move the new ones out of memory."""
+    model, scanner = edit.model, WeightScanner(edit.model)
+    loaded = [
+        tensor
+        for _, tensor in all_tensors(result)
+        if tensor.data_location != TensorProto.EXTERNAL and byte_count(tensor) >= SMALLEST_LIFTED
+    ]
+    kinds = {(tensor.data_type, byte_count(tensor)) for tensor in loaded}
+    stored = {
+        (tensor.data_type, scanner.facts(tensor).digest): tensor
+        for _, tensor in all_tensors(model.proto)
+        if (tensor.data_type, byte_count(tensor)) in kinds and model.payload(tensor)
+    }
+    for tensor in loaded:
+        if twin := stored.get((tensor.data_type, scanner.facts(tensor).digest)):
+            for field in (*PAYLOAD_FIELDS.values(), "external_data"):
+                tensor.ClearField(field)
+            tensor.data_location = TensorProto.EXTERNAL
+            tensor.external_data.extend(twin.external_data)
+    storage.lift(edit, loaded)
+
+
+def _adopt_graph(edit: Edit, result: ModelProto) -> None:
+    model, graph = edit.model.proto, edit.model.proto.graph
+    data_files = sorted(edit.model.weight_ranges().keys() & edit.model.data_files.keys())
+    if model.ir_version < IR_WITH_PRIVATE_WEIGHTS:
+        edit.notes += unlist_weights(model)
+        if result.graph.initializer:
+            model.ir_version = IR_WITH_PRIVATE_WEIGHTS
+    _carry_remarks(graph, result.graph)
+    listed = {value.name for value in graph.input}
+    remove_where(graph.initializer, lambda tensor: tensor.name not in listed)
+    graph.initializer.extend(result.graph.initializer)
+    del graph.node[:]
+    graph.node.extend(result.graph.node)
+    number_namesakes(graph.node)
+
+    theirs = opsets_of(result)
+    for entry in model.opset_import:
+        if entry.domain in ("", DEFAULT_DOMAIN):
+            entry.version = theirs.get(DEFAULT_DOMAIN, entry.version)
+    for domain in sorted({node.domain for node in all_nodes(model)}):
+        edit.notes += import_domain(model, domain, theirs.get(domain or DEFAULT_DOMAIN))
+
+    defined = defined_names(graph)
+    remove_where(graph.value_info, lambda value: value.name not in defined)
+    refresh(edit, defined - listed)
+    if data_files:
+        storage.move_out(edit, data_files[0])
+        storage.drop_unused_bytes(edit)
+
+
+def _carry_remarks(old: GraphProto, new: GraphProto) -> None:
+    """Give the nodes and weights that are still there their documentation and metadata back."""
+    nodes = {(n.op_type, *n.output): n for scope in graphs_within(old) for n in scope.node}
+    weights = {t.name: t for scope in graphs_within(old) for t in scope.initializer}
+    for scope in graphs_within(new):
+        for node in scope.node:
+            _copy_remarks(nodes.get((node.op_type, *node.output)), node)
+        for tensor in scope.initializer:
+            _copy_remarks(weights.get(tensor.name), tensor)
+
+
+def _copy_remarks(old: NodeProto | TensorProto | None, new: NodeProto | TensorProto) -> None:
+    if old is not None and old.doc_string:
+        new.doc_string = old.doc_string
+    if old is not None and not new.metadata_props:
+        new.metadata_props.extend(old.metadata_props)

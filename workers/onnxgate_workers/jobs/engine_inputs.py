@@ -1,0 +1,58 @@
+"""Put what the registry knows into the engine's terms."""
+
+from onnxgate.domain.artifacts import WEIGHTS
+from onnxgate.domain.errors import Reason
+from onnxgate.domain.files import Extent, StoredFile
+from onnxgate.domain.gate_context import GateContext, VersionInfo
+from onnxgate.domain.lineage import Identities, LineageEntry, Pairing
+from onnxgate.domain.steps import Effect
+from onnxgate_workers.engine.calls import ModelInput, ParentInput, StoredGoldens
+from onnxgate_workers.jobs.attempt import Attempt
+
+
+def model_input(attempt: Attempt, context: GateContext, version: VersionInfo) -> ModelInput:
+    return ModelInput(
+        number=version.number,
+        files=attempt.local_files(version.files),
+        identities=version.line[0].identities,
+        golden_names=context.goldens.names_for(version.line) if context.goldens else None,
+        metrics=version.metrics,
+    )
+
+
+def parent_of(
+    attempt: Attempt, context: GateContext, version: VersionInfo, effect: Effect
+) -> ParentInput:
+    subject = model_input(attempt, context, version)
+    return ParentInput(**dict(subject), effect=effect, fingerprints=version.fingerprints)
+
+
+def golden_names_of_child(
+    context: GateContext, parent: VersionInfo, identities: Identities
+) -> Pairing | Reason | None:
+    child = LineageEntry(
+        number=0, root=parent.line[0].root, parent=parent.number, identities=identities
+    )
+    return context.goldens.names_for([child, *parent.line]) if context.goldens else None
+
+
+def goldens_of(attempt: Attempt, context: GateContext) -> StoredGoldens | None:
+    if (goldens := context.goldens) is None:
+        return None
+    extents = attempt.local(goldens.file.extents)
+    return StoredGoldens(extents=extents, sha256=goldens.file.sha256, summary=goldens.summary)
+
+
+def weights_of(version: VersionInfo) -> list[StoredFile]:
+    return [file for file in version.artifacts if file.path == WEIGHTS]
+
+
+def known_weights(attempt: Attempt, version: VersionInfo) -> list[Extent] | None:
+    return next((attempt.local(file.extents) for file in weights_of(version)), None)
+
+
+def files_to_verify(context: GateContext, *versions: VersionInfo) -> list[StoredFile]:
+    """Every stored file that a verdict on these versions rests on."""
+    involved = (*versions, *context.baselines.values())
+    files = [file for version in involved for file in (*version.files, *weights_of(version))]
+    return [*files, context.goldens.file] if context.goldens else files

@@ -1,0 +1,1 @@
+"""Send the outbox: webhooks, and requests to check services."""

@@ -1,0 +1,1 @@
+"""The worker process: its Celery app, its loop over jobs, and its housekeeping."""

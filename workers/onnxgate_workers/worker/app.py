@@ -1,0 +1,131 @@
+"""One Celery worker, which runs one job at a time.
+
+Celery has a thread of its own, and the main thread keeps the signals. Celery's own handling
+would wait for a job without limit, and for a broker that is away.
+"""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from celery.worker import WorkController, state
+
+from onnxgate.domain.base import build_validators
+from onnxgate.lifetime import finish_loading
+from onnxgate.registry import Registry
+from onnxgate.registry.jobs import leases
+from onnxgate.registry.jobs.leases import Lease, LeaseLost
+from onnxgate.registry.maintenance import health
+from onnxgate.settings import Settings
+from onnxgate.store.broker import RUN_JOB, celery_app
+from onnxgate.store.database import DATABASE_UNAVAILABLE
+from onnxgate_workers.sandbox import Sandbox
+from onnxgate_workers.worker.housekeeping import repeat, start_housekeeping
+from onnxgate_workers.worker.tasks import run_queued_jobs
+
+#: In the data folder. It is touched every few seconds, for a liveness probe.
+ALIVE_FILE = "worker.alive"
+_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 1
+_OUTAGE_PAUSE_SECONDS = 1
+_FAREWELL_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+def run_worker(settings: Settings) -> NoReturn:
+    status = _Worker(settings).run()
+    if sys.stdout:
+        sys.stdout.flush()
+    os._exit(status)  # a thread may still be busy with the job that was handed back
+
+
+class _Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._signals = 0
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._count_signal)
+        self._registry = Registry(settings)
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._turn = threading.Lock()
+        self._lease: Lease | None = None
+        self._stopping = False
+        self._controller = self._celery()
+        build_validators()
+        finish_loading()
+        self._sandbox = Sandbox(settings)  # last, because warming it keeps a core busy
+
+    def run(self) -> int:
+        consumer = threading.Thread(target=self._controller.start, daemon=True)
+        consumer.start()
+        start_housekeeping(self._registry)
+        repeat(_POLL_SECONDS, self._take_unanswered)
+        repeat(health.HEARTBEAT_SECONDS, self._sign_in)
+        while not self._signals and consumer.is_alive():
+            time.sleep(_LOOK_SECONDS)
+        self._drain()
+        return 0 if self._signals else 1
+
+    def _celery(self) -> WorkController:
+        app = celery_app(self._registry.settings)
+
+        @app.task(name=RUN_JOB)
+        def run_job(job: str) -> None:
+            self._work()
+
+        # The work is done in the sandbox's child, so Celery needs no pool. Without one it takes
+        # no message while it is busy, and a long job cannot hold up a short one.
+        return WorkController(
+            app, pool_cls="solo", without_gossip=True, without_mingle=True, without_heartbeat=True
+        )
+
+    def _work(self) -> None:
+        with self._turn:
+            if not run_queued_jobs(
+                self._registry, self._sandbox, lambda: self._stopping, self._remember
+            ):
+                time.sleep(_OUTAGE_PAUSE_SECONDS)
+
+    def _remember(self, lease: Lease) -> None:
+        self._lease = lease
+
+    def _take_unanswered(self) -> None:
+        if not self._turn.locked() and leases.has_overdue_job(self._registry):
+            self._work()
+
+    def _sign_in(self) -> None:
+        with suppress(OSError):  # a full disk is not cured by a restart
+            (self._registry.settings.data_dir / ALIVE_FILE).touch()
+        if not self._stopping:
+            health.record_heartbeat(self._registry, self._name)
+
+    def _drain(self) -> None:
+        """Give the job `drain_seconds` to end, unless a second signal comes."""
+        self._stopping = True
+        state.should_stop = os.EX_OK  # type: ignore[assignment]  # Celery takes no more rings
+        seconds = self._registry.settings.drain_seconds
+        log.info("Stopping. A running job gets %g s to end", seconds)
+        deadline = time.monotonic() + seconds
+        while self._turn.locked() and self._signals < 2 and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+        farewell = threading.Thread(target=self._leave, daemon=True)
+        farewell.start()
+        farewell.join(_FAREWELL_SECONDS)  # a database that hangs must not keep the process
+
+    def _leave(self) -> None:
+        with suppress(*DATABASE_UNAVAILABLE):
+            with suppress(LeaseLost):
+                if lease := self._lease:
+                    leases.requeue_uncounted(self._registry, lease)
+                    log.info("Handed the job back", extra={"fields": {"job": lease.job}})
+            health.remove_heartbeat(self._registry, self._name)
+        self._sandbox.close()
+
+    def _count_signal(self, *_: object) -> None:
+        self._signals += 1

@@ -1,0 +1,57 @@
+"""What every worker does beside its jobs. It is safe for all of them to do it at once."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from onnxgate.registry import Registry
+from onnxgate.registry.jobs import leases
+from onnxgate.registry.jobs.uploads import UNUSED_UPLOAD_LIFETIME
+from onnxgate_workers.jobs.attempt import FOLDER_PREFIX
+from onnxgate_workers.webhooks.sender import dispatch
+
+log = logging.getLogger(__name__)
+
+
+def start_housekeeping(registry: Registry) -> None:
+    for chore, pause in {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}.items():
+        repeat(pause, chore, registry)
+
+
+def repeat(pause: float, chore: Callable[..., None], *arguments: object) -> None:
+    """Do a chore again and again, in a thread, for as long as the process lives."""
+
+    def forever() -> None:
+        failing = False
+        while True:
+            try:
+                chore(*arguments)
+                failing = False
+            except Exception as error:  # an outage must not end the chore, nor flood the log
+                if not failing:
+                    cause = getattr(error, "orig", error)
+                    log.warning("%s fails, and will be tried again: %s", chore.__name__, cause)
+                failing = True
+            time.sleep(pause)
+
+    threading.Thread(target=forever, name=chore.__name__, daemon=True).start()
+
+
+def clear_scratch(registry: Registry) -> None:
+    """Remove what killed processes left behind."""
+    entries = list(registry.settings.scratch_dir.iterdir())
+    running = {f"{FOLDER_PREFIX}{job}-{n}" for job, n in leases.running_attempts(registry)}
+    for entry in entries:
+        if entry.name.startswith(FOLDER_PREFIX):
+            if entry.name not in running:
+                shutil.rmtree(entry, ignore_errors=True)
+            continue
+        with suppress(FileNotFoundError):  # a request has just ended
+            if (
+                entry.is_file()
+                and time.time() - entry.stat().st_mtime > UNUSED_UPLOAD_LIFETIME.total_seconds()
+            ):
+                entry.unlink()
