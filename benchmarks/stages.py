@@ -83,5 +83,5 @@ def _timeline(inproc: InProcessRegistry, sample: Sample) -> Timeline:
 def _hashing(scratch: Path, content: Content) -> str | None:
     if len(content) < BLOCK:
         return None
-    is_new = any(scratch in Path(extent.blob).parents for extent in content.extents)
+    is_new = any(scratch in Path(extent.path).parents for extent in content.extents)
     return "Hash the result" if is_new else "Verify the parent's SHA-256"

@@ -122,9 +122,9 @@ class Version:
     @property
     def new_bytes(self):
         """How much of the files is not shared with the parent's."""
-        old = {extent.blob for extents in self.parent.files.values() for extent in extents}
+        old = {extent.path for extents in self.parent.files.values() for extent in extents}
         ours = (extent for extents in self.subject.files.values() for extent in extents)
-        return sum(extent.length for extent in ours if extent.blob not in old)
+        return sum(extent.length for extent in ours if extent.path not in old)
 
     def run(self, **feed):
         import onnxruntime  # only now that the engine has turned its telemetry off

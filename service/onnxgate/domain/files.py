@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from onnxgate.domain.base import Record
 
@@ -10,11 +10,22 @@ GRAPH_FILE = "model.onnx"
 
 
 class Extent(NamedTuple):
-    """A run of bytes. `blob` is a digest once stored, and a local path inside a job."""
+    """A range of bytes in a stored blob, which is named by its digest."""
 
     blob: str
     offset: int
     length: int
+
+
+class LocalExtent(NamedTuple):
+    """A range of bytes in a file on this machine. The engine sees only these."""
+
+    path: str
+    offset: int
+    length: int
+
+
+ExtentT = TypeVar("ExtentT", Extent, LocalExtent)
 
 
 class FileView(Record):
@@ -27,24 +38,24 @@ class StoredFile(FileView):
     extents: list[Extent]
 
 
-def cut(extents: Iterable[Extent], start: int, length: int) -> Iterator[Extent]:
+def cut(extents: Iterable[ExtentT], start: int, length: int) -> Iterator[ExtentT]:
     """Yield the extents of `length` bytes from `start`."""
     for extent in extents:
         if length <= 0:
             return
         if start < extent.length:
             taken = min(extent.length - start, length)
-            yield Extent(extent.blob, extent.offset + start, taken)
+            yield type(extent)(extent[0], extent.offset + start, taken)
             length -= taken
         start = max(0, start - extent.length)
 
 
-def joined(extents: Iterable[Extent]) -> list[Extent]:
+def joined(extents: Iterable[ExtentT]) -> list[ExtentT]:
     """The same bytes in as few extents as possible."""
-    result: list[Extent] = []
+    result: list[ExtentT] = []
     for extent in extents:
         last = result[-1] if result else None
-        if last and last.blob == extent.blob and last.offset + last.length == extent.offset:
+        if last and last[0] == extent[0] and last.offset + last.length == extent.offset:
             result[-1] = last._replace(length=last.length + extent.length)
         elif extent.length:
             result.append(extent)

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Reason
-from onnxgate.domain.files import Extent
+from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
@@ -69,13 +69,13 @@ class ParentInput(ModelInput):
 
 
 class StoredGoldens(Record):
-    extents: list[Extent]
+    extents: list[LocalExtent]
     sha256: str
     summary: GoldenSummary
 
 
 class IntakeRequest(Record):
-    upload: list[Extent]
+    upload: list[LocalExtent]
 
 
 class IntakeResult(Record):
@@ -86,7 +86,7 @@ class IntakeResult(Record):
 
 class DescribeRequest(Record):
     files: Files
-    known_weights: list[Extent] | None = None
+    known_weights: list[LocalExtent] | None = None
 
 
 class Description(Record):
@@ -111,7 +111,7 @@ class EditResult(Record):
 
 class BuildGoldensRequest(Record):
     subject: ModelInput
-    upload: list[Extent] | None
+    upload: list[LocalExtent] | None
     """None stands for generated inputs, or for the stored ones when re-recording."""
     mode: GoldenMode = "first"
     stored: StoredGoldens | None = None
@@ -121,7 +121,7 @@ class BuildGoldensRequest(Record):
 
 
 class BuiltGoldens(Record):
-    extents: list[Extent] | None
+    extents: list[LocalExtent] | None
     """None if the stored revision holds these cases already."""
     summary: GoldenSummary
     moved: dict[str, float | None] = {}
@@ -134,7 +134,7 @@ class GateRequest(Record):
     baselines: dict[str, ModelInput] = {}
     goldens: StoredGoldens | None = None
     policy: Policy = Policy()
-    known_weights: list[Extent] | None = None
+    known_weights: list[LocalExtent] | None = None
 
 
 class GateResult(Record):

@@ -12,27 +12,27 @@ from typing import TYPE_CHECKING, Self
 from uuid import uuid4
 
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.files import GRAPH_FILE, Extent, cut, joined
+from onnxgate.domain.files import GRAPH_FILE, LocalExtent, cut, joined
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 #: A version's files by path, in the form that crosses into and out of the sandbox.
-Files = dict[str, list[Extent]]
+Files = dict[str, list[LocalExtent]]
 
 BLOCK = 2**20
 _WINDOW = 2**16
 
 
 class Content:
-    def __init__(self, extents: Iterable[Extent]) -> None:
+    def __init__(self, extents: Iterable[LocalExtent]) -> None:
         self.extents = joined(extents)
         self._starts = list(accumulate((extent.length for extent in self.extents), initial=0))
         self._window = (0, b"")
 
     @classmethod
     def of(cls, path: Path) -> Self:
-        return cls([Extent(str(path), 0, path.stat().st_size)])
+        return cls([LocalExtent(str(path), 0, path.stat().st_size)])
 
     @classmethod
     def written(cls, blocks: Iterable[bytes], scratch: Path) -> Self:
@@ -61,12 +61,12 @@ class Content:
 
     def blocks(self, size: int = BLOCK) -> Iterator[bytes]:
         for extent in self.extents:
-            with Path(extent.blob).open("rb", buffering=0) as file:
+            with Path(extent.path).open("rb", buffering=0) as file:
                 position, end = extent.offset, extent.offset + extent.length
                 while position < end:
                     block = os.pread(file.fileno(), min(size, end - position), position)
                     if not block:
-                        raise Problem("damaged_blob", f"{Path(extent.blob).name} is cut short.")
+                        raise Problem("damaged_blob", f"{Path(extent.path).name} is cut short.")
                     position += len(block)
                     yield block
 
@@ -103,7 +103,7 @@ class Content:
                 target.flush()
 
 
-def contents(files: Mapping[str, Iterable[Extent]]) -> dict[str, Content]:
+def contents(files: Mapping[str, Iterable[LocalExtent]]) -> dict[str, Content]:
     return {path: Content(extents) for path, extents in files.items()}
 
 
@@ -119,14 +119,14 @@ def save_files(files: Mapping[str, Content], scratch: Path) -> Path:
     return folder / GRAPH_FILE
 
 
-def _copy_in_kernel(extent: Extent, target: int) -> Extent:
+def _copy_in_kernel(extent: LocalExtent, target: int) -> LocalExtent:
     """Copy what the system can copy or share by itself, and give the rest."""
     offset, left = extent.offset, extent.length
     if hasattr(os, "copy_file_range"):
-        with Path(extent.blob).open("rb", buffering=0) as source, suppress(OSError):
+        with Path(extent.path).open("rb", buffering=0) as source, suppress(OSError):
             while left and (copied := os.copy_file_range(source.fileno(), target, left, offset)):
                 offset, left = offset + copied, left - copied
-    return Extent(extent.blob, offset, left)
+    return LocalExtent(extent.path, offset, left)
 
 
 class _Reader(io.RawIOBase):

@@ -1,15 +1,15 @@
-"""One worker's go at one job: its folder, its sandbox calls and its view of storage."""
+"""One attempt at one job: its folder, its sandbox calls and its view of storage."""
 
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from onnxgate.domain.errors import Problem, Unavailable
-from onnxgate.domain.files import GRAPH_FILE, Extent, StoredFile, joined
+from onnxgate.domain.files import Extent, LocalExtent, StoredFile, joined
 from onnxgate.registry import Registry
 from onnxgate.registry.jobs.leases import Lease
 from onnxgate.registry.maintenance.gc import unmark
@@ -19,7 +19,6 @@ from onnxgate_workers.engine.content import Content, Files
 from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 FOLDER_PREFIX = "job-"
-_FREED_AFTER_SECONDS = 0.05
 
 
 class Attempt:
@@ -35,7 +34,7 @@ class Attempt:
         #: The digest of each blob that was fetched, by its local path.
         self.blobs: dict[str, str] = {}
         self._paths: dict[str, str] = {}
-        self._digests: dict[tuple[Extent, ...], Future[str]] = {}
+        self._digests: dict[tuple[LocalExtent, ...], Future[str]] = {}
         self._sandbox = sandbox
 
     def __enter__(self) -> Self:
@@ -46,34 +45,34 @@ class Attempt:
         self.stop.set()
         for pool in (self.threads, self._hashers):
             pool.shutdown(wait=False, cancel_futures=True)
-        _remove(self.folder)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def call(
         self, call: Call[RequestT, ResultT], request: RequestT, seconds: float | None = None
     ) -> ResultT:
         return self._sandbox.run(
-            call, request, self.folder, progress=self._tell, stop=self.stop, seconds=seconds
+            call, request, self.folder, progress=self._set_stage, stop=self.stop, seconds=seconds
         )
 
-    def local(self, extents: Iterable[Extent]) -> list[Extent]:
+    def local(self, extents: Iterable[Extent]) -> list[LocalExtent]:
         """Stored extents, over files that the sandbox can read without credentials."""
-        return [extent._replace(blob=self._path(extent.blob)) for extent in extents]
+        return [LocalExtent(self._path(blob), offset, length) for blob, offset, length in extents]
 
     def local_files(self, files: Iterable[StoredFile]) -> Files:
         return {file.path: self.local(file.extents) for file in files}
 
-    def uploaded(self, parts: Iterable[tuple[str, int]]) -> list[Extent]:
-        return [Extent(self._fetch(key), 0, size) for key, size in parts]
+    def uploaded(self, parts: Iterable[tuple[str, int]]) -> list[LocalExtent]:
+        return [LocalExtent(self._fetch(key), 0, size) for key, size in parts]
 
     def put(self, digest: str, source: Path) -> None:
         unmark(self.registry, digest)
         with _outage_interrupts():
             self.registry.storage.put(blob_key(digest), source)
-        if mended := self._paths.pop(digest, None):  # what was read of it before was damaged
+        if replaced := self._paths.pop(digest, None):  # what was read of it before was damaged
             known = self._digests.items()
-            self._digests = {k: v for k, v in known if all(part.blob != mended for part in k)}
+            self._digests = {k: v for k, v in known if all(part.path != replaced for part in k)}
 
-    def digest(self, extents: Iterable[Extent]) -> Future[str]:
+    def digest(self, extents: Iterable[LocalExtent]) -> Future[str]:
         """Start hashing local extents, unless that has been done."""
         key = tuple(joined(extents))
         if key not in self._digests:
@@ -109,18 +108,8 @@ class Attempt:
         with _outage_interrupts():
             return str(self.registry.storage.fetch(key, self.folder))
 
-    def _tell(self, stage: str) -> None:
+    def _set_stage(self, stage: str) -> None:
         self.stage = stage
-
-
-def _remove(folder: Path) -> None:
-    """A large file is freed only once it is closed, which the job's result need not wait for."""
-    held = ExitStack()
-    with suppress(OSError):
-        for graph in folder.glob(f"*/*/{GRAPH_FILE}"):
-            held.enter_context(graph.open("rb"))
-    shutil.rmtree(folder, ignore_errors=True)
-    threading.Timer(_FREED_AFTER_SECONDS, held.close).start()
 
 
 @contextmanager

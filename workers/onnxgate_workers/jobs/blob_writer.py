@@ -7,12 +7,12 @@ from pathlib import Path
 from uuid import uuid4
 
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.files import Extent, StoredFile, joined
+from onnxgate.domain.files import Extent, LocalExtent, StoredFile, joined
 from onnxgate.registry.jobs import inputs
-from onnxgate_workers.engine.content import Content, Files
+from onnxgate_workers.engine.content import Content, Files, contents
 from onnxgate_workers.jobs.attempt import Attempt
 
-#: Tensors are shared in pieces, so that a partly retrained one costs only its changed part.
+#: Tensors are shared in chunks, so that a partly retrained one costs only its changed part.
 _CHUNK_BYTES = 2**20
 _MIN_CHUNK_BYTES = 4096
 
@@ -27,18 +27,18 @@ class Chunk:
 
 def store(attempt: Attempt, *groups: Files) -> list[list[StoredFile]]:
     """Store groups of files. All their bytes that are not in a blob yet become one new blob."""
-    offsets: dict[Extent, int] = {}
+    offsets: dict[LocalExtent, int] = {}
     size = 0
     for extent in (e for files in groups for extents in files.values() for e in extents):
-        if extent.blob not in attempt.blobs and extent not in offsets:
+        if extent.path not in attempt.blobs and extent not in offsets:
             offsets[extent] = size
             size += extent.length
     blob = _put(attempt, Content(offsets)) if size else ""
 
-    def stored(extent: Extent) -> Extent:
+    def stored(extent: LocalExtent) -> Extent:
         if extent in offsets:
             return Extent(blob, offsets[extent], extent.length)
-        return extent._replace(blob=attempt.blobs[extent.blob])
+        return Extent(attempt.blobs[extent.path], extent.offset, extent.length)
 
     return [
         [
@@ -55,40 +55,46 @@ def store(attempt: Attempt, *groups: Files) -> list[list[StoredFile]]:
 
 
 def weight_chunks(files: Files, weights: Mapping[str, Iterable[tuple[int, int]]]) -> list[Chunk]:
-    pieces = []
+    chunks = []
     for path, extents in files.items():
         content = Content(extents)
         for start, length in _chunk_ranges(weights[path]):
             digest = hashlib.sha256(content.part(start, length).read()).hexdigest()
-            pieces.append(Chunk(path, start, length, digest))
-    return pieces
+            chunks.append(Chunk(path, start, length, digest))
+    return chunks
 
 
-def deduplicate(attempt: Attempt, files: Files, pieces: list[Chunk]) -> Files:
-    """The same files, with each piece that is stored already, or came earlier, taken from there."""
-    known = inputs.known_chunks(attempt.registry, {piece.sha256 for piece in pieces})
-    sources: dict[str, list[Extent]] = {}
+def deduplicate(attempt: Attempt, files: Files, chunks: list[Chunk]) -> Files:
+    """The same files, with each chunk that is stored already, or came earlier, taken from there."""
+    known = inputs.known_chunks(attempt.registry, {chunk.sha256 for chunk in chunks})
+    sources: dict[str, list[LocalExtent]] = {}
     shared: Files = {}
     for path, extents in files.items():
         content, position = Content(extents), 0
         shared[path] = []
-        for piece in (piece for piece in pieces if piece.path == path):
-            if piece.sha256 not in sources:
-                own = content.part(piece.start, piece.length)
-                twin = _stored_copy(attempt, own, known.get(piece.sha256))
-                sources[piece.sha256] = twin or own.extents
-            shared[path] += content.part(position, piece.start - position).extents
-            shared[path] += sources[piece.sha256]
-            position = piece.start + piece.length
+        for chunk in (chunk for chunk in chunks if chunk.path == path):
+            if chunk.sha256 not in sources:
+                own = content.part(chunk.start, chunk.length)
+                copy = _stored_copy(attempt, own, known.get(chunk.sha256))
+                sources[chunk.sha256] = copy or own.extents
+            shared[path] += content.part(position, chunk.start - position).extents
+            shared[path] += sources[chunk.sha256]
+            position = chunk.start + chunk.length
         shared[path] += content.part(position, len(content) - position).extents
     return shared
 
 
-def chunk_locations(files: list[StoredFile], pieces: list[Chunk]) -> dict[str, tuple[str, int]]:
-    """The (blob, offset) at which each piece now lies."""
-    stored = {file.path: Content(file.extents) for file in files}
-    places = {p.sha256: stored[p.path].part(p.start, p.length).extents for p in pieces}
-    return {key: (at[0].blob, at[0].offset) for key, at in places.items() if len(at) == 1}
+def chunk_locations(
+    attempt: Attempt, files: list[StoredFile], chunks: list[Chunk]
+) -> dict[str, tuple[str, int]]:
+    """The (blob, offset) at which each chunk now lies."""
+    stored = contents(attempt.local_files(files))
+    locations = {c.sha256: stored[c.path].part(c.start, c.length).extents for c in chunks}
+    return {
+        key: (attempt.blobs[at[0].path], at[0].offset)
+        for key, at in locations.items()
+        if len(at) == 1
+    }
 
 
 def _chunk_ranges(tensors: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
@@ -101,21 +107,21 @@ def _chunk_ranges(tensors: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int
 
 
 def _stored_copy(
-    attempt: Attempt, piece: Content, place: tuple[str, int] | None
-) -> list[Extent] | None:
+    attempt: Attempt, chunk: Content, location: tuple[str, int] | None
+) -> list[LocalExtent] | None:
     """Compared byte by byte, so that a damaged blob cannot spread to a new version."""
-    if place is None:
+    if location is None:
         return None
     try:
-        twin = attempt.local([Extent(*place, len(piece))])
-        return twin if Content(twin).read() == piece.read() else None
+        copy = attempt.local([Extent(*location, len(chunk))])
+        return copy if Content(copy).read() == chunk.read() else None
     except (Problem, FileNotFoundError):
         return None
 
 
 def _put(attempt: Attempt, content: Content) -> str:
     digest = attempt.digest(content.extents)
-    source = Path(content.extents[0].blob)
+    source = Path(content.extents[0].path)
     if content.extents != Content.of(source).extents:
         content.save(source := attempt.folder / uuid4().hex)
     attempt.put(digest.result(), source)

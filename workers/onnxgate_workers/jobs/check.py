@@ -1,7 +1,7 @@
 """The stage that runs the gate."""
 
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.files import Extent
+from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.reports import CheckResult, ReportDraft
 from onnxgate.registry.jobs import inputs, results
@@ -35,7 +35,7 @@ def build_report(
     context: GateContext,
     candidate: ModelInput,
     parent: ParentInput | None,
-    known_weights: list[Extent] | None,
+    known_weights: list[LocalExtent] | None,
 ) -> ReportDraft:
     request = GateRequest(
         candidate=candidate,

@@ -2,7 +2,7 @@
 
 from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.errors import Reason
-from onnxgate.domain.files import Extent, StoredFile
+from onnxgate.domain.files import LocalExtent, StoredFile
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.lineage import Identities, LineageEntry, Pairing
 from onnxgate.domain.steps import Effect
@@ -47,7 +47,7 @@ def weights_of(version: VersionInfo) -> list[StoredFile]:
     return [file for file in version.artifacts if file.path == WEIGHTS]
 
 
-def known_weights(attempt: Attempt, version: VersionInfo) -> list[Extent] | None:
+def known_weights(attempt: Attempt, version: VersionInfo) -> list[LocalExtent] | None:
     return next((attempt.local(file.extents) for file in weights_of(version)), None)
 
 

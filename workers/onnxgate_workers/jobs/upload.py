@@ -19,7 +19,7 @@ def store_upload(attempt: Attempt, assignment: JobInputs) -> int:
 
     attempt.stage = "Storing the files"
     digests = {path: attempt.digest(extents) for path, extents in intake.files.items()}
-    pieces = blob_writer.weight_chunks(intake.files, intake.weights)
+    chunks = blob_writer.weight_chunks(intake.files, intake.weights)
     listing = [
         FileView(path=path, size=len(Content(intake.files[path])), sha256=digest.result())
         for path, digest in digests.items()
@@ -29,7 +29,7 @@ def store_upload(attempt: Attempt, assignment: JobInputs) -> int:
     if earlier and _is_intact(attempt, earlier):
         return results.record_upload(registry, lease, order, earlier, {})
 
-    shared = blob_writer.deduplicate(attempt, intake.files, pieces)
+    shared = blob_writer.deduplicate(attempt, intake.files, chunks)
     [files] = blob_writer.store(attempt, shared)
     described = attempt.call(
         calls.DESCRIBE, calls.DescribeRequest(files=attempt.local_files(files))
@@ -43,8 +43,8 @@ def store_upload(attempt: Attempt, assignment: JobInputs) -> int:
         summary=described.summary,
         identities=Identities.of_upload(described.signature),
     )
-    places = blob_writer.chunk_locations(files, pieces)
-    return results.record_upload(registry, lease, order, draft, places)
+    locations = blob_writer.chunk_locations(attempt, files, chunks)
+    return results.record_upload(registry, lease, order, draft, locations)
 
 
 def _is_intact(attempt: Attempt, number: int) -> bool:

@@ -57,7 +57,7 @@ def edit(
     with TemporaryDirectory(prefix="onnxgate-") as scratch:
         workspace = Workspace(Path(scratch).resolve(), _machine(), progress)
         upload = None if goldens is None else golden_upload(goldens, workspace.scratch)
-        sources = [Path(extent.blob) for file in files.values() for extent in file.extents]
+        sources = [Path(extent.path) for file in files.values() for extent in file.extents]
         sources += [Path(p) for p in (recipe, policy, goldens) if isinstance(p, str | os.PathLike)]
         destination = None if output is None else OutputFiles(Path(output), sources, force=force)
 

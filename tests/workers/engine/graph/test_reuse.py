@@ -12,8 +12,8 @@ from tests.support.real_models import REAL_MODELS
 
 
 def bytes_outside(content, old):
-    blobs = {extent.blob for extent in old.extents}
-    return sum(extent.length for extent in content.extents if extent.blob not in blobs)
+    paths = {extent.path for extent in old.extents}
+    return sum(extent.length for extent in content.extents if extent.path not in paths)
 
 
 def spliced(data, dice, changes, longest):

@@ -7,7 +7,7 @@ import pytest
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.files import Extent
+from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.formats import protobuf
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import Model
@@ -62,7 +62,7 @@ def scattered(data, folder, seed):
     (twin := folder / f"twin_{seed}").write_bytes(data)
     ranges = zip([0, *cuts], [*cuts, len(data)], strict=True)
     return Content(
-        Extent(str((path, twin)[index % 2]), start, end - start)
+        LocalExtent(str((path, twin)[index % 2]), start, end - start)
         for index, (start, end) in enumerate(ranges)
     )
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from onnxgate.domain.errors import Invalid, StepRefused, TooLarge, byte_size
-from onnxgate.domain.files import GRAPH_FILE, Extent, inner_path
+from onnxgate.domain.files import GRAPH_FILE, LocalExtent, inner_path
 from onnxgate.domain.formats import protobuf
 from onnxgate.domain.signature import Signature
 from onnxgate_workers.engine.content import Content, save_files
@@ -99,7 +99,7 @@ class Model:
             fresh = written_over(old_graph, graph, scratch)
         else:
             fresh = Content.written([graph], scratch)
-        extents: list[Extent] = []
+        extents: list[LocalExtent] = []
         used = 0
         for piece in pieces:
             if isinstance(piece, bytes):

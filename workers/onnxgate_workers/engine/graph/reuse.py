@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from onnxgate.domain.files import Extent
+from onnxgate.domain.files import LocalExtent
 from onnxgate_workers.engine.content import Content
 
 #: The shortest run worth an extent, and so about what one small change costs.
@@ -16,7 +16,7 @@ def written_over(old: Content, new: bytes, scratch: Path) -> Content:
     """`new`, of which only what `old` lacks is written."""
     runs = list(_runs(old.read(), new))
     fresh = Content.written((new[start:end] for start, end, at in runs if at is None), scratch)
-    extents: list[Extent] = []
+    extents: list[LocalExtent] = []
     used = 0
     for start, end, at in runs:
         if at is None:

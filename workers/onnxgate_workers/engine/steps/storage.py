@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from onnx import TensorProto, numpy_helper
 
 from onnxgate.domain.errors import StepRefused, byte_size, counted
-from onnxgate.domain.files import Extent
+from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.steps import Externalize, Internalize, PackRawData
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import Model, external, skeleton
@@ -150,7 +150,7 @@ def _lay_out(edit: Edit, path: str, tensors: Sequence[TensorProto], start: Conte
     model = edit.model
     zeros = Content.written([bytes(_PAGE)], edit.workspace.scratch)
     extents, end = list(start.extents), len(start)
-    placed: dict[tuple[Extent, ...], int] = {}  # tied weights stay tied
+    placed: dict[tuple[LocalExtent, ...], int] = {}  # tied weights stay tied
     for tensor in tensors:
         if (payload := model.payload(tensor)) is None:
             raise StepRefused(f"The weight `{tensor.name}` has fewer values than its shape says.")
