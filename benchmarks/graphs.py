@@ -14,7 +14,7 @@ from onnxgate.domain.inspection.structure import Structure
 from onnxgate_workers.engine.calls import DescribeRequest, Workspace
 from onnxgate_workers.engine.content import Content, extents_of
 from onnxgate_workers.engine.describe import describe
-from onnxgate_workers.engine.graph.model import Model, local_files
+from onnxgate_workers.engine.graph.model import OnnxModel, local_files
 from onnxgate_workers.engine.inspection.advice import advise
 from tests.support.edits import Version
 
@@ -48,6 +48,6 @@ def _works(path: Path, scratch: Path) -> dict[str, Callable[[], object]]:
         "The step `rename`": partial(Version.upload(forwards, scratch).edit, rename),
         "The step `toposort`": partial(Version.upload(backwards, scratch).edit, {"op": "toposort"}),
         "Describe an edit": partial(describe, request, workspace),
-        "Advise": partial(advise, Model.open(files)),
+        "Advise": partial(advise, OnnxModel.open(files)),
         "Diff, with every value renamed": partial(compare, structure, renamed),
     }

@@ -18,11 +18,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from tests.support.desk import Desk
 
 from onnxgate.settings import Settings
 from onnxgate_workers.sandbox import Sandbox
 from tests.support.cases import parse
+from tests.support.desk import Desk
 from tests.support.models import FEED, Samples
 from tests.support.servers import run_cli
 

@@ -18,8 +18,8 @@ from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.content import Content, contents, extents_of, save_files
 from onnxgate_workers.engine.editing import apply_steps
 from onnxgate_workers.engine.gate import run_gate
-from onnxgate_workers.engine.goldens.building import build_goldens
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.golden_builder import build_goldens
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.model import local_files
 
 
@@ -42,7 +42,7 @@ class Version:
             (scratch / "upload.onnx").write_bytes(model.SerializeToString())
             model = scratch / "upload.onnx"
         files = local_files(model)
-        identities = Identities.of_upload(Model.open(files).signature)
+        identities = Identities.of_upload(OnnxModel.open(files).signature)
         subject = calls.ModelInput(number=1, files=extents_of(files), identities=identities)
         version = cls(subject, calls.Workspace(scratch), Policy.model_validate(policy or {}))
         if feed is not None:
@@ -115,7 +115,7 @@ class Version:
 
     @property
     def interface(self):
-        signature = Model.open(contents(self.subject.files)).signature
+        signature = OnnxModel.open(contents(self.subject.files)).signature
         ports = (*signature.inputs, *signature.optional_inputs, *signature.outputs)
         return {port.name: str(port) for port in ports}
 

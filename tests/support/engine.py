@@ -9,9 +9,9 @@ from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.content import Content, contents
 from onnxgate_workers.engine.editing import apply_steps
 from onnxgate_workers.engine.gate import run_gate
-from onnxgate_workers.engine.goldens.building import build_goldens
+from onnxgate_workers.engine.golden_builder import build_goldens
 from onnxgate_workers.engine.goldens.pack import read_pack
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from tests.support.files import as_bytes
 
 
@@ -29,7 +29,7 @@ class EngineDriver:
         is_path = isinstance(model, Path)
         content = Content.of(model) if is_path else self._held(model.SerializeToString())
         files = {"model.onnx": content.extents}
-        identities = Identities.of_upload(Model.open(contents(files)).signature)
+        identities = Identities.of_upload(OnnxModel.open(contents(files)).signature)
         self._versions += 1
         return calls.ModelInput(number=self._versions, files=files, identities=identities, **facts)
 

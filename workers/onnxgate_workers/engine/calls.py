@@ -157,6 +157,24 @@ class PythonCheckRequest(Record):
 INTAKE = Call("intake:take_in", IntakeRequest, IntakeResult)
 DESCRIBE = Call("describe:describe", DescribeRequest, Description)
 EDIT = Call("editing:apply_steps", ApplyStepsRequest, EditResult)
-GOLDENS = Call("goldens.building:build_goldens", BuildGoldensRequest, BuiltGoldens)
+GOLDENS = Call("golden_builder:build_goldens", BuildGoldensRequest, BuiltGoldens)
 GATE = Call("gate:run_gate", GateRequest, GateResult)
 PYTHON_CHECK = Call("python_checks:run_python_check", PythonCheckRequest, CheckResult)
+
+
+class ConvertRequest(Record):
+    files: Files
+
+
+class ExportArchive(Record):
+    path: Path
+
+
+class ProofRequest(GateRequest):
+    archive: Path
+
+
+CONVERT = Call("exporting:convert", ConvertRequest, ExportArchive)
+
+
+PROVE = Call("exporting:prove", ProofRequest, GateResult)

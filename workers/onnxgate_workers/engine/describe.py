@@ -7,13 +7,13 @@ from onnxgate.domain.signature import Signature
 from onnxgate.domain.versions import GraphSummary
 from onnxgate_workers.engine.calls import DescribeRequest, Description, Workspace
 from onnxgate_workers.engine.content import Content, contents
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.inspection.structure import structure_of
 
 
 def describe(request: DescribeRequest, workspace: Workspace) -> Description:
-    model = Model.open(contents(request.files))
+    model = OnnxModel.open(contents(request.files))
     scanner = WeightScanner(model, request.known_weights)
     structure = structure_of(model, scanner)
     artifacts = {

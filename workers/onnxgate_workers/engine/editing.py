@@ -6,7 +6,7 @@ from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate_workers.engine.calls import ApplyStepsRequest, EditResult, Workspace
 from onnxgate_workers.engine.content import Content, contents, extents_of
-from onnxgate_workers.engine.graph import Model, skeleton
+from onnxgate_workers.engine.graph import OnnxModel, skeleton
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.validation import validate
 from onnxgate_workers.engine.runtime import Unrunnable
@@ -38,7 +38,7 @@ def apply_steps(request: ApplyStepsRequest, workspace: Workspace) -> EditResult:
     return EditResult(files=None, identities=request.parent.identities, notes=edit.notes)
 
 
-def _state(model: Model) -> object:
+def _state(model: OnnxModel) -> object:
     return model.proto.SerializeToString(), dict(model.payloads), dict(model.data_files)
 
 

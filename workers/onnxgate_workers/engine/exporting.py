@@ -11,14 +11,19 @@ from typing import Any
 from onnxgate.domain.errors import Invalid, quoted
 from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate_workers.engine.calls import GateResult, Workspace
+from onnxgate_workers.engine.calls import (
+    ConvertRequest,
+    ExportArchive,
+    GateResult,
+    ProofRequest,
+    Workspace,
+)
 from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.checks.regression import regression
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.content import contents, save_files
-from onnxgate_workers.engine.export_calls import Archive, ConvertRequest, ProofRequest
-from onnxgate_workers.engine.goldens.pack import Case, write_pack
+from onnxgate_workers.engine.goldens.pack import GoldenCase, write_pack
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.values import normalized
 
@@ -28,13 +33,13 @@ _CURE = "If the version itself passes, widen the policy's tolerance or mend the 
 _EXTRA = ("torch", "safetensors")
 
 
-def convert(request: ConvertRequest, workspace: Workspace) -> Archive:
+def convert(request: ConvertRequest, workspace: Workspace) -> ExportArchive:
     workspace.progress("Converting to PyTorch")
     with _needing_torch():
         from onnxgate_workers.engine.pytorch.export import write_archive
     archive = workspace.scratch / "export.zip"
     write_archive(save_files(contents(request.files), workspace.scratch), archive)
-    return Archive(path=archive)
+    return ExportArchive(path=archive)
 
 
 def prove(request: ProofRequest, workspace: Workspace) -> GateResult:
@@ -64,7 +69,7 @@ class _ExportGate(Gate):
         trial.path = write_pack(self._results(trial), self.workspace.scratch)
         return trial
 
-    def _results(self, trial: RunResult) -> Iterator[Case]:
+    def _results(self, trial: RunResult) -> Iterator[GoldenCase]:
         inputs = [port.name for port in self.model.signature.inputs]
         outputs = [value.name for value in self.model.proto.graph.output]
         doing = "be loaded"
@@ -80,7 +85,7 @@ class _ExportGate(Gate):
                     )
                     return
                 values = map(normalized, forward([case.inputs[name] for name in inputs]))
-                yield Case(case.name, outputs=dict(zip(outputs, values, strict=True)))
+                yield GoldenCase(case.name, outputs=dict(zip(outputs, values, strict=True)))
         except (MemoryError, OSError):
             raise
         except Exception as error:  # torch's exceptions have no common base

@@ -8,7 +8,7 @@ from onnxgate_workers.engine.archives import Unpacker, by_path, is_archive
 from onnxgate_workers.engine.calls import IntakeRequest, IntakeResult, Workspace
 from onnxgate_workers.engine.content import Content, extents_of
 from onnxgate_workers.engine.file_types import archive_lookalike
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.validation import validate
 
 
@@ -20,7 +20,7 @@ def take_in(request: IntakeRequest, workspace: Workspace) -> IntakeResult:
         files = _beside_the_graph(by_path(Unpacker(limits, workspace.scratch).unpack(upload)))
     else:
         files = {GRAPH_FILE: upload}
-    model = Model.open(files)
+    model = OnnxModel.open(files)
     validate(model, limits)
     weights = model.weight_ranges()
     return IntakeResult(files=extents_of({path: files[path] for path in weights}), weights=weights)

@@ -9,8 +9,8 @@ from pathlib import Path
 from onnxgate.domain.policy import Runtime
 from onnxgate_workers.engine.calls import LOADING, ModelInput, Workspace
 from onnxgate_workers.engine.content import Content, contents, save_files
-from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack, write_pack
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.ordering import structural_faults
 from onnxgate_workers.engine.graph.walk import opsets_of
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
@@ -32,7 +32,7 @@ class RunResult:
     def error(self) -> str | None:
         return self.load_error or self.run_error
 
-    def results(self) -> Iterator[Case]:
+    def results(self) -> Iterator[GoldenCase]:
         return read_pack(Content.of(self.path)) if self.path else iter(())
 
 
@@ -46,8 +46,8 @@ class LazyModel:
         self._workspace = workspace
 
     @cached_property
-    def model(self) -> Model:
-        return Model.open(self.files)
+    def model(self) -> OnnxModel:
+        return OnnxModel.open(self.files)
 
     @cached_property
     def path(self) -> Path:
@@ -66,7 +66,7 @@ class LazyModel:
             ]
             raise Unrunnable(" ".join(sentences)) from None
 
-    def trial(self, cases: Iterable[Case], stage: str | None = None) -> RunResult:
+    def trial(self, cases: Iterable[GoldenCase], stage: str | None = None) -> RunResult:
         """`stage` replaces the progress that would be told."""
         self._workspace.progress(stage or LOADING)
         trial = RunResult()
@@ -79,8 +79,8 @@ class LazyModel:
         return trial
 
     def _run(
-        self, runner: Runner, cases: Iterable[Case], trial: RunResult, stage: str | None
-    ) -> Iterator[Case]:
+        self, runner: Runner, cases: Iterable[GoldenCase], trial: RunResult, stage: str | None
+    ) -> Iterator[GoldenCase]:
         identities = self.subject.identities
         digests = {key: hashlib.sha256() for key in identities.outputs.values()}
         for case in cases:
@@ -91,11 +91,11 @@ class LazyModel:
                 trial.run_error = f"The model cannot run case `{case.name}`: {error.detail}"
                 return
             by_key = {identities.all_inputs[name]: value for name, value in case.inputs.items()}
-            fed = Case(case.name, by_key).inputs_digest()
+            fed = GoldenCase(case.name, by_key).inputs_digest()
             for key, value in {identities.outputs[n]: v for n, v in outputs.items()}.items():
                 digests[key].update(fed + value_digest(value))
                 trial.has_non_finite |= bool(non_finite_kinds(value))
-            yield Case(case.name, outputs=outputs)
+            yield GoldenCase(case.name, outputs=outputs)
         untouched = hashlib.sha256().hexdigest()  # no case ran, which proves nothing
         found = {key: digest.hexdigest() for key, digest in digests.items()}
         trial.fingerprints = {key: digest for key, digest in found.items() if digest != untouched}

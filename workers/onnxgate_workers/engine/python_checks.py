@@ -16,7 +16,7 @@ from onnxgate.domain.reports import CheckResult
 from onnxgate_workers.engine.calls import PythonCheckRequest, Workspace
 from onnxgate_workers.engine.content import Content, contents, save_files
 from onnxgate_workers.engine.goldens.pack import read_pack
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.landlock import write_only_within
 
 GROUP = "onnxgate.checks"
@@ -70,7 +70,7 @@ def _candidate(request: PythonCheckRequest, folder: Path) -> Candidate:
 
     return Candidate(
         model_path=save_files(files, folder),
-        signature=Model.open(files).signature,
+        signature=OnnxModel.open(files).signature,
         cases=cases,
         options=request.hook.options,
         metrics=request.candidate.metrics,

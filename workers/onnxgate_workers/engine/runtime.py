@@ -16,7 +16,7 @@ from onnxgate.domain.errors import Invalid, Unavailable, quoted
 from onnxgate.domain.policy import Runtime
 from onnxgate_workers.engine.calls import WorkerConfig
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.graph.walk import all_nodes
 from onnxgate_workers.engine.values import Array, Value, Values, normalized
@@ -71,7 +71,9 @@ def runtime_facts(runtime: Runtime, config: WorkerConfig) -> dict[str, Any]:
 class Runner:
     """One model in onnxruntime. One with random operators gets a fresh, seeded session a run."""
 
-    def __init__(self, model: Model, path: Path, runtime: Runtime, config: WorkerConfig) -> None:
+    def __init__(
+        self, model: OnnxModel, path: Path, runtime: Runtime, config: WorkerConfig
+    ) -> None:
         self._path = path
         self._runtime = runtime
         self._config = config

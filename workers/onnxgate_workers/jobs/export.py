@@ -6,9 +6,15 @@ from onnxgate.domain.exports import PYTORCH, archive_name
 from onnxgate.domain.gate_context import GateContext
 from onnxgate.domain.reports import CheckResult, ReportDraft, verdict_of
 from onnxgate.registry.jobs import inputs, results
-from onnxgate_workers.engine.calls import GateResult, ModelInput
+from onnxgate_workers.engine.calls import (
+    CONVERT,
+    PROVE,
+    ConvertRequest,
+    GateResult,
+    ModelInput,
+    ProofRequest,
+)
 from onnxgate_workers.engine.content import Content, Files
-from onnxgate_workers.engine.export_calls import CONVERT, PROVE, ConvertRequest, ProofRequest
 from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.sandbox import SandboxFailure

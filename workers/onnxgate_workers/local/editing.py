@@ -29,7 +29,7 @@ from onnxgate_workers.engine.content import Content, contents, extents_of
 from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.editing import apply_steps
 from onnxgate_workers.engine.gate import run_gate
-from onnxgate_workers.engine.goldens.building import build_goldens
+from onnxgate_workers.engine.golden_builder import build_goldens
 from onnxgate_workers.local.reading import PathLike, document, golden_upload, model_files
 from onnxgate_workers.local.writing import OutputFiles
 

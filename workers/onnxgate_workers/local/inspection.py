@@ -10,7 +10,7 @@ from onnxgate.domain.inspection.findings import Inspection, target_check
 from onnxgate.domain.inspection.listing import graph_view
 from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.targets import TargetProfile
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.inspection.advice import advise
 from onnxgate_workers.engine.inspection.structure import structure_of
@@ -30,7 +30,7 @@ def inspect(
     """
     if isinstance(target, Mapping):
         target = validate(TargetProfile, target, "the profile")
-    model = Model.open(model_files(path))
+    model = OnnxModel.open(model_files(path))
     graph = graph_view(_structure(model), q=search, limit=limit)
     suitability = None if target is None else target_check(target, graph.needs)
     return Inspection(**dict(graph), advice=advise(model), target=suitability)
@@ -38,9 +38,9 @@ def inspect(
 
 def diff(first: PathLike, second: PathLike, *, limit: int = DEFAULT_LIMIT) -> Diff:
     """What differs from `first` to `second`, with at most `limit` changes of each part."""
-    old, new = (_structure(Model.open(model_files(path))) for path in (first, second))
+    old, new = (_structure(OnnxModel.open(model_files(path))) for path in (first, second))
     return compare(old, new, limit)
 
 
-def _structure(model: Model) -> Structure:
+def _structure(model: OnnxModel) -> Structure:
     return structure_of(model, WeightScanner(model))

@@ -9,7 +9,7 @@ from onnxgate.domain.documents import parse_document
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.limits import Limits
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.model import local_files
 from onnxgate_workers.engine.graph.validation import validate
 
@@ -21,7 +21,7 @@ def model_files(path: PathLike) -> dict[str, Content]:
     graph = _readable(path)
     try:
         files = local_files(graph)
-        validate(Model.open(files), Limits())
+        validate(OnnxModel.open(files), Limits())
     except Problem as problem:
         detail = problem.detail
         if problem.code == "missing_external_data":  # whose cure is about uploads

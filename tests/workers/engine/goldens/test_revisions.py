@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 from onnxgate.domain.errors import Problem
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
+from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack, write_pack
 from tests.support.cases import floats, parse
 from tests.support.engine import EngineDriver
 from tests.support.files import npz, tarred, zipped
@@ -115,5 +115,5 @@ def test_every_kind_of_value_survives_storage(tmp_path):
         "maps": [{"cat": floats(0.5)}, {}],
         "map": {-3: floats(1), 7: floats(2)},
     }
-    (case,) = read_pack(Content.of(write_pack([Case("all", values)], tmp_path)))
+    (case,) = read_pack(Content.of(write_pack([GoldenCase("all", values)], tmp_path)))
     assert repr(case.inputs) == repr(values)

@@ -10,7 +10,7 @@ from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.formats import protobuf
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_tensors
 
 UNKNOWN_FIELD = protobuf.header(999, 3) + b"new"
@@ -70,7 +70,7 @@ def scattered(data, folder, seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_an_edited_skeleton_is_written_as_protobuf_would_write_the_whole(seed, tmp_path):
     whole = random_model(seed)
-    model = Model.open({"model.onnx": scattered(whole.SerializeToString(), tmp_path, seed)})
+    model = OnnxModel.open({"model.onnx": scattered(whole.SerializeToString(), tmp_path, seed)})
     assert model.loaded() == whole
     assert all(len(tensor.raw_data) < 1024 for _, tensor in all_tensors(model.proto))
 
@@ -90,7 +90,7 @@ def test_damaged_bytes_are_refused_or_read_as_protobuf_reads_them(seed, tmp_path
         for _ in range(dice.randrange(3) if data else 0):
             data[dice.randrange(min(len(data), 60))] = dice.randrange(256)
         try:
-            model = Model.open({"model.onnx": scattered(bytes(data), tmp_path, attempt)})
+            model = OnnxModel.open({"model.onnx": scattered(bytes(data), tmp_path, attempt)})
         except Problem as problem:
             assert "ONNX" in problem.detail  # noqa: PT017
         else:

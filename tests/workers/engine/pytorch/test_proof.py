@@ -6,11 +6,10 @@ import pytest
 from onnxgate.domain.goldens import GoldenSummary
 from onnxgate.domain.lineage import Identities, Pairing
 from onnxgate.domain.policy import Policy
-from onnxgate_workers.engine.calls import ModelInput, StoredGoldens, Workspace
+from onnxgate_workers.engine.calls import ModelInput, ProofRequest, StoredGoldens, Workspace
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.export_calls import ProofRequest
 from onnxgate_workers.engine.exporting import prove
-from onnxgate_workers.engine.goldens.pack import Case, write_pack
+from onnxgate_workers.engine.goldens.pack import GoldenCase, write_pack
 from tests.support.models import FEED, WEIGHT
 from tests.workers.engine.pytorch.models import export
 
@@ -19,7 +18,7 @@ INPUTS, OUTPUTS = {"x": "x"}, {"y": "y"}
 
 def proof(samples, exported, tolerance):
     y = FEED @ WEIGHT
-    case = Case("first", {"x": FEED}, {"y": y}, {"y": np.argmax(y, axis=1)})
+    case = GoldenCase("first", {"x": FEED}, {"y": y}, {"y": np.argmax(y, axis=1)})
     request = ProofRequest(
         archive=export(exported, samples.folder),
         candidate=ModelInput(

@@ -13,7 +13,7 @@ from onnxgate.domain.lineage import Identities
 from onnxgate_workers.engine.calls import ApplyStepsRequest, ModelInput, Workspace
 from onnxgate_workers.engine.content import contents, extents_of, save_files
 from onnxgate_workers.engine.editing import apply_steps
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.model import local_files
 from tests.support.cases import parse
 from tests.support.models import FEED, run
@@ -21,7 +21,7 @@ from tests.support.models import FEED, run
 
 def edited(path, *steps, contract=None):
     files = local_files(path)
-    identities = Identities.of_upload(Model.open(files).signature)
+    identities = Identities.of_upload(OnnxModel.open(files).signature)
     parent = ModelInput(files=extents_of(files), identities=identities)
     request = ApplyStepsRequest(parent=parent, steps=steps, policy={"contract": contract})
     result = apply_steps(request, Workspace(path.parent))

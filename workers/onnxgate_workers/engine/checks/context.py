@@ -12,8 +12,8 @@ from onnxgate.domain.reports import Outcome
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import GateRequest, ModelInput, Workspace
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.goldens.pack import Case, read_pack
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.lazy_model import LazyModel, RunResult
 
@@ -41,7 +41,7 @@ class Gate:
         self.candidate = self.loadable(request.candidate)
 
     @property
-    def model(self) -> Model:
+    def model(self) -> OnnxModel:
         return self.candidate.model
 
     def loadable(self, subject: ModelInput) -> LazyModel:
@@ -72,7 +72,7 @@ class Gate:
             )
         return None
 
-    def golden_cases(self, subject: ModelInput | None = None) -> Iterator[Case]:
+    def golden_cases(self, subject: ModelInput | None = None) -> Iterator[GoldenCase]:
         """The golden cases in a version's names; none if they cannot be fed to it."""
         subject = subject or self.request.candidate
         goldens, names = self.request.goldens, subject.golden_names

@@ -11,7 +11,7 @@ from onnxgate_workers.engine.checks.context import Finding, Gate, judged
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
@@ -79,11 +79,11 @@ class _Proof:
             return self._identical(source)
         return self._compared(before, after, source)
 
-    def _inputs(self) -> tuple[Callable[[], Iterable[Case]], str]:
+    def _inputs(self) -> tuple[Callable[[], Iterable[GoldenCase]], str]:
         """Cases in the parent's names that both versions accept, and where they are from."""
         gate, ports = self._gate, [_narrowed(*pair) for pair in self._input_pairs()]
 
-        def fitting() -> Iterator[Case]:
+        def fitting() -> Iterator[GoldenCase]:
             return (case for case in gate.golden_cases(self._facts) if case_fits(case, ports))
 
         usable = sum(1 for _ in fitting())

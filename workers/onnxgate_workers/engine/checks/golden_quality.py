@@ -12,7 +12,7 @@ from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.checks.context import Finding, Gate
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.runtime import random_operators
 from onnxgate_workers.engine.values import Value, leaves, value_digest, zeros_like
 
@@ -46,7 +46,7 @@ class _Inputs:
         self._first: bytes | None = None
         self._all_zeros = True
 
-    def add(self, case: Case) -> None:
+    def add(self, case: GoldenCase) -> None:
         if not case.inputs:
             return
         self._cases += 1
@@ -96,7 +96,7 @@ class _Output:
         self._values = 0
         self._labels: Counter[object] = Counter()
 
-    def add(self, case: Case) -> None:
+    def add(self, case: GoldenCase) -> None:
         if self._name not in case.outputs:
             return
         expected = case.outputs[self._name]

@@ -15,7 +15,7 @@ from onnxgate_workers.engine.comparison.judging import (
 )
 from onnxgate_workers.engine.comparison.quality import Quality
 from onnxgate_workers.engine.comparison.tally import Tally, finite_or_none
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.values import Value
 
@@ -148,7 +148,7 @@ def _achievements(figures: dict[str, Any]) -> Iterator[str]:
                 yield f"`{output}` has {words} of {found[key]:.6g}{against}."
 
 
-def _labels(case: Case, output: str) -> Value:
+def _labels(case: GoldenCase, output: str) -> Value:
     return case.labels.get(output, case.labels.get(ANY_OUTPUT))
 
 

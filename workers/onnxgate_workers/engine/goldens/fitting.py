@@ -12,7 +12,7 @@ from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, shape_text
 from onnxgate_workers.engine.goldens.conversion import Unconvertible, converted, tensor_of
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens, labelled_output
 from onnxgate_workers.engine.values import Value, Values, dtype_text, non_finite_kinds
 
@@ -24,10 +24,10 @@ class Fitter:
         self._audience = audience
         self._signature = audience.signature
 
-    def fit(self, raw: RawCase) -> Case:
+    def fit(self, raw: RawCase) -> GoldenCase:
         raw.name = _printable(raw.name)
         inputs, outputs, labels = self._named(raw)
-        return Case(
+        return GoldenCase(
             raw.name,
             inputs=self._typed(raw.name, "Input", inputs, self._audience.inputs),
             outputs=self._typed(raw.name, "Output", outputs, self._audience.outputs),

@@ -16,8 +16,8 @@ import numpy as np
 from onnxgate.domain.signature import Dimension, Port
 from onnxgate_workers.engine.goldens.conversion import CONTAINER
 from onnxgate_workers.engine.goldens.input_hints import Hint, input_hints
-from onnxgate_workers.engine.goldens.pack import Case
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, non_finite_kinds
@@ -52,15 +52,15 @@ def generate_cases(
     ports: Sequence[Port],
     run: Callable[[Values], Values],
     count: int,
-    model: Model | None = None,
-) -> list[Case]:
+    model: OnnxModel | None = None,
+) -> list[GoldenCase]:
     """Up to `count` different cases on which `run` gives finite outputs. Raises if none does."""
     search = _Search(ports, run, input_hints(model) if model else {})
-    cases: dict[bytes, Case] = {}
+    cases: dict[bytes, GoldenCase] = {}
     for number in range(count):
         if (feed := search.feed(number)) is None:
             break
-        case = Case(f"generated_{len(cases)}", feed, generated=True)
+        case = GoldenCase(f"generated_{len(cases)}", feed, generated=True)
         cases.setdefault(case.inputs_digest(), case)
     if not cases:
         raise Unrunnable(

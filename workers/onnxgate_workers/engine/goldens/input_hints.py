@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from onnx import NodeProto
 
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import text
 from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors
 
@@ -31,7 +31,7 @@ class Hint:
     choices: tuple[int | str, ...] = ()
 
 
-def input_hints(model: Model) -> dict[str, Hint]:
+def input_hints(model: OnnxModel) -> dict[str, Hint]:
     graph = _Graph(model)
     hints = {}
     for port in model.signature.inputs:
@@ -49,7 +49,7 @@ def input_hints(model: Model) -> dict[str, Hint]:
 
 
 class _Graph:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: OnnxModel) -> None:
         self._model = model
         self._constants = dict(all_tensors(model.proto))
         self._makers: dict[str, NodeProto] = {}

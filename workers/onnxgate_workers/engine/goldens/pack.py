@@ -30,7 +30,7 @@ MANIFEST = "case.json"
 
 
 @dataclass(frozen=True)
-class Case:
+class GoldenCase:
     name: str
     inputs: Values = field(default_factory=dict)
     outputs: Values = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Case:
     recorded: dict[str, int] = field(default_factory=dict)
     """For each expected output that was recorded, the version that gave it."""
 
-    def renamed(self, names: Pairing) -> "Case":
+    def renamed(self, names: Pairing) -> "GoldenCase":
         """The case in another version's names, without the tensors that it lacks."""
         return replace(
             self,
@@ -66,7 +66,7 @@ class Manifest(Record):
     labels: list[Kind] = []
 
 
-def write_pack(cases: Iterable[Case], scratch: Path) -> Path:
+def write_pack(cases: Iterable[GoldenCase], scratch: Path) -> Path:
     """Equal cases give equal bytes."""
     path = scratch / uuid4().hex
     with zipfile.ZipFile(path, "w") as pack:
@@ -89,13 +89,13 @@ def write_pack(cases: Iterable[Case], scratch: Path) -> Path:
     return path
 
 
-def read_pack(content: Content) -> Iterator[Case]:
+def read_pack(content: Content) -> Iterator[GoldenCase]:
     with zipfile.ZipFile(content.open()) as pack:
         for entry in pack.namelist():
             folder, _, name = entry.partition("/")
             if name == MANIFEST:
                 manifest = Manifest.model_validate_json(pack.read(entry))
-                yield Case(
+                yield GoldenCase(
                     manifest.name,
                     _read_values(pack, f"{folder}/input", manifest.inputs),
                     _read_values(pack, f"{folder}/output", manifest.outputs),

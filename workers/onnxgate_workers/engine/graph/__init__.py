@@ -1,5 +1,5 @@
 """An ONNX model whose graph is in memory and whose weights stay on disk."""
 
-from onnxgate_workers.engine.graph.model import Model
+from onnxgate_workers.engine.graph.model import OnnxModel
 
-__all__ = ["Model"]
+__all__ = ["OnnxModel"]

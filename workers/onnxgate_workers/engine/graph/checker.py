@@ -5,10 +5,10 @@ from pathlib import Path
 
 import onnx
 
-from onnxgate_workers.engine.graph.model import Model
+from onnxgate_workers.engine.graph.model import OnnxModel
 
 
-def checker_fault(model: Model, saved: Callable[[], Path]) -> str | None:
+def checker_fault(model: OnnxModel, saved: Callable[[], Path]) -> str | None:
     """The full check's complaint, if it has one. `saved` gives the whole model's path."""
     # The skeleton hides large constants from shape inference, so only the file can convict.
     return _complaint(model.proto) and _complaint(saved())

@@ -24,7 +24,7 @@ from onnxgate_workers.engine.graph.walk import all_tensors
 
 
 @dataclass
-class Model:
+class OnnxModel:
     """`proto` holds all but the large tensors' values: read those with `array` or `inline`."""
 
     proto: ModelProto
@@ -123,7 +123,7 @@ class Model:
 def local_files(path: Path) -> dict[str, Content]:
     """The files of a model on disk. Those that are missing are left for `validate` to name."""
     files = {GRAPH_FILE: Content.of(path.resolve())}
-    model = Model.open(files)
+    model = OnnxModel.open(files)
     for _, tensor in all_tensors(model.proto):
         inner = model.is_external(tensor) and inner_path(external.location(tensor))
         if inner and inner not in files and (path.parent / inner).is_file():

@@ -4,11 +4,11 @@ from onnx import GraphProto, ModelProto
 
 from onnxgate.domain.errors import Invalid, TooLarge
 from onnxgate.domain.limits import Limits
-from onnxgate_workers.engine.graph.model import Model
+from onnxgate_workers.engine.graph.model import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_names, all_nodes, subgraphs
 
 
-def validate(model: Model, limits: Limits) -> None:
+def validate(model: OnnxModel, limits: Limits) -> None:
     depth = _depth(model.proto)
     if depth > limits.max_graph_depth:
         raise TooLarge(

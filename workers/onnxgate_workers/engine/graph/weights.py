@@ -14,7 +14,7 @@ from onnx import TensorProto, numpy_helper
 from onnxgate.domain.files import LocalExtent
 from onnxgate_workers.engine.content import BLOCK, Content
 from onnxgate_workers.engine.graph.interface import dtype_name, numpy_dtype
-from onnxgate_workers.engine.graph.model import Model
+from onnxgate_workers.engine.graph.model import OnnxModel
 from onnxgate_workers.engine.graph.skeleton import PAYLOAD_FIELDS, Payload
 from onnxgate_workers.engine.values import is_inexact
 
@@ -33,7 +33,7 @@ class WeightFacts(NamedTuple):
 class WeightScanner:
     """Remembers large weights by where they are stored, which an edited child inherits."""
 
-    def __init__(self, model: Model, known: list[LocalExtent] | None = None) -> None:
+    def __init__(self, model: OnnxModel, known: list[LocalExtent] | None = None) -> None:
         self._model = model
         stored = json.loads(gzip.decompress(Content(known).read())) if known else {}
         self._known = {key: WeightFacts(*facts) for key, facts in stored.items()}

@@ -8,7 +8,7 @@ from onnx import GraphProto, NodeProto, TensorProto
 
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.inspection.findings import Advice
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import byte_count, text
 from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
 from onnxgate_workers.engine.graph.walk import (
@@ -27,7 +27,7 @@ _NAMES_IN_MESSAGE = 3
 
 
 class _Subject:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: OnnxModel) -> None:
         self.model = model
         self.signature = model.signature
         self.graphs = list(graphs_within(model.proto.graph))
@@ -172,7 +172,7 @@ _RULES = [
 ]
 
 
-def advise(model: Model) -> list[Advice]:
+def advise(model: OnnxModel) -> list[Advice]:
     subject = _Subject(model)
     found = ((rule, [text(name) for name in rule.find(subject)]) for rule in _RULES)
     return [

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
 from onnxgate.domain.inspection.structure import Storage, Weight
-from onnxgate_workers.engine.graph import Model, external
+from onnxgate_workers.engine.graph import OnnxModel, external
 from onnxgate_workers.engine.graph.interface import byte_count, dtype_name, text, type_name
 from onnxgate_workers.engine.graph.skeleton import RAW_DATA
 from onnxgate_workers.engine.graph.weights import WeightScanner
@@ -40,7 +40,7 @@ _KNOWN_FIELDS = frozenset(_FIELDS.values())
 class Reader:
     """Reads a model's attributes and weights, and adds up the tensors that it has seen."""
 
-    def __init__(self, model: Model, scanner: WeightScanner) -> None:
+    def __init__(self, model: OnnxModel, scanner: WeightScanner) -> None:
         self._model = model
         self._scanner = scanner
         self.parameters = 0
@@ -107,7 +107,7 @@ class Reader:
         return None if values.dtype.kind == "c" else [_number(value) for value in values]
 
 
-def storage_of(model: Model, tensor: TensorProto) -> Storage:
+def storage_of(model: OnnxModel, tensor: TensorProto) -> Storage:
     if tensor.data_location != TensorProto.EXTERNAL:
         return "raw" if tensor.HasField("raw_data") else "typed_list"
     lifted = model.payloads.get(external.location(tensor))

@@ -19,7 +19,7 @@ from onnxgate.domain.inspection.structure import (
     Weight,
 )
 from onnxgate.domain.signature import Dimension
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import dtype_name, port_of, text
 from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, opsets_of
 from onnxgate_workers.engine.graph.weights import WeightScanner
@@ -32,7 +32,7 @@ Scope = ChainMap[str, int]
 _MADE_UP_SYMBOL = re.compile(r"unk__\d+")
 
 
-def structure_of(model: Model, scanner: WeightScanner) -> Structure:
+def structure_of(model: OnnxModel, scanner: WeightScanner) -> Structure:
     proto = model.proto
     inferred, inference_error = with_inferred_types(proto)
     reader = Reader(model, scanner)

@@ -9,7 +9,7 @@ import onnx
 from onnx import GraphProto, ModelProto, TensorProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from onnxgate.domain.errors import StepRefused
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import byte_count, port_of
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
@@ -32,7 +32,7 @@ class Contradiction(StepRefused):
     """Shape inference found operands or records that cannot go together."""
 
 
-def readable_copy(model: Model) -> ModelProto:
+def readable_copy(model: OnnxModel) -> ModelProto:
     """The skeleton, with the tensors loaded that may hold a shape, axes or indices.
 
     Sparse weights appear as dense inputs, which is how a runtime treats their type.
@@ -55,7 +55,9 @@ def readable_copy(model: Model) -> ModelProto:
     return copy
 
 
-def inferred(model: Model, doubted: Collection[str] = (), *, strict: bool = False) -> ModelProto:
+def inferred(
+    model: OnnxModel, doubted: Collection[str] = (), *, strict: bool = False
+) -> ModelProto:
     """A sorted model's copy with every type that can be inferred. `doubted` records are ignored."""
     copy = readable_copy(model)
     for graph in graphs_within(copy.graph):

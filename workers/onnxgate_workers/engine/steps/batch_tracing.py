@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
 from onnxgate.domain.errors import StepRefused
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_tensors, names_read, node_label, operator_name
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.batch_repairs import BatchRepairs
@@ -122,7 +122,7 @@ class _Trace:
         )
         for _, tensor in all_tensors(alone):
             whole.inline(tensor)
-        return self._edit.runner(Model(alone, {}, {}))
+        return self._edit.runner(OnnxModel(alone, {}, {}))
 
     def _run_batch(
         self, node: NodeProto, runner: Runner, inputs: Mapping[str, _Lanes], singles: list[Values]

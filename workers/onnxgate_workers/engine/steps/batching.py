@@ -11,7 +11,7 @@ from onnxgate.domain.errors import StepRefused, quoted
 from onnxgate.domain.signature import Port
 from onnxgate.domain.steps import DynamicBatch
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.interface import port_of
 from onnxgate_workers.engine.graph.walk import all_nodes, node_label
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
@@ -120,7 +120,9 @@ def _gather(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _Evid
     return _Evidence(batch, [runner.run(sample) for sample in batch.samples], fixed)
 
 
-def _generated(edit: Edit, runner: Runner, ports: Sequence[Port], first: Case) -> Iterator[Case]:
+def _generated(
+    edit: Edit, runner: Runner, ports: Sequence[Port], first: GoldenCase
+) -> Iterator[GoldenCase]:
     def run(feed: Values) -> Values:
         return runner.run(first.inputs | feed)
 

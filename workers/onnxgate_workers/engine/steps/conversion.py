@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.steps import ConvertOpset, SetIrVersion, Simplify
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import dtype_name, type_name
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
@@ -47,7 +47,7 @@ _IR_OF_TYPES = {
 def simplify(edit: Edit, step: Simplify) -> None:
     import onnxslim
 
-    def slim(model: Model) -> ModelProto | None:
+    def slim(model: OnnxModel) -> ModelProto | None:
         result: ModelProto = onnxslim.slim(model.loaded(), size_threshold=_LARGEST_FOLDED)
         return None if _operators(result) == _operators(model.proto) else result
 
@@ -68,7 +68,7 @@ def convert_opset(edit: Edit, step: ConvertOpset) -> None:
     source = min(current, newest)
     changed = [node for node in _standard_nodes(model) if _differs(node, source, target)]
 
-    def convert(copy: Model) -> ModelProto:
+    def convert(copy: OnnxModel) -> ModelProto:
         _declare_opset(copy.proto, source)
         try:
             return onnx.version_converter.convert_version(copy.proto, target)

@@ -7,8 +7,8 @@ from onnxgate.domain.lineage import Identities, Pairing, pair_relatives
 from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.calls import ApplyStepsRequest, Workspace
 from onnxgate_workers.engine.content import Content, contents
-from onnxgate_workers.engine.goldens.pack import Case, read_pack
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.runtime import Runner
 
 
@@ -16,7 +16,7 @@ class Edit:
     """Steps change `model` in place, and say in `notes` what they did beyond their parameters."""
 
     def __init__(self, request: ApplyStepsRequest, workspace: Workspace) -> None:
-        self.model = Model.open(contents(request.parent.files))
+        self.model = OnnxModel.open(contents(request.parent.files))
         self.policy = request.policy
         self.workspace = workspace
         self.notes: list[str] = []
@@ -37,14 +37,14 @@ class Edit:
             outputs=_keys(signature.outputs, self.output_keys),
         )
 
-    def golden_cases(self) -> Iterator[Case]:
+    def golden_cases(self) -> Iterator[GoldenCase]:
         """The golden cases in the model's present names, for a step's own proof."""
         parent, goldens = self._request.parent, self._request.goldens
         if goldens and isinstance(parent.golden_names, Pairing):
             names = parent.golden_names.then(pair_relatives(parent.identities, self.identities()))
             yield from (case.renamed(names) for case in read_pack(Content(goldens.extents)))
 
-    def runner(self, variant: Model | None = None) -> Runner:
+    def runner(self, variant: OnnxModel | None = None) -> Runner:
         """The model as it stands, or a variant of it, in onnxruntime."""
         model = variant or self.model
         return Runner(

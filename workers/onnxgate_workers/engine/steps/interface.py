@@ -12,7 +12,7 @@ from onnxgate.domain.steps import (
     RemoveOutputs,
     SetMetadata,
 )
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.walk import defined_names, initializer_names
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
 from onnxgate_workers.engine.steps import graphs
@@ -127,7 +127,7 @@ def _tell_of_new_outputs(edit: Edit, names: Sequence[str]) -> None:
         edit.notes.append(f"The goldens have no expected values for the new output {quoted(new)}.")
 
 
-def _witness(edit: Edit, names: Sequence[str]) -> list[Case]:
+def _witness(edit: Edit, names: Sequence[str]) -> list[GoldenCase]:
     """What the whole model computes for these values, where that can be compared."""
     try:
         return observe(edit, names)
@@ -136,7 +136,7 @@ def _witness(edit: Edit, names: Sequence[str]) -> list[Case]:
         return []
 
 
-def _prove_part(edit: Edit, cases: Sequence[Case]) -> None:
+def _prove_part(edit: Edit, cases: Sequence[GoldenCase]) -> None:
     """Fed the whole model's values at the cut, the part gives the whole model's values."""
     if not cases:
         return

@@ -13,7 +13,7 @@ import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from onnxgate.domain.errors import Problem, StepRefused, quoted
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.ordering import sort_model
@@ -40,7 +40,7 @@ from onnxgate_workers.engine.steps.interface import unlist_weights
 from onnxgate_workers.engine.steps.repair import number_namesakes
 
 #: Rewrites a copy of the model. None says that it found nothing to do.
-Rewrite = Callable[[Model], ModelProto | None]
+Rewrite = Callable[[OnnxModel], ModelProto | None]
 
 
 def rework(
@@ -102,7 +102,7 @@ def _fault(edit: Edit) -> str | None:
     return checker_fault(edit.model, lambda: edit.model.save(edit.workspace.scratch))
 
 
-def _copy_for_library(model: Model, *, inline_functions: bool) -> Model:
+def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
     """Sparse weights and inputs' defaults appear as plain inputs, which no library touches."""
     copy = readable_copy(model)
     sort_model(copy)
@@ -115,7 +115,7 @@ def _copy_for_library(model: Model, *, inline_functions: bool) -> Model:
     copy.ir_version = min(copy.ir_version, onnx.IR_VERSION)
     listed = {value.name for value in copy.graph.input}
     remove_where(copy.graph.initializer, lambda tensor: tensor.name in listed)
-    return Model(copy, model.payloads, model.data_files)
+    return OnnxModel(copy, model.payloads, model.data_files)
 
 
 def _require_whole(library: str, old: ModelProto, new: ModelProto, opset: int | None) -> None:

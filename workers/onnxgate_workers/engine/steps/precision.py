@@ -8,7 +8,7 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import StepRefused, quoted
 from onnxgate.domain.steps import QuantizeDynamic, ToFloat16
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import (
     all_graphs,
     all_nodes,
@@ -36,9 +36,9 @@ def to_float16(edit: Edit, step: ToFloat16) -> None:
     kept_nodes = _node_names(edit, step.keep_nodes)
     kept = {*float16.DEFAULT_OP_BLOCK_LIST, *step.keep_operators, *_without_float16(proto)}
 
-    def convert(model: Model) -> ModelProto | None:
+    def convert(model: OnnxModel) -> ModelProto | None:
         _spell_constants_as_tensors(model.proto)
-        typed = Model(inferred(model), model.payloads, model.data_files)
+        typed = OnnxModel(inferred(model), model.payloads, model.data_files)
         if not _computes_in_float32(typed.proto.graph, kept, kept_nodes):
             return None
         whole = typed.loaded()
@@ -72,7 +72,7 @@ def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
     kept = _node_names(edit, step.keep_nodes)
     types = {"int8": quantization.QuantType.QInt8, "uint8": quantization.QuantType.QUInt8}
 
-    def quantize(model: Model) -> ModelProto | None:
+    def quantize(model: OnnxModel) -> ModelProto | None:
         _hoist_constants(model.proto.graph)
         source = model.save(edit.workspace.scratch)
         target = source.with_name(f"{source.parent.name}.onnx")

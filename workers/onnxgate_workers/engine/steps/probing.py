@@ -12,8 +12,8 @@ from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import Case
-from onnxgate_workers.engine.graph import Model
+from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.annotations import clear_shapes, inferred, rank_of, types_in
@@ -23,19 +23,19 @@ from onnxgate_workers.engine.values import Value
 SAMPLES = 3
 
 
-def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[Case]:
+def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[GoldenCase]:
     """The golden cases that feed every one of the ports in a shape that it accepts."""
     for case in edit.golden_cases():
         if all(port.name in case.inputs for port in ports) and case_fits(case, ports):
             yield case
 
 
-def case_fits(case: Case, ports: Iterable[Port]) -> bool:
+def case_fits(case: GoldenCase, ports: Iterable[Port]) -> bool:
     values = ((port, case.inputs.get(port.name)) for port in ports)
     return all(port.accepts(v.shape) for port, v in values if isinstance(v, np.ndarray))
 
 
-def sample_cases(edit: Edit, runner: Runner) -> list[Case]:
+def sample_cases(edit: Edit, runner: Runner) -> list[GoldenCase]:
     """A few cases for the model as it stands: golden ones, or else generated ones."""
     ports = edit.model.signature.inputs
     goldens = list(islice(fitting_goldens(edit, ports), SAMPLES))
@@ -53,13 +53,13 @@ def probe(edit: Edit, names: Iterable[str] = ()) -> Runner:
     clear_shapes(value for value in proto.graph.output if value.name in made)
     for name in sorted(set(names) - {value.name for value in proto.graph.output}):
         proto.graph.output.add(name=name)
-    return edit.runner(Model(proto, edit.model.payloads, edit.model.data_files))
+    return edit.runner(OnnxModel(proto, edit.model.payloads, edit.model.data_files))
 
 
-def observe(edit: Edit, names: Iterable[str] = ()) -> list[Case]:
+def observe(edit: Edit, names: Iterable[str] = ()) -> list[GoldenCase]:
     """Sample cases whose outputs are the model's own and these values of its main graph."""
     runner = probe(edit, names)
-    return [Case(c.name, c.inputs, runner.run(c.inputs)) for c in sample_cases(edit, runner)]
+    return [GoldenCase(c.name, c.inputs, runner.run(c.inputs)) for c in sample_cases(edit, runner)]
 
 
 def types_of(edit: Edit, names: Sequence[str]) -> dict[str, TypeProto]:

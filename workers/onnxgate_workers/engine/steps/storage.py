@@ -9,7 +9,7 @@ from onnxgate.domain.errors import StepRefused, byte_size, counted
 from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.steps import Externalize, Internalize, PackRawData
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.graph import Model, external, skeleton
+from onnxgate_workers.engine.graph import OnnxModel, external, skeleton
 from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.skeleton import (
     PAYLOAD_FIELDS,
@@ -107,7 +107,7 @@ def lift(edit: Edit, tensors: Iterable[TensorProto]) -> None:
         offset += size
 
 
-def _dense_weights(model: Model) -> Iterator[tuple[str, TensorProto]]:
+def _dense_weights(model: OnnxModel) -> Iterator[tuple[str, TensorProto]]:
     for graph in all_graphs(model.proto):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
         for node in graph.node:
@@ -115,13 +115,13 @@ def _dense_weights(model: Model) -> Iterator[tuple[str, TensorProto]]:
                 yield from ((node.output[0], a.t) for a in node.attribute if a.HasField("t"))
 
 
-def _is_typed_list(model: Model, tensor: TensorProto) -> bool:
+def _is_typed_list(model: OnnxModel, tensor: TensorProto) -> bool:
     if payload := model.payload(tensor):
         return payload.field != RAW_DATA
     return any(getattr(tensor, name) for key, name in PAYLOAD_FIELDS.items() if key != RAW_DATA)
 
 
-def _pack(model: Model, name: str, tensor: TensorProto) -> None:
+def _pack(model: OnnxModel, name: str, tensor: TensorProto) -> None:
     payload = model.payload(tensor)
     same_bytes = payload and (PAYLOAD_FIELDS[payload.field], tensor.data_type) in _RAW_ALREADY
     if payload and same_bytes and len(payload.content) == byte_count(tensor):
@@ -137,7 +137,7 @@ def _pack(model: Model, name: str, tensor: TensorProto) -> None:
     tensor.raw_data = raw
 
 
-def _hold(model: Model, tensor: TensorProto, raw: Content) -> None:
+def _hold(model: OnnxModel, tensor: TensorProto, raw: Content) -> None:
     """Have `model.onnx` hold these bytes as the tensor's raw data."""
     location = skeleton.new_location()
     model.payloads[location] = Payload(RAW_DATA, raw)

@@ -8,7 +8,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from onnxgate.domain.errors import StepRefused, counted
 from onnxgate.domain.steps import RemoveZipmap
-from onnxgate_workers.engine.goldens.pack import Case
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.interface import port_of, text
 from onnxgate_workers.engine.graph.walk import names_read, node_label, operator_name
 from onnxgate_workers.engine.steps import graphs
@@ -70,7 +70,7 @@ def _carriers(graph: GraphProto, zipmap: NodeProto) -> set[str]:
     return carriers
 
 
-def _prove(edit: Edit, cases: Sequence[Case], labels: dict[str, Labels]) -> None:
+def _prove(edit: Edit, cases: Sequence[GoldenCase], labels: dict[str, Labels]) -> None:
     runner = edit.runner()
     for case in cases:
         results = runner.run(case.inputs)

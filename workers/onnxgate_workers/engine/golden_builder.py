@@ -27,7 +27,7 @@ from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import Case, read_pack, write_pack
+from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack, write_pack
 from onnxgate_workers.engine.goldens.raw import Audience, bad_goldens
 from onnxgate_workers.engine.goldens.reading import read_cases
 from onnxgate_workers.engine.lazy_model import LazyModel
@@ -75,7 +75,7 @@ class _Builder:
             f"The model has goldens, and case `{case.name}` is not among them. {_HOW_TO_CHANGE}",
         )
 
-    def _incoming(self) -> Iterator[Case]:
+    def _incoming(self) -> Iterator[GoldenCase]:
         if self._request.upload is None:
             model = self._version.model
             count = GENERATED_RANDOM_CASES if random_operators(model.proto) else GENERATED_CASES
@@ -86,7 +86,7 @@ class _Builder:
             raise bad_goldens("The golden file holds no case.")
         yield from map(Fitter(self._audience).fit, chain([first], raw))
 
-    def _stored(self) -> Iterator[Case]:
+    def _stored(self) -> Iterator[GoldenCase]:
         """The stored cases, in this version's names."""
         names, stored = self._request.subject.golden_names, self._request.stored
         assert names is not None and stored is not None
@@ -99,7 +99,7 @@ class _Builder:
             )
         return (case.renamed(names) for case in read_pack(Content(stored.extents)))
 
-    def _unseen(self) -> Iterator[Case]:
+    def _unseen(self) -> Iterator[GoldenCase]:
         """The incoming cases whose inputs are not stored. None may contradict a stored one."""
         known: dict[bytes, list[set[bytes]]] = {}
         for case in self._stored():
@@ -127,7 +127,7 @@ class _Builder:
         moved = {name: None if t.misfit else t.max_abs_error for name, t in tallies.items()}
         return built.model_copy(update={"moved": moved})
 
-    def _revision(self, cases: Iterable[Case], notes: Iterable[str] = ()) -> BuiltGoldens:
+    def _revision(self, cases: Iterable[GoldenCase], notes: Iterable[str] = ()) -> BuiltGoldens:
         completed = map(self._completed, _distinctly_named(cases))
         pack = Content.of(write_pack(completed, self._workspace.scratch))
         stored = self._request.stored
@@ -146,7 +146,7 @@ class _Builder:
         pairs = zip_longest(read_pack(Content(stored.extents)), read_pack(pack))
         return all(old and new and _is_repeat(new, old) for old, new in pairs)
 
-    def _completed(self, case: Case) -> Case:
+    def _completed(self, case: GoldenCase) -> GoldenCase:
         """The case with every expected output, the missing ones recorded from this version."""
         ports = {port.name: port for port in self._signature.outputs}
         missing = [name for name in ports if name not in case.outputs]
@@ -179,7 +179,7 @@ class _Builder:
             recorded=case.recorded | dict.fromkeys(missing, self._request.subject.number or 0),
         )
 
-    def _run(self, case: Case) -> Values:
+    def _run(self, case: GoldenCase) -> Values:
         runner = self._runner
         self._workspace.progress(f"Recording case {case.name}")
         try:
@@ -215,7 +215,7 @@ def _later_names(request: BuildGoldensRequest, workspace: Workspace) -> Pairing 
     return pair_relatives(edit.identities(), request.subject.identities)
 
 
-def _distinctly_named(cases: Iterable[Case]) -> Iterator[Case]:
+def _distinctly_named(cases: Iterable[GoldenCase]) -> Iterator[GoldenCase]:
     """A report points at a case by its name alone."""
     uses: Counter[str] = Counter()
     for case in cases:
@@ -227,7 +227,7 @@ def _distinctly_named(cases: Iterable[Case]) -> Iterator[Case]:
         yield replace(case, name=name)
 
 
-def _is_repeat(new: Case, old: Case) -> bool:
+def _is_repeat(new: GoldenCase, old: GoldenCase) -> bool:
     """A downloaded revision supplies the outputs that were once recorded."""
     return (
         (new.name, new.generated, new.inputs_digest())
@@ -237,7 +237,7 @@ def _is_repeat(new: Case, old: Case) -> bool:
     )
 
 
-def _claims(case: Case) -> set[bytes]:
+def _claims(case: GoldenCase) -> set[bytes]:
     """What a case says beyond its inputs."""
     parts = {"output": case.outputs, "label": case.labels}
     return {
@@ -247,7 +247,7 @@ def _claims(case: Case) -> set[bytes]:
     }
 
 
-def _summarize(cases: Iterable[Case], notes: list[str]) -> GoldenSummary:
+def _summarize(cases: Iterable[GoldenCase], notes: list[str]) -> GoldenSummary:
     summary = GoldenSummary(cases=0, inputs=[], outputs=[], notes=notes)
     for case in cases:
         summary.cases += 1
