@@ -47,7 +47,9 @@ def test_every_setting_is_listed_with_its_default(monkeypatch):
 
 
 def test_the_example_policies_are_valid():
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("policy.md", "people.md"))
+    text = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("policy.md", "access-control.md")
+    )
     examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
 
     assert len([Policy.model_validate(yaml.safe_load(example)) for example in examples]) == 4

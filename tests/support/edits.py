@@ -1,83 +1,53 @@
-"""Drive the engine in this process as a worker does: goldens, then an edit, then the gate."""
+"""A chain of edits in this process, each checked against its parent."""
 
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 
 from onnxgate.domain.errors import StepRefused
-from onnxgate.domain.lineage import Identities, pair_relatives
+from onnxgate.domain.job_kinds import EditSpec
+from onnxgate.domain.lineage import Identities
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.reports import verdict_of
-from onnxgate.domain.steps import effect_of
 from onnxgate_workers.engine import calls
-from onnxgate_workers.engine.content import Content, contents, extents_of, save_files
-from onnxgate_workers.engine.editing import apply_steps
-from onnxgate_workers.engine.gate import run_gate
-from onnxgate_workers.engine.golden_builder import build_goldens
+from onnxgate_workers.engine.content import contents, save_files
 from onnxgate_workers.engine.graph import OnnxModel
-from onnxgate_workers.engine.graph.model import local_files
+from onnxgate_workers.local.engine import LocalEngine
+from tests.support.engine import EngineDriver
+from tests.support.files import npz
 
 
 @dataclass
 class Version:
     """A model with its lineage and goldens."""
 
-    subject: calls.ModelInput
-    workspace: calls.Workspace
-    policy: Policy
-    goldens: calls.StoredGoldens | None = None
-    parent: calls.ParentInput | None = None
+    engine: LocalEngine
+    request: calls.GateRequest
+    first: Identities
     notes: str = ""
 
     @classmethod
     def upload(cls, model, folder, feed=None, policy=None):
         """`model` is a ModelProto or a path. `feed` becomes the one golden case."""
         scratch = Path(tempfile.mkdtemp(dir=folder))
-        if isinstance(model, onnx.ModelProto):
-            (scratch / "upload.onnx").write_bytes(model.SerializeToString())
-            model = scratch / "upload.onnx"
-        files = local_files(model)
-        identities = Identities.of_upload(OnnxModel.open(files).signature)
-        subject = calls.ModelInput(number=1, files=extents_of(files), identities=identities)
-        version = cls(subject, calls.Workspace(scratch), Policy.model_validate(policy or {}))
+        driver = EngineDriver(scratch, model)
+        policy = Policy.model_validate(policy or {})
         if feed is not None:
-            np.savez(scratch / "case.npz", **feed)
-            upload = Content.of(scratch / "case.npz").extents
-            request = calls.BuildGoldensRequest(
-                subject=subject, upload=upload, policy=version.policy
-            )
-            built = build_goldens(request, version.workspace)
-            version.goldens = calls.StoredGoldens(
-                extents=built.extents, sha256="", summary=built.summary
-            )
-            subject.golden_names = pair_relatives(identities, identities)
-        return version
+            driver.send(npz(feed), policy=policy)
+        request = calls.GateRequest(candidate=driver.first, goldens=driver.stored, policy=policy)
+        return cls(driver.engine, request, driver.first.identities)
 
     def edit(self, *steps):
         """The child, or this very version if the steps change nothing."""
-        ours = self.subject
-        request = calls.ApplyStepsRequest(
-            parent=ours, steps=steps, policy=self.policy, goldens=self.goldens
-        )
-        edited = apply_steps(request, self.workspace)
-        if edited.files is None:
+        edit = self.engine.edit(self.request, EditSpec(steps=steps).steps, self.first)
+        if not edit.changed:
             return self
-        onward = pair_relatives(ours.identities, edited.identities)
-        child = calls.ModelInput(
-            number=ours.number + 1,
-            files=edited.files,
-            identities=edited.identities,
-            golden_names=ours.golden_names and ours.golden_names.then(onward),
-        )
-        parent = calls.ParentInput(**dict(ours), effect=effect_of(request.steps))
-        return Version(
-            child, self.workspace, self.policy, self.goldens, parent, " ".join(edited.notes)
-        )
+        edit.child.number = self.request.candidate.number + 1
+        return Version(self.engine, edit.gate_request, self.first, " ".join(edit.notes))
 
     def refusal(self, *steps):
         with pytest.raises(StepRefused) as refused:
@@ -86,10 +56,7 @@ class Version:
 
     @cached_property
     def checks(self):
-        request = calls.GateRequest(
-            candidate=self.subject, parent=self.parent, goldens=self.goldens, policy=self.policy
-        )
-        return {check.name: check for check in run_gate(request, self.workspace).checks}
+        return {check.name: check for check in self.engine.run_gate(self.request).checks}
 
     @property
     def verdict(self):
@@ -101,7 +68,7 @@ class Version:
 
     @cached_property
     def path(self):
-        return save_files(contents(self.subject.files), self.workspace.scratch)
+        return save_files(contents(self.request.candidate.files), self.engine.workspace.scratch)
 
     @cached_property
     def proto(self):
@@ -115,15 +82,15 @@ class Version:
 
     @property
     def interface(self):
-        signature = OnnxModel.open(contents(self.subject.files)).signature
+        signature = OnnxModel.open(contents(self.request.candidate.files)).signature
         ports = (*signature.inputs, *signature.optional_inputs, *signature.outputs)
         return {port.name: str(port) for port in ports}
 
     @property
     def new_bytes(self):
         """How much of the files is not shared with the parent's."""
-        old = {extent.path for extents in self.parent.files.values() for extent in extents}
-        ours = (extent for extents in self.subject.files.values() for extent in extents)
+        old = {extent.path for extents in self.request.parent.files.values() for extent in extents}
+        ours = (extent for extents in self.request.candidate.files.values() for extent in extents)
         return sum(extent.length for extent in ours if extent.path not in old)
 
     def run(self, **feed):

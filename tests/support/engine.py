@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from onnxgate.domain.lineage import Identities, pair_relatives
+from onnxgate.domain.job_kinds import EditSpec
+from onnxgate.domain.lineage import pair_relatives
 from onnxgate.domain.policy import DEFAULT_BASELINE, Policy
 from onnxgate.domain.steps import Effect
 from onnxgate_workers.engine import calls
-from onnxgate_workers.engine.content import Content, contents
-from onnxgate_workers.engine.editing import apply_steps
-from onnxgate_workers.engine.gate import run_gate
+from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.golden_builder import build_goldens
 from onnxgate_workers.engine.goldens.pack import read_pack
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.model import local_files
+from onnxgate_workers.local.engine import LocalEngine, as_stored, first_version
 from tests.support.files import as_bytes
 
 
@@ -20,25 +21,23 @@ class EngineDriver:
 
     def __init__(self, scratch, model):
         self.workspace = calls.Workspace(scratch)
+        self.engine = LocalEngine(self.workspace)
         self.stored = None
         self._versions = 0
         self.first = self.upload(model)
 
     def upload(self, model, **facts):
         """A new version from a model or its path."""
-        is_path = isinstance(model, Path)
-        content = Content.of(model) if is_path else self._held(model.SerializeToString())
-        files = {"model.onnx": content.extents}
-        identities = Identities.of_upload(OnnxModel.open(contents(files)).signature)
-        self._versions += 1
-        return calls.ModelInput(number=self._versions, files=files, identities=identities, **facts)
+        if isinstance(model, Path):
+            files = local_files(model)
+        else:
+            files = {"model.onnx": self._held(model.SerializeToString())}
+        return self._numbered(first_version(files, OnnxModel.open(files).signature), **facts)
 
     def edit(self, *steps):
-        request = calls.ApplyStepsRequest(parent=self.first, steps=steps)
-        edited = apply_steps(request, self.workspace)
-        self._versions += 1
-        files = edited.files or self.first.files
-        return calls.ModelInput(number=self._versions, files=files, identities=edited.identities)
+        source = calls.GateRequest(candidate=self.first)
+        edit = self.engine.edit(source, EditSpec(steps=steps).steps, self.first.identities)
+        return self._numbered(edit.child)
 
     def send(self, upload, mode="first", version=None, **fields):
         """Send a golden file, or None for generated inputs. A new revision becomes `stored`."""
@@ -51,10 +50,7 @@ class EngineDriver:
         )
         built = build_goldens(request, self.workspace)
         if built.extents is not None:
-            digest = Content(built.extents).sha256()
-            self.stored = calls.StoredGoldens(
-                extents=built.extents, sha256=digest, summary=built.summary
-            )
+            self.stored = as_stored(built)
         return built
 
     def cases(self):
@@ -73,7 +69,11 @@ class EngineDriver:
             goldens=self.stored,
             policy=Policy(tolerances=tolerances or {}),
         )
-        return {check.name: check for check in run_gate(request, self.workspace).checks}
+        return {check.name: check for check in self.engine.run_gate(request).checks}
+
+    def _numbered(self, version, **facts):
+        self._versions += 1
+        return version.model_copy(update={"number": self._versions, **facts})
 
     def _paired(self, version):
         names = self.stored and pair_relatives(self.first.identities, version.identities)

@@ -91,8 +91,8 @@ def read_recipe(path: Path | None) -> list[dict[str, Any]] | None:
     if path is None:
         return None
     from onnxgate.domain.documents import parse_document, validate
-    from onnxgate.domain.job_specs import steps_as_written
     from onnxgate.domain.policy import OnUpload
+    from onnxgate.domain.recipes import steps_as_written
 
     document = parse_document(path.read_bytes(), str(path))
     wrapped = isinstance(document, dict) and document.keys() == {"steps"}

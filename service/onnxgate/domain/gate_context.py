@@ -16,7 +16,7 @@ class VersionInfo(Record):
     number: int
     digest: str
     files: list[StoredFile]
-    """None are left of a deleted version."""
+    """Empty for a deleted version."""
     artifacts: list[StoredFile]
     line: list[LineageEntry]
     """The version, then its ancestors."""
@@ -39,9 +39,14 @@ class GoldensInfo(Record):
 
 
 class GateContext(Record):
-    """All that the gate judges against, read at one moment."""
+    """Everything that the gate judges against, read at one moment."""
 
     policy: Policy
     basis: ReportBasis
     goldens: GoldensInfo | None
     baselines: dict[str, VersionInfo]
+
+    def basis_for(self, metrics: dict[str, float]) -> ReportBasis:
+        """A report depends on its version's metrics only if the policy reads them."""
+        read = metrics if self.policy.reads_metrics else None
+        return self.basis.model_copy(update={"metrics": read})

@@ -1,4 +1,4 @@
-"""Jobs: their kinds, the requests that start them, and what callers see of them."""
+"""Jobs: the requests that start them, and what callers see of them."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
@@ -14,10 +14,14 @@ from onnxgate.domain.base import (
 )
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.goldens import golden_mode
+from onnxgate.domain.job_kinds import JOB_KINDS, JobKind, KindInfo
 from onnxgate.domain.paging import PageRequest
 from onnxgate.domain.publishing import Publication
 from onnxgate.domain.reports import Verdict
 from onnxgate.domain.steps import Step
+
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+ACTIVE_STATES = ("queued", "running")
 
 
 class Publishing(Document):
@@ -29,7 +33,7 @@ class Publishing(Document):
 
 
 class PushRequest(Publishing):
-    """All that can go with an upload."""
+    """The options of an upload."""
 
     upload: Label | None = None
     """A finished resumable upload that holds the model."""
@@ -57,17 +61,11 @@ class EditRequest(Publishing):
 
 class JobSearch(PageRequest):
     model: Label | None = None
-    state: Literal["queued", "running", "done", "failed", "cancelled"] | None = None
-
-
-JobKind = Literal["upload", "edit", "check", "goldens", "export"]
-
-
-JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+    state: JobState | None = None
 
 
 class JobView(Record):
-    """`done` says that the work ran. `version` and `verdict` are those of its last version."""
+    """`done` means that the work ran. `version` and `verdict` are those of its last version."""
 
     id: str
     kind: JobKind
@@ -80,7 +78,7 @@ class JobView(Record):
     error: Reason | None
     progress: str | None
     result: dict[str, Any]
-    """What else came of it: `goldens`, `dry_run` or `export`."""
+    """Other results: `goldens`, `dry_run` or `export`."""
     attempts: int
     author: str
     created_at: datetime
@@ -89,7 +87,11 @@ class JobView(Record):
 
     @property
     def ended(self) -> bool:
-        return self.state not in ("queued", "running")
+        return self.state not in ACTIVE_STATES
+
+    @property
+    def kind_info(self) -> KindInfo:
+        return JOB_KINDS[self.kind]
 
 
 class UploadView(Record):
@@ -98,6 +100,3 @@ class UploadView(Record):
     id: str
     size: int
     """The bytes that are durably stored, which is where the next part starts."""
-
-
-ACTIVE_STATES = ("queued", "running")

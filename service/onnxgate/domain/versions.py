@@ -12,7 +12,7 @@ from onnxgate.domain.models import ModelChanges
 from onnxgate.domain.policy import OnUpload
 from onnxgate.domain.reports import Status
 from onnxgate.domain.signature import Signature
-from onnxgate.domain.steps import Effect
+from onnxgate.domain.steps import Effect, Step
 
 
 class VersionChanges(ModelChanges):
@@ -72,6 +72,7 @@ class VersionDraft(Record):
     summary: GraphSummary
     identities: Identities
     parent: int | None = None
+    steps: list[Step] = []
     notes: list[str] = []
 
 

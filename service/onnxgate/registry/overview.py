@@ -8,12 +8,11 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.approvals import Rejection
 from onnxgate.domain.auth import Actor
-from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.domain.reports import PRODUCTION, CheckResult
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry.catalog.lookup import find_model, find_version
-from onnxgate.registry.catalog.status import version_status, version_views
+from onnxgate.registry.catalog.status import RUNNING_GATE, version_status, version_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.publishing.aliases import move_view
 from onnxgate.registry.publishing.decisions import blocking_rejections
@@ -109,9 +108,7 @@ def version_overview(registry: Registry, actor: Actor, name: str, number: int) -
         awaited = select(Job.publish_alias).where(
             its_jobs, Job.publication_state == "awaiting_approval"
         )
-        running = select(Job.key).where(
-            its_jobs, Job.state.in_(ACTIVE_STATES), Job.kind != "export"
-        )
+        running = select(Job.key).where(its_jobs, RUNNING_GATE)
         children = (
             select(Version.number)
             .where(Version.model_id == model.id, Version.root == version.root)

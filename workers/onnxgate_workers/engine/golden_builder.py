@@ -10,8 +10,8 @@ import numpy as np
 
 from onnxgate.domain.errors import Conflict, Invalid, StepRefused, quoted
 from onnxgate.domain.goldens import GoldenSummary
-from onnxgate.domain.job_specs import leading_renames
 from onnxgate.domain.lineage import Pairing, pair_relatives
+from onnxgate.domain.recipes import leading_renames
 from onnxgate.domain.signature import shape_text
 from onnxgate.domain.steps import Rename, StandardizeNames
 from onnxgate.domain.tolerance import Tolerance

@@ -11,6 +11,7 @@ from typing import Self
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.files import Extent, LocalExtent, StoredFile, joined
 from onnxgate.registry import Registry
+from onnxgate.registry.jobs import inputs
 from onnxgate.registry.jobs.leases import Lease
 from onnxgate.registry.maintenance.gc import unmark
 from onnxgate.store.storage.base import blob_key
@@ -81,7 +82,7 @@ class Attempt:
 
     @contextmanager
     def verifying(self, files: Iterable[StoredFile]) -> Iterator[None]:
-        """Hash stored files while the block runs. Damage overrides whatever came of the block."""
+        """Hash stored files while the block runs. Damage overrides the block's result."""
         digests = [(file, self.digest(self.local(file.extents))) for file in files]
         try:
             yield
@@ -96,6 +97,13 @@ class Attempt:
                 return True
         except Problem:
             return False
+
+    def intact_version_with(self, origin: str) -> int | None:
+        """The version that an earlier job made from the same origin, unless it is damaged."""
+        if (number := inputs.version_with_origin(self.registry, self.lease, origin)) is None:
+            return None
+        version = inputs.version_info(self.registry, self.lease, number)
+        return number if self.are_intact(version.files + version.artifacts) else None
 
     def _path(self, blob: str) -> str:
         if blob not in self._paths:

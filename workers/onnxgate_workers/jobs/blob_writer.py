@@ -54,6 +54,11 @@ def store(attempt: Attempt, *groups: Files) -> list[list[StoredFile]]:
     ]
 
 
+def store_file(attempt: Attempt, path: str, extents: list[LocalExtent]) -> StoredFile:
+    [[file]] = store(attempt, {path: extents})
+    return file
+
+
 def weight_chunks(files: Files, weights: Mapping[str, Iterable[tuple[int, int]]]) -> list[Chunk]:
     chunks = []
     for path, extents in files.items():

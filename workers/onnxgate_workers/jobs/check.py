@@ -1,79 +1,76 @@
-"""The stage that runs the gate."""
+"""The job `check`: run the gate on a version. The other kinds of job end with this too."""
 
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.gate_context import GateContext, VersionInfo
+from onnxgate.domain.job_kinds import CheckSpec
 from onnxgate.domain.reports import CheckResult, ReportDraft
 from onnxgate.registry.jobs import inputs, results
+from onnxgate.registry.jobs.inputs import JobInputs
 from onnxgate_workers.engine import calls
-from onnxgate_workers.engine.calls import GateRequest, ModelInput, ParentInput
+from onnxgate_workers.engine.calls import GateRequest, GateResult, ParentInput
 from onnxgate_workers.jobs import engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.python_checks import run_python_checks
 from onnxgate_workers.sandbox import SandboxFailure
 
 
-def check_version(attempt: Attempt, number: int) -> None:
+def run_check_job(attempt: Attempt, job: JobInputs[CheckSpec]) -> None:
+    check_version(attempt, job.version, force=True)
+
+
+def check_version(attempt: Attempt, number: int, *, force: bool = False) -> None:
     """Give a stored version a current report, and make that the job's result."""
     registry, lease = attempt.registry, attempt.lease
-    if not inputs.needs_checking(registry, lease, number):
+    if not inputs.needs_checking(registry, lease, number, force=force):
         results.reuse_report(registry, lease, number)
         return
     context, version = inputs.gate_context(registry, lease, number)
     try:
-        findings = _check(attempt, context, version)
+        result = _check(attempt, context, version)
     except Problem as problem:
-        # Without a report of the failure, an earlier one that passed would still stand.
+        # Without a report of the failure, an earlier one that passed would still count.
         failure = ReportDraft(basis=context.basis, checks=[_as_check(problem)])
         results.record_report(registry, lease, number, failure)
         raise
-    results.record_report(registry, lease, number, findings)
+    results.record_report(registry, lease, number, as_report(result, context, version.metrics))
 
 
-def build_report(
-    attempt: Attempt,
-    context: GateContext,
-    candidate: ModelInput,
-    parent: ParentInput | None,
-    known_weights: list[LocalExtent] | None,
-) -> ReportDraft:
-    request = GateRequest(
-        candidate=candidate,
-        parent=parent,
-        baselines={
-            against: engine_inputs.model_input(attempt, context, version)
-            for against, version in context.baselines.items()
-        },
-        goldens=engine_inputs.goldens_of(attempt, context),
-        policy=context.policy,
-        known_weights=known_weights,
-    )
+def run_all_checks(attempt: Attempt, request: GateRequest) -> GateResult:
+    """The built-in checks, then the policy's Python checks."""
     try:
         result = attempt.call(calls.GATE, request)
     except SandboxFailure as failure:
-        if parent is None or failure.stage != calls.RUNNING_PARENT:
+        if request.parent is None or failure.stage != calls.RUNNING_PARENT:
             raise
-        parent.unrunnable = failure.detail
+        request.parent.unrunnable = failure.detail
         result = attempt.call(calls.GATE, request)
-    metrics = candidate.metrics if context.policy.reads_metrics else None
+    result.checks = result.checks + run_python_checks(attempt, request, result)
+    return result
+
+
+def as_report(result: GateResult, context: GateContext, metrics: dict[str, float]) -> ReportDraft:
     return ReportDraft(
-        basis=context.basis.model_copy(update={"metrics": metrics}),
-        checks=result.checks + run_python_checks(attempt, request, result),
+        basis=context.basis_for(metrics),
+        checks=result.checks,
         fingerprints=result.fingerprints,
         runtime=result.runtime,
     )
 
 
-def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> ReportDraft:
-    involved, parent = [version], None
+def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> GateResult:
+    involved, parent_input = [version], None
     if (number := version.line[0].parent) is not None:
-        involved.append(facts := inputs.version_info(attempt.registry, attempt.lease, number))
-        parent = engine_inputs.parent_of(attempt, context, facts, version.effect)
-        parent.unrunnable = None if facts.files else "It was deleted."
+        involved.append(parent := inputs.version_info(attempt.registry, attempt.lease, number))
+        parent_input = ParentInput(
+            **dict(engine_inputs.model_input(attempt, context, parent)),
+            effect=version.effect,
+            fingerprints=parent.fingerprints,
+            unrunnable=None if parent.files else "It was deleted.",
+        )
     with attempt.verifying(engine_inputs.files_to_verify(context, *involved)):
-        candidate = engine_inputs.model_input(attempt, context, version)
-        known = engine_inputs.known_weights(attempt, version)
-        return build_report(attempt, context, candidate, parent, known)
+        request = engine_inputs.gate_request(attempt, context, version)
+        request.parent = parent_input
+        return run_all_checks(attempt, request)
 
 
 def _as_check(problem: Problem) -> CheckResult:

@@ -1,99 +1,128 @@
-"""The stage that makes an edited version, with its proof."""
+"""The job `edit`: apply steps to a version, and store the result with its proof."""
 
-from concurrent.futures import Future
+from collections.abc import Callable
+from functools import partial
 
-from onnxgate.domain import versions
-from onnxgate.domain.errors import ProofFailed
-from onnxgate.domain.gate_context import GateContext, VersionInfo
-from onnxgate.domain.job_specs import JobSpec, edit_origin
+from onnxgate.domain.artifacts import STRUCTURE
+from onnxgate.domain.errors import Problem
+from onnxgate.domain.gate_context import VersionInfo
+from onnxgate.domain.inspection.diff import compare
+from onnxgate.domain.inspection.findings import DryRun
+from onnxgate.domain.job_kinds import Annotations, EditSpec
+from onnxgate.domain.recipes import edit_origin
 from onnxgate.domain.reports import verdict_of
-from onnxgate.domain.steps import effect_of
 from onnxgate.domain.versions import VersionDraft
 from onnxgate.registry.jobs import inputs, results
+from onnxgate.registry.jobs.inputs import JobInputs
 from onnxgate_workers.engine import calls
-from onnxgate_workers.engine.calls import EditResult, ModelInput
+from onnxgate_workers.engine.calls import Description, GateResult
+from onnxgate_workers.engine.edit_sequence import AppliedEdit, apply_edit, prove_edit, structure_in
 from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
-from onnxgate_workers.jobs.check import build_report, check_version
-from onnxgate_workers.jobs.dry_run import preview, unchanged_preview
+from onnxgate_workers.jobs.check import as_report, check_version, run_all_checks
+
+#: A dry run's result is kept in the database, so it lists fewer changes than a diff can.
+_MAX_DRY_RUN_CHANGES = 200
 
 
-def edit_version(attempt: Attempt, order: JobSpec, number: int) -> None:
-    registry, lease = attempt.registry, attempt.lease
-    context, source = inputs.gate_context(registry, lease, number)
-    origin = edit_origin(number, order.steps, context.policy)
-    if not order.dry_run and (child := inputs.version_with_origin(registry, lease, origin)):
-        facts = inputs.version_info(registry, lease, child)
-        if attempt.are_intact(facts.files + facts.artifacts):
-            if order.upload:
-                results.annotate_child(registry, lease, order, child)
-            check_version(attempt, child)
-            return
+def run_edit_job(attempt: Attempt, job: JobInputs[EditSpec]) -> None:
+    edit_version(attempt, job.version, job.spec)
 
-    with attempt.verifying(engine_inputs.files_to_verify(context, source)):
-        parent = engine_inputs.parent_of(attempt, context, source, effect_of(order.steps))
-        request = calls.ApplyStepsRequest(
-            parent=parent,
-            steps=order.steps,
-            policy=context.policy,
-            goldens=engine_inputs.goldens_of(attempt, context),
-        )
-        edited = attempt.call(calls.EDIT, request)
-        if edited.files is None:
-            _change_nothing(attempt, order, number, edited)
-            return
-        known = engine_inputs.known_weights(attempt, source)
-        digests = [attempt.digest(extents) for extents in edited.files.values()]
-        description = calls.DescribeRequest(files=edited.files, known_weights=known)
-        describing = attempt.threads.submit(_describe_after, attempt, digests, description)
-        candidate = _candidate(context, order, source, edited)
-        findings = build_report(attempt, context, candidate, parent, known)
-        described = describing.result()
 
-    for check in findings.checks:
-        if check.name == "equivalence" and check.outcome == "fail":
-            raise ProofFailed(check.message)
-    if order.dry_run:
-        result = {"dry_run": preview(attempt, source, edited, described, findings)}
-        results.record_outcome(registry, lease, verdict_of(findings.checks), result)
+def edit_version(
+    attempt: Attempt, number: int, spec: EditSpec, annotations: Annotations | None = None
+) -> None:
+    try:
+        _edit(attempt, number, spec, annotations)
+    except Problem:
+        results.clear_job_version(attempt.registry, attempt.lease)
+        raise
+
+
+def _edit(attempt: Attempt, number: int, spec: EditSpec, annotations: Annotations | None) -> None:
+    registry, lease, engine = attempt.registry, attempt.lease, _SandboxEngine(attempt)
+    context, parent = inputs.gate_context(registry, lease, number)
+    origin = edit_origin(number, spec.steps, context.policy)
+    if not spec.dry_run and (earlier := attempt.intact_version_with(origin)):
+        if annotations:
+            results.annotate_child(registry, lease, earlier, annotations)
+        check_version(attempt, earlier)
         return
-    files, artifacts = blob_writer.store(attempt, edited.files, described.artifacts)
+
+    with attempt.verifying(engine_inputs.files_to_verify(context, parent)):
+        source = engine_inputs.gate_request(attempt, context, parent)
+        golden_names = partial(engine_inputs.golden_names_of_child, context, parent)
+        edit = apply_edit(engine, source, spec.steps, golden_names, parent.fingerprints)
+        if not edit.changed:
+            _record_no_change(attempt, number, spec, edit)
+            return
+        description, result = prove_edit(engine, edit)
+
+    if spec.dry_run:
+        _record_dry_run(attempt, _preview(attempt, parent, edit, description, result))
+        return
+    files, artifacts = blob_writer.store(attempt, edit.child.files, description.artifacts)
     draft = VersionDraft(
         origin=origin,
         files=files,
         artifacts=artifacts,
-        signature=described.signature,
-        summary=described.summary,
-        identities=edited.identities,
+        signature=description.signature,
+        summary=description.summary,
+        identities=edit.child.identities,
         parent=number,
-        notes=edited.notes,
+        steps=spec.steps,
+        notes=edit.notes,
     )
-    results.record_edit(registry, lease, order, draft, findings)
+    report = as_report(result, context, edit.child.metrics)
+    results.record_edit(registry, lease, draft, report, annotations or Annotations())
 
 
-def _describe_after(
-    attempt: Attempt, digests: list[Future[str]], request: calls.DescribeRequest
-) -> calls.Description:
-    """Hashing and describing take turns on one core, which leaves the gate the other."""
-    for digest in digests:
-        digest.result()
-    return attempt.call(calls.DESCRIBE, request)
+class _SandboxEngine:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+
+    def apply_steps(self, request: calls.ApplyStepsRequest) -> calls.EditResult:
+        return self._attempt.call(calls.EDIT, request)
+
+    def start_describing(self, request: calls.DescribeRequest) -> Callable[[], Description]:
+        """Hashing and describing take turns on one core, which leaves the other to the gate."""
+        digests = [self._attempt.digest(extents) for extents in request.files.values()]
+
+        def describe() -> Description:
+            for digest in digests:
+                digest.result()
+            return self._attempt.call(calls.DESCRIBE, request)
+
+        return self._attempt.threads.submit(describe).result
+
+    def run_gate(self, request: calls.GateRequest) -> GateResult:
+        return run_all_checks(self._attempt, request)
 
 
-def _change_nothing(attempt: Attempt, order: JobSpec, number: int, edited: EditResult) -> None:
-    if order.dry_run:
-        result = {"dry_run": unchanged_preview(edited)}
-        results.record_outcome(attempt.registry, attempt.lease, None, result)
-    else:
+def _record_no_change(attempt: Attempt, number: int, spec: EditSpec, edit: AppliedEdit) -> None:
+    if not spec.dry_run:
         check_version(attempt, number)
-
-
-def _candidate(
-    context: GateContext, order: JobSpec, source: VersionInfo, edited: EditResult
-) -> ModelInput:
-    return ModelInput(
-        files=edited.files or {},
-        identities=edited.identities,
-        golden_names=engine_inputs.golden_names_of_child(context, source, edited.identities),
-        metrics=versions.inherited_metrics(source.metrics, effect_of(order.steps)),
+        return
+    unchanged = DryRun(
+        changed=False, verdict=None, notes=edit.notes, signature=None, checks=[], diff=None
     )
+    _record_dry_run(attempt, unchanged)
+
+
+def _preview(
+    attempt: Attempt, parent: VersionInfo, edit: AppliedEdit, child: Description, result: GateResult
+) -> DryRun:
+    before = attempt.local_files(file for file in parent.artifacts if file.path == STRUCTURE)
+    return DryRun(
+        changed=True,
+        verdict=verdict_of(result.checks),
+        notes=edit.notes,
+        signature=child.signature,
+        checks=result.checks,
+        diff=compare(structure_in(before), structure_in(child.artifacts), _MAX_DRY_RUN_CHANGES),
+    )
+
+
+def _record_dry_run(attempt: Attempt, dry_run: DryRun) -> None:
+    result = {"dry_run": dry_run.model_dump(mode="json")}
+    results.record_outcome(attempt.registry, attempt.lease, dry_run.verdict, result)

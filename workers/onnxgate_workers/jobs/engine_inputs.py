@@ -1,12 +1,11 @@
-"""Put what the registry knows into the engine's terms."""
+"""Turn the registry's records into the engine's requests."""
 
 from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.errors import Reason
-from onnxgate.domain.files import LocalExtent, StoredFile
+from onnxgate.domain.files import StoredFile
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.lineage import Identities, LineageEntry, Pairing
-from onnxgate.domain.steps import Effect
-from onnxgate_workers.engine.calls import ModelInput, ParentInput, StoredGoldens
+from onnxgate_workers.engine.calls import GateRequest, ModelInput, StoredGoldens
 from onnxgate_workers.jobs.attempt import Attempt
 
 
@@ -20,11 +19,16 @@ def model_input(attempt: Attempt, context: GateContext, version: VersionInfo) ->
     )
 
 
-def parent_of(
-    attempt: Attempt, context: GateContext, version: VersionInfo, effect: Effect
-) -> ParentInput:
-    subject = model_input(attempt, context, version)
-    return ParentInput(**dict(subject), effect=effect, fingerprints=version.fingerprints)
+def gate_request(attempt: Attempt, context: GateContext, version: VersionInfo) -> GateRequest:
+    """The request that checks a version, without its parent."""
+    baselines = context.baselines.items()
+    return GateRequest(
+        candidate=model_input(attempt, context, version),
+        baselines={alias: model_input(attempt, context, each) for alias, each in baselines},
+        goldens=goldens_of(attempt, context),
+        policy=context.policy,
+        known_weights=next((attempt.local(file.extents) for file in _weights_of(version)), None),
+    )
 
 
 def golden_names_of_child(
@@ -43,16 +47,12 @@ def goldens_of(attempt: Attempt, context: GateContext) -> StoredGoldens | None:
     return StoredGoldens(extents=extents, sha256=goldens.file.sha256, summary=goldens.summary)
 
 
-def weights_of(version: VersionInfo) -> list[StoredFile]:
+def _weights_of(version: VersionInfo) -> list[StoredFile]:
     return [file for file in version.artifacts if file.path == WEIGHTS]
 
 
-def known_weights(attempt: Attempt, version: VersionInfo) -> list[LocalExtent] | None:
-    return next((attempt.local(file.extents) for file in weights_of(version)), None)
-
-
 def files_to_verify(context: GateContext, *versions: VersionInfo) -> list[StoredFile]:
-    """Every stored file that a verdict on these versions rests on."""
+    """Every stored file that a verdict on these versions depends on."""
     involved = (*versions, *context.baselines.values())
-    files = [file for version in involved for file in (*version.files, *weights_of(version))]
+    files = [file for version in involved for file in (*version.files, *_weights_of(version))]
     return [*files, context.goldens.file] if context.goldens else files

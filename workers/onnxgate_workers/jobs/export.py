@@ -1,20 +1,15 @@
-"""The stage that exports a version to another format, and proves the export."""
+"""The job `export`: convert a version to another format, and prove the result on the goldens."""
 
 from pathlib import Path
 
-from onnxgate.domain.exports import PYTORCH, archive_name
-from onnxgate.domain.gate_context import GateContext
+from onnxgate.domain.exports import archive_name
+from onnxgate.domain.job_kinds import ExportSpec
 from onnxgate.domain.reports import CheckResult, ReportDraft, verdict_of
 from onnxgate.registry.jobs import inputs, results
-from onnxgate_workers.engine.calls import (
-    CONVERT,
-    PROVE,
-    ConvertRequest,
-    GateResult,
-    ModelInput,
-    ProofRequest,
-)
-from onnxgate_workers.engine.content import Content, Files
+from onnxgate.registry.jobs.inputs import JobInputs
+from onnxgate_workers.engine import calls
+from onnxgate_workers.engine.calls import GateRequest, GateResult
+from onnxgate_workers.engine.content import Content
 from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.sandbox import SandboxFailure
@@ -22,36 +17,29 @@ from onnxgate_workers.sandbox import SandboxFailure
 _NO_GOLDENS = "The model has no golden set, so nothing could prove an export. Upload goldens."
 
 
-def export_version(attempt: Attempt, number: int) -> None:
-    context, version = inputs.gate_context(attempt.registry, attempt.lease, number)
-    proof = _failure(_NO_GOLDENS)
-    files: Files = {}
+def run_export_job(attempt: Attempt, job: JobInputs[ExportSpec]) -> None:
+    registry, lease, export_format = attempt.registry, attempt.lease, job.spec.export
+    context, version = inputs.gate_context(registry, lease, job.version)
+    proof, file = _failure(_NO_GOLDENS), None
     if context.goldens:
         with attempt.verifying(engine_inputs.files_to_verify(context, version)):
-            source = engine_inputs.model_input(attempt, context, version)
-            archive = attempt.call(CONVERT, ConvertRequest(files=source.files)).path
-            files[archive_name(PYTORCH)] = Content.of(archive).extents
-            proof = _prove(attempt, context, source, archive)
+            request = engine_inputs.gate_request(attempt, context, version)
+            conversion = calls.ConvertRequest(files=request.candidate.files)
+            archive = attempt.call(calls.CONVERT, conversion).path
+            extents = Content.of(archive).extents
+            proof = _prove(attempt, request, archive)
+        if verdict_of(proof.checks) == "passed":
+            file = blob_writer.store_file(attempt, archive_name(export_format), extents)
 
-    metrics = version.metrics if context.policy.reads_metrics else None
-    basis = context.basis.model_copy(update={"metrics": metrics})
-    findings = ReportDraft(basis=basis, checks=proof.checks, runtime=proof.runtime)
-    file = blob_writer.store(attempt, files)[0][0] if verdict_of(proof.checks) == "passed" else None
-    results.record_export(attempt.registry, attempt.lease, number, PYTORCH, findings, file)
+    basis = context.basis_for(version.metrics)
+    report = ReportDraft(basis=basis, checks=proof.checks, runtime=proof.runtime)
+    results.record_export(registry, lease, job.version, export_format, report, file)
 
 
-def _prove(attempt: Attempt, context: GateContext, source: ModelInput, archive: Path) -> GateResult:
+def _prove(attempt: Attempt, request: GateRequest, archive: Path) -> GateResult:
     """In a fresh child, so that nothing left over from the conversion can help the archive."""
-    baselines = context.baselines.items()
-    request = ProofRequest(
-        archive=archive,
-        candidate=source,
-        baselines={alias: engine_inputs.model_input(attempt, context, v) for alias, v in baselines},
-        goldens=engine_inputs.goldens_of(attempt, context),
-        policy=context.policy,
-    )
     try:
-        return attempt.call(PROVE, request)
+        return attempt.call(calls.PROVE, calls.ProofRequest(**dict(request), archive=archive))
     except SandboxFailure as failure:
         return _failure(f"The export failed. {failure.detail}")
 

@@ -6,20 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from onnxgate.domain.artifacts import STRUCTURE, WEIGHTS
+from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.documents import validate
 from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
-from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.jobs import EditRequest
-from onnxgate.domain.lineage import Identities, pair_relatives
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.reports import CheckResult, blocking, verdict_of
-from onnxgate.domain.steps import Step, effect_of
+from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import (
-    Description,
     ModelInput,
     StoredGoldens,
     WorkerConfig,
@@ -27,13 +24,13 @@ from onnxgate_workers.engine.calls import (
 )
 from onnxgate_workers.engine.content import Content, contents, extents_of
 from onnxgate_workers.engine.describe import describe
-from onnxgate_workers.engine.editing import apply_steps
-from onnxgate_workers.engine.gate import run_gate
+from onnxgate_workers.engine.edit_sequence import PROOF_CHECK, prove_edit, structure_in
 from onnxgate_workers.engine.golden_builder import build_goldens
+from onnxgate_workers.local.engine import LocalEngine, as_stored, first_version
 from onnxgate_workers.local.reading import PathLike, document, golden_upload, model_files
 from onnxgate_workers.local.writing import OutputFiles
 
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 
 
 def edit(
@@ -55,54 +52,38 @@ def edit(
     steps, rules = _steps(recipe), _policy(policy)
     files = model_files(path)
     with TemporaryDirectory(prefix="onnxgate-") as scratch:
-        workspace = Workspace(Path(scratch).resolve(), _machine(), progress)
+        workspace = Workspace(Path(scratch).resolve(), _worker_config(), progress)
         upload = None if goldens is None else golden_upload(goldens, workspace.scratch)
         sources = [Path(extent.path) for file in files.values() for extent in file.extents]
         sources += [Path(p) for p in (recipe, policy, goldens) if isinstance(p, str | os.PathLike)]
-        destination = None if output is None else OutputFiles(Path(output), sources, force=force)
+        output_files = None if output is None else OutputFiles(Path(output), sources, force=force)
 
         before = describe(calls.DescribeRequest(files=extents_of(files)), workspace)
-        names = Identities.of_upload(before.signature)
-        parent = ModelInput(
-            files=extents_of(files), identities=names, golden_names=pair_relatives(names, names)
-        )
-        cases = None if upload is None else _goldens(upload, parent, steps, rules, workspace)
-        edited = apply_steps(
-            calls.ApplyStepsRequest(parent=parent, steps=steps, policy=rules, goldens=cases),
-            workspace,
-        )
-        child = ModelInput(
-            files=edited.files or parent.files,
-            identities=edited.identities,
-            golden_names=pair_relatives(names, edited.identities),
-        )
-        after = describe(
-            calls.DescribeRequest(files=child.files, known_weights=before.artifacts[WEIGHTS]),
-            workspace,
-        )
-        request = calls.GateRequest(
-            candidate=child,
-            parent=calls.ParentInput(**dict(parent), effect=effect_of(steps)),
-            goldens=cases,
+        parent = first_version(files, before.signature)
+        source = calls.GateRequest(
+            candidate=parent,
+            goldens=None if upload is None else _goldens(upload, parent, steps, rules, workspace),
             policy=rules,
-            known_weights=after.artifacts[WEIGHTS],
+            known_weights=before.artifacts[WEIGHTS],
         )
-        checks = list(_judge(request, workspace))
+        engine = LocalEngine(workspace)
+        applied = engine.edit(source, steps, parent.identities)
+        after, result = prove_edit(engine, applied)
+        checks = list(_local_checks(source, result.checks))
         return LocalEdit(
-            changed=edited.files is not None,
+            changed=applied.changed,
             verdict=verdict_of(checks),
-            notes=edited.notes,
+            notes=applied.notes,
             signature=after.signature,
             checks=checks,
-            diff=compare(_structure(before), _structure(after)),
-            files=destination.write(contents(child.files)) if destination else [],
+            diff=compare(structure_in(before.artifacts), structure_in(after.artifacts)),
+            files=output_files.write(contents(applied.child.files)) if output_files else [],
         )
 
 
-def _judge(request: calls.GateRequest, workspace: Workspace) -> Iterator[CheckResult]:
+def _local_checks(request: calls.GateRequest, checks: list[CheckResult]) -> Iterator[CheckResult]:
     """The gate's checks. Those that need a registry or goldens say that they were left out."""
-    checks = run_gate(request, workspace).checks
-    proof = [check for check in checks if check.name == "equivalence"]
+    proof = [check for check in checks if check.name == PROOF_CHECK]
     if faults := blocking(proof or checks):  # with no proof, the gate could not run at all
         raise ProofFailed(faults[0].message)
     left_out = {"metrics": "Only a version in a registry has metrics."}
@@ -136,20 +117,12 @@ def _goldens(
     request = calls.BuildGoldensRequest(
         subject=parent, upload=upload.extents, steps=steps, policy=policy
     )
-    built = build_goldens(request, workspace)
-    assert built.extents is not None
-    return StoredGoldens(
-        extents=built.extents, sha256=Content(built.extents).sha256(), summary=built.summary
-    )
+    return as_stored(build_goldens(request, workspace))
 
 
-def _machine() -> WorkerConfig:
+def _worker_config() -> WorkerConfig:
     libraries = os.environ.get("ONNXGATE_CUSTOM_OP_DIR")
     return WorkerConfig(
-        threads=min(os.cpu_count() or 1, _MOST_THREADS),
+        threads=min(os.cpu_count() or 1, _MAX_THREADS),
         custom_op_dir=Path(libraries) if libraries else None,
     )
-
-
-def _structure(description: Description) -> Structure:
-    return Structure.unpack(Content(description.artifacts[STRUCTURE]).read())

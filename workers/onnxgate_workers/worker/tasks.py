@@ -14,8 +14,8 @@ from onnxgate.registry import Registry
 from onnxgate.registry.jobs import leases
 from onnxgate.registry.jobs.leases import Lease, LeaseLost
 from onnxgate.store.database import DATABASE_UNAVAILABLE
-from onnxgate_workers.jobs import carry_out
 from onnxgate_workers.jobs.attempt import Attempt
+from onnxgate_workers.jobs.kinds import run_job
 from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 _HEARTBEAT_SECONDS = 0.5
@@ -56,7 +56,7 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
     try:
         with Attempt(registry, sandbox, lease) as attempt:
             threading.Thread(target=_hold_lease, args=[attempt], daemon=True).start()
-            carry_out(attempt)
+            run_job(attempt)
     except (Interrupted, Unavailable) as cause:
         log.warning("The job was interrupted: %s", cause)
         if isinstance(outage := cause.__cause__ or cause, Unavailable):

@@ -1,4 +1,4 @@
-"""Where versions stand now. Status is derived on every read, in a fixed number of queries."""
+"""The status of versions. It is derived on every read, in a fixed number of queries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session
 
+from onnxgate.domain.job_kinds import GATE_KINDS
 from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.domain.reports import ModelState, Status, Verdict, changes_since, status_of
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry.catalog.lookup import aliases_by_model
 from onnxgate.store.tables.catalog import Model, Report, Version
 from onnxgate.store.tables.jobs import Job
+
+#: True of the jobs that make their version's status `checking`.
+RUNNING_GATE = Job.state.in_(ACTIVE_STATES) & Job.kind.in_(GATE_KINDS)
 
 
 @dataclass(frozen=True)
@@ -45,32 +49,31 @@ def version_statuses(
     if not versions:
         return []
     aliases = aliases_by_model(session, models)
-    present = {model.id: model_state(model, aliases[model.id]) for model in models}
+    states = {model.id: model_state(model, aliases[model.id]) for model in models}
     newest = select(Report.id, Report.basis, Report.verdict).where(
         Report.id.in_([version.report_id for version in versions if version.report_id])
     )
     reports = {report.id: report for report in session.execute(newest)}
     key = (Job.model_id, Job.version)
     running = select(*key).where(
-        Job.state.in_(ACTIVE_STATES),
-        Job.kind != "export",
+        RUNNING_GATE,
         tuple_(*key).in_([(version.model_id, version.number) for version in versions]),
     )
-    busy = {tuple(row) for row in session.execute(running)}
+    being_checked = {tuple(row) for row in session.execute(running)}
 
-    def standing(version: Version) -> VersionStatus:
-        report, now = reports.get(version.report_id), present[version.model_id]
-        changes = report and changes_since(report.basis, now, version.number, version.metrics)
+    def status_for(version: Version) -> VersionStatus:
+        report, state = reports.get(version.report_id), states[version.model_id]
+        changes = report and changes_since(report.basis, state, version.number, version.metrics)
         return VersionStatus(
             withdrawn=version.withdrawal_reason is not None,
-            job_running=(version.model_id, version.number) in busy,
+            job_running=(version.model_id, version.number) in being_checked,
             report_open=report is not None and report.verdict is None,
             verdict=report.verdict if report else None,
             changes=list(changes or ()),
-            aliases=sorted(name for name, at in now.aliases.items() if at == version.number),
+            aliases=sorted(name for name, at in state.aliases.items() if at == version.number),
         )
 
-    return [standing(version) for version in versions]
+    return [status_for(version) for version in versions]
 
 
 def model_state(model: Model, aliases: Mapping[str, int]) -> ModelState:
@@ -91,13 +94,13 @@ def version_views(session: Session, model: Model, versions: Sequence[Version]) -
             **dict(version.signature),
             model=model.name,
             version=version.number,
-            status=standing.status,
+            status=status_for.status,
             digest=version.digest,
             parent=version.parent,
             steps=version.steps,
             notes=version.notes,
             files=version.files,
-            aliases=standing.aliases,
+            aliases=status_for.aliases,
             summary=version.summary,
             author=version.author,
             description=version.description,
@@ -106,7 +109,7 @@ def version_views(session: Session, model: Model, versions: Sequence[Version]) -
             withdrawal_reason=version.withdrawal_reason,
             created_at=version.created_at,
         )
-        for version, standing in zip(
+        for version, status_for in zip(
             versions, version_statuses(session, [model], versions), strict=True
         )
     ]

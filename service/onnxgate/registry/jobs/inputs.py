@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
+from typing import Generic, TypeVar
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.gate_context import GateContext, GoldensInfo, VersionInfo
-from onnxgate.domain.job_specs import JobSpec
+from onnxgate.domain.job_kinds import JOB_KINDS, JobSpec
 from onnxgate.domain.reports import ReportBasis, baseline_version
 from onnxgate.domain.steps import Effect
 from onnxgate.registry.catalog.lookup import aliases_of, ancestry, lineage_entries
@@ -20,25 +21,34 @@ from onnxgate.registry.jobs.leases import Lease
 from onnxgate.store.tables.catalog import Chunk, GoldenSet, Model, Report, Version
 from onnxgate.store.tables.jobs import Job, Upload
 
+SpecT = TypeVar("SpecT", bound=JobSpec)
+
 _KEYS_PER_QUERY = 500
 
 
 @dataclass(frozen=True)
-class JobInputs:
-    """A job's order, and how far earlier attempts got with it."""
+class JobInputs(Generic[SpecT]):
+    """A job's spec, and how far earlier attempts got with it."""
 
-    order: JobSpec
+    spec: SpecT
     source_version: int | None
+    """The version to work on. An upload has none until its files are stored."""
     goldens_done: bool
     uploads: dict[str, list[tuple[str, int]]]
+    """The (storage key, size) parts of each upload that is not used up yet."""
+
+    @property
+    def version(self) -> int:
+        assert self.source_version is not None
+        return self.source_version
 
 
-def job_inputs(registry: Registry, lease: Lease) -> JobInputs:
+def job_inputs(registry: Registry, lease: Lease) -> JobInputs[JobSpec]:
     with registry.read() as session:
         job = session.scalars(select(Job).where(Job.key == lease.job).options(undefer("*"))).one()
         parts = select(Upload.key, Upload.parts).where(Upload.job_id == lease.job)
         return JobInputs(
-            order=JobSpec.model_validate(job.order),
+            spec=JOB_KINDS[job.kind].spec.model_validate(job.spec),
             source_version=job.source_version,
             goldens_done="goldens" in job.result,
             uploads=dict(session.execute(parts).all()),
@@ -58,7 +68,7 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
         baselines = {
             against: _version_info(session, model, n) for against, n in compared.items() if n
         }
-        roots = {facts.line[0].root for facts in (version, *baselines.values())}
+        roots = {info.line[0].root for info in (version, *baselines.values())}
         return GateContext(
             policy=policy,
             basis=ReportBasis(
@@ -82,23 +92,23 @@ def version_with_origin(registry: Registry, lease: Lease, origin: str) -> int | 
     return row[0] if row else None
 
 
-def needs_checking(registry: Registry, lease: Lease, number: int) -> bool:
+def needs_checking(registry: Registry, lease: Lease, number: int, *, force: bool) -> bool:
     """Whether the job must run the gate on a version.
 
-    Repeating a push reuses a current report that has not failed, so its approvals do not lapse.
+    Without `force`, a current report that has not failed is reused, so its approvals stay valid.
     """
     with registry.read() as session:
         own = select(Report.id).where(Report.job_id == lease.job, Report.version == number)
         if session.scalar(own):
             return False
         model = session.get_one(Model, lease.model_id)
-        standing = version_status(session, model, session.get_one(Version, (model.id, number)))
-        sound = standing.verdict == "passed" or standing.report_open
-        return lease.kind == "check" or bool(standing.changes) or not sound
+        status = version_status(session, model, session.get_one(Version, (model.id, number)))
+        usable = status.verdict == "passed" or status.report_open
+        return force or bool(status.changes) or not usable
 
 
 def known_chunks(registry: Registry, digests: Collection[str]) -> dict[str, tuple[str, int]]:
-    """The (blob, offset) of those pieces of tensors that are stored already."""
+    """The (blob, offset) of those chunks of tensors that are stored already."""
     found = {}
     pending = iter(digests)
     with registry.read() as session:

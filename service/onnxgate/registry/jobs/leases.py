@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import SYSTEM
 from onnxgate.domain.errors import Reason, Unavailable
-from onnxgate.domain.jobs import JobKind
+from onnxgate.domain.job_kinds import JobKind
 from onnxgate.registry.catalog.lookup import lock_model_by_id
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs import lifecycle, uploads
@@ -130,7 +130,7 @@ def requeue_expired(registry: Registry) -> None:
 
 def has_overdue_job(registry: Registry) -> bool:
     """Whether a job's ring seems lost, as it is when the broker is down or was emptied."""
-    waiting = select(Job.id).where(Job.state == "queued", Job.rung_at < now() - _OVERDUE_AFTER)
+    waiting = select(Job.id).where(Job.state == "queued", Job.notified_at < now() - _OVERDUE_AFTER)
     return registry.database.one(waiting.limit(1)) is not None
 
 
@@ -152,7 +152,7 @@ def _requeue(registry: Registry, session: Session, model: Model, job: Job, cause
 
 
 def _queue_again(registry: Registry, session: Session, job: Job) -> None:
-    job.state, job.lease_until, job.progress, job.rung_at = "queued", None, None, now()
+    job.state, job.lease_until, job.progress, job.notified_at = "queued", None, None, now()
     after_commit(session, partial(registry.notifier.notify, job.key))
 
 

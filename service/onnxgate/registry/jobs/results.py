@@ -9,7 +9,8 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.goldens import GoldenSummary
-from onnxgate.domain.job_specs import JobSpec, steps_as_written
+from onnxgate.domain.job_kinds import Annotations, GoldensSource, UploadSpec
+from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import (
     CheckResult,
     ReportDraft,
@@ -34,54 +35,58 @@ from onnxgate.store.tables.jobs import Job, Upload
 def record_upload(
     registry: Registry,
     lease: Lease,
-    order: JobSpec,
+    spec: UploadSpec,
     upload: VersionDraft | int,
     chunks: Mapping[str, tuple[str, int]],
 ) -> int:
     """Record an upload's version: a new one, or the earlier one that has its files."""
     with leased_transaction(registry, lease) as (session, model, job):
         if isinstance(upload, VersionDraft):
-            version = _version_for(session, model, job, order, upload)
+            version = _version_for(session, model, job, upload, spec)
         else:
             version = session.get_one(Version, (model.id, upload))
-        changes = order.model_dump(include={"description", "tags", "metrics"})
+        changes = spec.model_dump(include=set(Annotations.model_fields))
         annotate(session, job.author, model, version, VersionChanges(**changes))
         job.source_version = job.version = version.number
-        uploads.discard(registry, session, Upload.key == order.upload)
+        uploads.discard(registry, session, Upload.key == spec.upload)
     _index_chunks(registry, chunks)
     return version.number
 
 
 def record_edit(
-    registry: Registry, lease: Lease, order: JobSpec, draft: VersionDraft, findings: ReportDraft
+    registry: Registry,
+    lease: Lease,
+    draft: VersionDraft,
+    draft_report: ReportDraft,
+    annotations: Annotations,
 ) -> None:
     with leased_transaction(registry, lease) as (session, model, job):
-        version = _version_for(session, model, job, order, draft)
-        _add_report(session, model, job, version, findings)
+        version = _version_for(session, model, job, draft, annotations)
+        _add_report(session, model, job, version, draft_report)
 
 
-def annotate_child(registry: Registry, lease: Lease, order: JobSpec, number: int) -> None:
-    """Give a child that an earlier job made what it would have been given now."""
+def annotate_child(registry: Registry, lease: Lease, number: int, annotations: Annotations) -> None:
+    """Annotate an edit that an earlier job made, as if this job had made it."""
     with leased_transaction(registry, lease) as (session, model, job):
         child = session.get_one(Version, (model.id, number))
         parent = session.get_one(Version, (model.id, child.parent))
         metrics = inherited_metrics(parent.metrics, Effect(child.effect))
         changes = VersionChanges(
-            **order.model_dump(include={"description", "tags"}), metrics=metrics
+            **annotations.model_dump(include={"description", "tags"}), metrics=metrics
         )
         annotate(session, job.author, model, child, changes)
 
 
-def record_report(registry: Registry, lease: Lease, number: int, findings: ReportDraft) -> None:
+def record_report(registry: Registry, lease: Lease, number: int, draft_report: ReportDraft) -> None:
     with leased_transaction(registry, lease) as (session, model, job):
-        _add_report(session, model, job, session.get_one(Version, (model.id, number)), findings)
+        _add_report(session, model, job, session.get_one(Version, (model.id, number)), draft_report)
 
 
 def reuse_report(registry: Registry, lease: Lease, number: int) -> None:
     """Make a version and its newest report the job's result."""
     with leased_transaction(registry, lease) as (session, model, job):
         version = session.get_one(Version, (model.id, number))
-        _point_at(job, session.get_one(Report, version.report_id))
+        _set_job_result(job, session.get_one(Report, version.report_id))
 
 
 def record_outcome(
@@ -93,7 +98,7 @@ def record_outcome(
 
 
 def clear_job_version(registry: Registry, lease: Lease) -> None:
-    """Say that the job's chain did not reach its last version."""
+    """Record that the job did not produce the version that it was asked for."""
     with leased_transaction(registry, lease) as (_, _, job):
         job.version = job.verdict = job.report_id = None
 
@@ -101,7 +106,7 @@ def clear_job_version(registry: Registry, lease: Lease) -> None:
 def record_goldens(
     registry: Registry,
     lease: Lease,
-    order: JobSpec,
+    source: GoldensSource,
     *,
     after: int | None,
     file: StoredFile | None,
@@ -109,7 +114,6 @@ def record_goldens(
     moved: Mapping[str, float | None],
 ) -> bool:
     """Add a revision, if there is a `file`. False if the goldens are no longer at `after`."""
-    assert order.goldens is not None
     with leased_transaction(registry, lease) as (session, model, job):
         if model.golden_revision != after:
             return False
@@ -128,23 +132,23 @@ def record_goldens(
             )
         outcome = {"revision": model.golden_revision, "cases": summary.cases, "moved": dict(moved)}
         if file:
-            details = outcome | {"mode": order.goldens.mode}
+            details = outcome | {"mode": source.mode}
             events.record(session, "goldens.changed", job.author, model, job.version, **details)
-        told = {"changed": file is not None, "notes": summary.notes}
-        job.result = job.result | {"goldens": outcome | told}
-        uploads.discard(registry, session, Upload.key == order.goldens.upload)
+        extra = {"changed": file is not None, "notes": summary.notes}
+        job.result = job.result | {"goldens": outcome | extra}
+        uploads.discard(registry, session, Upload.key == source.upload)
         return True
 
 
 def _version_for(
-    session: Session, model: Model, job: Job, order: JobSpec, draft: VersionDraft
+    session: Session, model: Model, job: Job, draft: VersionDraft, annotations: Annotations
 ) -> Version:
     """The version of the draft's origin: one that another job has made, or else a new one."""
     same = select(Version).where(Version.model_id == model.id, Version.origin == draft.origin)
     digest = version_digest(draft.files)
     extents = {file.path: file.extents for file in draft.files}
     if version := session.scalar(same):
-        if version.digest == digest:  # these were just verified, so they mend a damaged copy
+        if version.digest == digest:  # these were just verified, so they repair a damaged copy
             version.extents, version.artifacts = extents, draft.artifacts
             return version
         version.origin = None  # a step that is not repeatable gave other bytes this time
@@ -167,15 +171,15 @@ def _version_for(
         summary=draft.summary,
         notes=draft.notes,
         author=job.author,
-        description=order.description or "",
-        tags=order.tags,
-        metrics=order.metrics,
+        description=annotations.description or "",
+        tags=annotations.tags,
+        metrics=annotations.metrics,
     )
     if draft.parent is not None:
         parent = session.get_one(Version, (model.id, draft.parent))
         version.parent, version.root = parent.number, parent.root
-        version.steps, version.effect = steps_as_written(order.steps), effect_of(order.steps)
-        version.metrics = inherited_metrics(parent.metrics, effect_of(order.steps))
+        version.steps, version.effect = steps_as_written(draft.steps), effect_of(draft.steps)
+        version.metrics = inherited_metrics(parent.metrics, effect_of(draft.steps))
     session.add(version)
     session.flush()
     details = {"digest": digest, "parent": version.parent, "job": job.key}
@@ -184,39 +188,39 @@ def _version_for(
 
 
 def _add_report(
-    session: Session, model: Model, job: Job, version: Version, findings: ReportDraft
+    session: Session, model: Model, job: Job, version: Version, draft_report: ReportDraft
 ) -> None:
     report = Report(
         model_id=model.id,
         version=version.number,
         job_id=job.key,
         digest=version.digest,
-        **dict(findings),
+        **dict(draft_report),
     )
     session.add(report)
     session.flush()
     version.report_id = report.id
 
-    judged_by = findings.basis.policy_revision
-    hooks = policy_of(session, model, judged_by).hooks if judged_by else []
+    revision = draft_report.basis.policy_revision
+    hooks = policy_of(session, model, revision).hooks if revision else []
     services = [hook for hook in hooks if hook.http]
-    if services and verdict_of(findings.checks) == "passed":
+    if services and verdict_of(draft_report.checks) == "passed":
         check_services.queue_requests(session, model, report, services)
     else:
-        unasked = "Not asked, because the version is blocked already."
-        skips = [CheckResult(name=h.check_name, outcome="skip", message=unasked) for h in services]
+        reason = "Not asked, because the version is already blocked."
+        skips = [CheckResult(name=h.check_name, outcome="skip", message=reason) for h in services]
         lifecycle.complete_report(session, model, report, skips)
-    _point_at(job, report)
+    _set_job_result(job, report)
 
 
-def _point_at(job: Job, report: Report) -> None:
+def _set_job_result(job: Job, report: Report) -> None:
     job.version, job.report_id, job.verdict = report.version, report.id, report.verdict
 
 
 def _index_chunks(registry: Registry, chunks: Mapping[str, tuple[str, int]]) -> None:
     if not chunks:
         return
-    # Sorted, so that two uploads that share pieces take their locks in one order.
+    # Sorted, so that two uploads that share chunks take their locks in one order.
     rows = [{"sha256": key, "blob": at[0], "offset": at[1]} for key, at in sorted(chunks.items())]
     with registry.write() as session:
         insert = upsert(session, Chunk)
@@ -229,7 +233,7 @@ def record_export(
     lease: Lease,
     number: int,
     export_format: str,
-    findings: ReportDraft,
+    draft_report: ReportDraft,
     file: StoredFile | None,
 ) -> None:
     with leased_transaction(registry, lease) as (session, model, job):
@@ -240,10 +244,10 @@ def record_export(
             version=number,
             job_id=job.key,
             format=export_format,
-            basis=findings.basis,
-            verdict=verdict_of(findings.checks),
-            checks=findings.checks,
-            runtime=findings.runtime,
+            basis=draft_report.basis,
+            verdict=verdict_of(draft_report.checks),
+            checks=draft_report.checks,
+            runtime=draft_report.runtime,
             file=file,
         )
         session.add(export)

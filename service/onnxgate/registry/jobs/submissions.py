@@ -1,4 +1,4 @@
-"""Accept work: commit the job's row, then ring for a worker."""
+"""Accept work: commit the job's row, then notify a worker."""
 
 import hashlib
 from collections.abc import Callable
@@ -14,8 +14,18 @@ from onnxgate.domain.base import Document
 from onnxgate.domain.errors import Conflict, Invalid
 from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GENERATE, GoldenMode, GoldensRequest, golden_mode
-from onnxgate.domain.job_specs import GoldensSpec, JobSpec
-from onnxgate.domain.jobs import EditRequest, JobKind, JobView, Publishing, PushRequest
+from onnxgate.domain.job_kinds import (
+    JOB_KINDS,
+    CheckSpec,
+    EditSpec,
+    ExportSpec,
+    GoldensSource,
+    GoldensSpec,
+    JobKind,
+    JobSpec,
+    UploadSpec,
+)
+from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest
 from onnxgate.registry.catalog.lookup import find_version, lock_model
 from onnxgate.registry.catalog.models import lock_or_create_model
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
@@ -32,7 +42,7 @@ from onnxgate.store.tables.publishing import Alias
 class IdempotencyKey:
     """An `Idempotency-Key`, and a digest of the request that carried it."""
 
-    key: str
+    value: str
     request_digest: str
 
     @classmethod
@@ -43,7 +53,7 @@ class IdempotencyKey:
 
 @dataclass(frozen=True)
 class _Plan:
-    order: JobSpec
+    spec: JobSpec
     source: int | None = None
     publishing: Publishing | None = None
 
@@ -53,7 +63,7 @@ def push(
     actor: Actor,
     name: str,
     request: PushRequest,
-    retry: IdempotencyKey | None = None,
+    key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
         if request.upload is None:
@@ -62,20 +72,21 @@ def push(
         if request.goldens is None and mode != "first":
             raise Invalid("no_file", f"`{mode}_goldens` needs goldens to go with it.")
         defaults = policy_of(session, model).on_upload
-        order = JobSpec(
+        goldens = (
+            _goldens(session, actor, model, request.goldens, mode) if request.goldens else None
+        )
+        spec = UploadSpec(
             upload=request.upload,
-            goldens=_goldens(session, actor, model, request.goldens, mode)
-            if request.goldens
-            else None,
+            goldens=goldens,
             steps=defaults.steps if request.steps is None else request.steps,
             description=request.description,
             tags=request.tags,
             metrics=request.metrics,
         )
         alias = request.publish or defaults.publish
-        return _Plan(order, None, Publishing(publish=alias, allow_breaking=request.allow_breaking))
+        return _Plan(spec, None, Publishing(publish=alias, allow_breaking=request.allow_breaking))
 
-    return _submit(registry, actor, name, "upload", plan, retry)
+    return _submit(registry, actor, name, "upload", plan, key, create_model=True)
 
 
 def edit(
@@ -84,14 +95,14 @@ def edit(
     name: str,
     ref: str,
     request: EditRequest,
-    retry: IdempotencyKey | None = None,
+    key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        order = JobSpec(steps=request.steps, dry_run=request.dry_run)
+        spec = EditSpec(steps=request.steps, dry_run=request.dry_run)
         source = find_version(session, model, ref).number
-        return _Plan(order, source, None if request.dry_run else request)
+        return _Plan(spec, source, None if request.dry_run else request)
 
-    return _submit(registry, actor, name, "edit", plan, retry)
+    return _submit(registry, actor, name, "edit", plan, key)
 
 
 def check(
@@ -100,12 +111,12 @@ def check(
     name: str,
     ref: str,
     request: Publishing,
-    retry: IdempotencyKey | None = None,
+    key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        return _Plan(JobSpec(), find_version(session, model, ref).number, request)
+        return _Plan(CheckSpec(), find_version(session, model, ref).number, request)
 
-    return _submit(registry, actor, name, "check", plan, retry)
+    return _submit(registry, actor, name, "check", plan, key)
 
 
 def add_goldens(
@@ -113,7 +124,7 @@ def add_goldens(
     actor: Actor,
     name: str,
     request: GoldensRequest,
-    retry: IdempotencyKey | None = None,
+    key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
         mode = golden_mode(
@@ -123,10 +134,10 @@ def add_goldens(
             raise Invalid("no_file", "Send either golden cases or `rerecord`.")
         if request.rerecord and model.golden_revision is None:
             raise Conflict("no_goldens", f"`{name}` has no goldens to record again.")
-        order = JobSpec(goldens=_goldens(session, actor, model, request.upload, mode))
-        return _Plan(order, find_version(session, model, request.version).number)
+        spec = GoldensSpec(goldens=_goldens(session, actor, model, request.upload, mode))
+        return _Plan(spec, find_version(session, model, request.version).number)
 
-    return _submit(registry, actor, name, "goldens", plan, retry)
+    return _submit(registry, actor, name, "goldens", plan, key)
 
 
 def export(
@@ -135,20 +146,20 @@ def export(
     name: str,
     ref: str,
     request: ExportRequest,
-    retry: IdempotencyKey | None = None,
+    key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        return _Plan(JobSpec(export=request.format), find_version(session, model, ref).number)
+        return _Plan(ExportSpec(export=request.format), find_version(session, model, ref).number)
 
-    return _submit(registry, actor, name, "export", plan, retry)
+    return _submit(registry, actor, name, "export", plan, key)
 
 
 def _goldens(
     session: Session, actor: Actor, model: Model, upload: str | None, mode: GoldenMode
-) -> GoldensSpec:
+) -> GoldensSource:
     if mode != "first":
         require_may_change_gate(session, actor, model, "goldens")
-    return GoldensSpec(upload=None if upload == GENERATE else upload, mode=mode)
+    return GoldensSource(upload=None if upload == GENERATE else upload, mode=mode)
 
 
 def _submit(
@@ -157,14 +168,16 @@ def _submit(
     name: str,
     kind: JobKind,
     make_plan: Callable[[Session, Model], _Plan],
-    retry: IdempotencyKey | None,
+    key: IdempotencyKey | None,
+    *,
+    create_model: bool = False,
 ) -> JobView:
     with registry.write() as session:
-        if kind == "upload":
+        if create_model:
             model = lock_or_create_model(registry, session, actor, name)
         else:
             model = lock_model(session, actor, name)
-        if retry and (earlier := _earlier_job(session, actor, model, retry)):
+        if key and (earlier := _earlier_job(session, actor, model, key)):
             return job_view(earlier, name)
 
         plan = make_plan(session, model)
@@ -174,11 +187,11 @@ def _submit(
             model_id=model.id,
             author=actor.name,
             author_role=actor.role,
-            order=plan.order.model_dump(mode="json", exclude_unset=True),
-            idempotency_key=retry.key if retry else None,
-            request_digest=retry.request_digest if retry else "",
+            spec=plan.spec.model_dump(mode="json", exclude_unset=True),
+            idempotency_key=key.value if key else None,
+            request_digest=key.request_digest if key else "",
             source_version=plan.source,
-            version=None if kind == "edit" else plan.source,
+            version=None if JOB_KINDS[kind].makes_version else plan.source,
         )
         if plan.publishing and plan.publishing.publish:
             alias = session.get(Alias, (model.id, plan.publishing.publish))
@@ -187,20 +200,19 @@ def _submit(
             job.allow_breaking = plan.publishing.allow_breaking
         session.add(job)
         session.flush()
-        for upload in (plan.order.upload, plan.order.goldens and plan.order.goldens.upload):
-            if upload:
-                uploads.attach_to_job(session, actor, name, upload, job)
+        for upload in plan.spec.uploads:
+            uploads.attach_to_job(session, actor, name, upload, job)
         after_commit(session, partial(registry.notifier.notify, job.key))
         return job_view(job, name)
 
 
-def _earlier_job(session: Session, actor: Actor, model: Model, retry: IdempotencyKey) -> Job | None:
+def _earlier_job(session: Session, actor: Actor, model: Model, key: IdempotencyKey) -> Job | None:
     job = session.scalar(
         select(Job).where(
-            Job.model_id == model.id, Job.author == actor.name, Job.idempotency_key == retry.key
+            Job.model_id == model.id, Job.author == actor.name, Job.idempotency_key == key.value
         )
     )
-    if job and job.request_digest != retry.request_digest:
+    if job and job.request_digest != key.request_digest:
         raise Invalid(
             "idempotency_key_reused",
             f"This Idempotency-Key belongs to job {job.key}, which was a different request.",

@@ -17,7 +17,8 @@ from prometheus_client.core import (
 from sqlalchemy import ColumnElement, case, func, literal_column, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from onnxgate.domain.jobs import ACTIVE_STATES, JobKind
+from onnxgate.domain.job_kinds import JobKind
+from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.domain.reports import Verdict
 from onnxgate.registry.context import Registry
 from onnxgate.registry.maintenance.health import live_workers

@@ -13,7 +13,8 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from onnxgate.domain.auth import Role
 from onnxgate.domain.errors import Reason
-from onnxgate.domain.jobs import JobKind, JobState
+from onnxgate.domain.job_kinds import JobKind
+from onnxgate.domain.jobs import JobState
 from onnxgate.domain.publishing import PublicationState
 from onnxgate.domain.reports import Verdict
 from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId, now
@@ -51,7 +52,7 @@ class Job(WithId, WithCreatedAt, Base):
     model_id: Mapped[int] = mapped_column(ForeignKey("models.id"))
     author: Mapped[str]
     author_role: Mapped[Role] = mapped_column(Text)
-    order: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]), deferred=True)
+    spec: Mapped[dict[str, Any]] = mapped_column("order", Json(dict[str, Any]), deferred=True)
     idempotency_key: Mapped[str | None]
     request_digest: Mapped[str]
 
@@ -72,7 +73,7 @@ class Job(WithId, WithCreatedAt, Base):
     attempt: Mapped[int] = mapped_column(default=0)
     #: Null in a running job that only waits for check services.
     lease_until: Mapped[datetime | None]
-    rung_at: Mapped[datetime] = mapped_column(default=now)
+    notified_at: Mapped[datetime] = mapped_column("rung_at", default=now)
     progress: Mapped[str | None]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]

@@ -1,4 +1,4 @@
-"""What a job is to do, as it is stored, and what a worker is told about versions."""
+"""A recipe, which is a list of steps: how it is stored, and when two are the same."""
 
 import hashlib
 import json
@@ -6,29 +6,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
-from onnxgate.domain.base import Record
-from onnxgate.domain.goldens import GoldenMode
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.steps import Rename, StandardizeNames, Step
-
-
-class GoldensSpec(Record):
-    upload: str | None
-    """None stands for generated inputs, or for the stored ones when re-recording."""
-    mode: GoldenMode
-
-
-class JobSpec(Record):
-    """A job does the parts that are present, in this order."""
-
-    upload: str | None = None
-    goldens: GoldensSpec | None = None
-    steps: list[Step] = []
-    dry_run: bool = False
-    export: str | None = None
-    description: str | None = None
-    tags: dict[str, str] = {}
-    metrics: dict[str, float] = {}
 
 
 def steps_as_written(steps: Sequence[Step]) -> list[dict[str, Any]]:

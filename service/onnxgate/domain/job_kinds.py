@@ -1,0 +1,92 @@
+"""The kinds of job, and what each stores of its request.
+
+A new kind is a spec and a line in `JOB_KINDS` here, and a function and a line in the workers'
+`jobs/kinds.py`. Specs are stored with their jobs, so a released field keeps its name.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from onnxgate.domain.base import Record
+from onnxgate.domain.goldens import GoldenMode
+from onnxgate.domain.steps import Step
+
+
+class JobSpec(Record):
+    @property
+    def uploads(self) -> list[str]:
+        """The keys of the resumable uploads that the job consumes."""
+        return []
+
+
+class Annotations(Record):
+    """What a push says about the versions that it makes."""
+
+    description: str | None = None
+    tags: dict[str, str] = {}
+    metrics: dict[str, float] = {}
+
+
+class GoldensSource(Record):
+    upload: str | None
+    """None means generated inputs, or the stored ones when re-recording."""
+    mode: GoldenMode
+
+    @property
+    def uploads(self) -> list[str]:
+        return [self.upload] if self.upload else []
+
+
+class UploadSpec(JobSpec, Annotations):
+    upload: str
+    goldens: GoldensSource | None = None
+    steps: list[Step] = []
+
+    @property
+    def uploads(self) -> list[str]:
+        return [self.upload, *(self.goldens.uploads if self.goldens else [])]
+
+
+class EditSpec(JobSpec):
+    steps: list[Step]
+    dry_run: bool = False
+
+
+class CheckSpec(JobSpec):
+    pass
+
+
+class GoldensSpec(JobSpec):
+    goldens: GoldensSource
+
+    @property
+    def uploads(self) -> list[str]:
+        return self.goldens.uploads
+
+
+class ExportSpec(JobSpec):
+    export: str
+    """The format."""
+
+
+@dataclass(frozen=True)
+class KindInfo:
+    spec: type[JobSpec]
+    title: str
+    runs_gate: bool
+    """Whether its verdict is its version's, which is therefore `checking` until the job ends."""
+    makes_version: bool = False
+    """If not, the job's version is the one that it was submitted for."""
+
+
+JobKind = Literal["upload", "edit", "check", "goldens", "export"]
+
+JOB_KINDS: dict[JobKind, KindInfo] = {
+    "upload": KindInfo(UploadSpec, "Upload", runs_gate=True, makes_version=True),
+    "edit": KindInfo(EditSpec, "Edit", runs_gate=True, makes_version=True),
+    "check": KindInfo(CheckSpec, "Check", runs_gate=True),
+    "goldens": KindInfo(GoldensSpec, "New goldens", runs_gate=True),
+    "export": KindInfo(ExportSpec, "Export", runs_gate=False),
+}
+
+GATE_KINDS = [kind for kind, info in JOB_KINDS.items() if info.runs_gate]

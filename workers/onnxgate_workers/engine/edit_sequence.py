@@ -1,0 +1,99 @@
+"""The sequence of an edit, for jobs and for local files: apply the steps, then prove the result.
+
+Importing this loads neither onnx nor numpy, since a job makes each call in the sandbox.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from onnxgate.domain.artifacts import STRUCTURE
+from onnxgate.domain.errors import ProofFailed, Reason
+from onnxgate.domain.inspection.structure import Structure
+from onnxgate.domain.lineage import Identities, Pairing
+from onnxgate.domain.steps import Step, effect_of
+from onnxgate.domain.versions import inherited_metrics
+from onnxgate_workers.engine.calls import (
+    ApplyStepsRequest,
+    DescribeRequest,
+    Description,
+    EditResult,
+    GateRequest,
+    GateResult,
+    ModelInput,
+    ParentInput,
+)
+from onnxgate_workers.engine.content import Content, Files
+
+PROOF_CHECK = "equivalence"
+
+
+class Engine(Protocol):
+    """Makes the engine's calls: in the sandbox, or in this process."""
+
+    def apply_steps(self, request: ApplyStepsRequest) -> EditResult: ...
+
+    def start_describing(self, request: DescribeRequest) -> Callable[[], Description]:
+        """The description may be made while the gate runs. The result waits for it."""
+
+    def run_gate(self, request: GateRequest) -> GateResult: ...
+
+
+@dataclass(frozen=True)
+class AppliedEdit:
+    changed: bool
+    notes: list[str]
+    gate_request: GateRequest
+    """Checks the child, and compares it with its parent."""
+
+    @property
+    def child(self) -> ModelInput:
+        return self.gate_request.candidate
+
+
+def apply_edit(
+    engine: Engine,
+    source: GateRequest,
+    steps: list[Step],
+    golden_names: Callable[[Identities], Pairing | Reason | None],
+    fingerprints: Mapping[str, str] | None = None,
+) -> AppliedEdit:
+    """Apply steps to the version that `source` checks.
+
+    `golden_names` pairs the goldens with the child. With the `fingerprints` of the parent's last
+    report, the proof may not have to run the parent.
+    """
+    parent, effect = source.candidate, effect_of(steps)
+    result = engine.apply_steps(
+        ApplyStepsRequest(parent=parent, steps=steps, policy=source.policy, goldens=source.goldens)
+    )
+    request = source.model_copy()
+    request.parent = ParentInput(
+        **dict(parent), effect=effect, fingerprints=dict(fingerprints or {})
+    )
+    request.candidate = ModelInput(
+        files=result.files or parent.files,
+        identities=result.identities,
+        golden_names=golden_names(result.identities),
+        metrics=inherited_metrics(parent.metrics, effect),
+    )
+    return AppliedEdit(result.files is not None, result.notes, request)
+
+
+def prove_edit(engine: Engine, edit: AppliedEdit) -> tuple[Description, GateResult]:
+    """Describe and check the child. Raises if it differs from its parent more than steps allow."""
+    request = edit.gate_request
+    describing = engine.start_describing(
+        DescribeRequest(files=edit.child.files, known_weights=request.known_weights)
+    )
+    result = engine.run_gate(request)
+    description = describing()
+    for check in result.checks:
+        if check.name == PROOF_CHECK and check.outcome == "fail":
+            raise ProofFailed(check.message)
+    return description, result
+
+
+def structure_in(artifacts: Files) -> Structure:
+    """The structure among a description's artifacts, for the diff of an edit."""
+    return Structure.unpack(Content(artifacts[STRUCTURE]).read())

@@ -1,0 +1,25 @@
+"""The function that runs each kind of job."""
+
+from collections.abc import Callable
+from typing import Any
+
+from onnxgate.domain.job_kinds import JobKind
+from onnxgate.registry.jobs.inputs import JobInputs, job_inputs
+from onnxgate_workers.jobs.attempt import Attempt
+from onnxgate_workers.jobs.check import run_check_job
+from onnxgate_workers.jobs.edit import run_edit_job
+from onnxgate_workers.jobs.export import run_export_job
+from onnxgate_workers.jobs.goldens import run_goldens_job
+from onnxgate_workers.jobs.upload import run_upload_job
+
+JOB_FUNCTIONS: dict[JobKind, Callable[[Attempt, JobInputs[Any]], None]] = {
+    "upload": run_upload_job,
+    "edit": run_edit_job,
+    "check": run_check_job,
+    "goldens": run_goldens_job,
+    "export": run_export_job,
+}
+
+
+def run_job(attempt: Attempt) -> None:
+    JOB_FUNCTIONS[attempt.lease.kind](attempt, job_inputs(attempt.registry, attempt.lease))

@@ -1,0 +1,47 @@
+"""Run the engine in this process, with no sandbox."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from onnxgate.domain.lineage import Identities, pair_relatives
+from onnxgate.domain.signature import Signature
+from onnxgate.domain.steps import Step
+from onnxgate_workers.engine import calls
+from onnxgate_workers.engine.content import Content, extents_of
+from onnxgate_workers.engine.describe import describe
+from onnxgate_workers.engine.edit_sequence import AppliedEdit, apply_edit
+from onnxgate_workers.engine.editing import apply_steps
+from onnxgate_workers.engine.gate import run_gate
+
+
+@dataclass(frozen=True)
+class LocalEngine:
+    workspace: calls.Workspace
+
+    def apply_steps(self, request: calls.ApplyStepsRequest) -> calls.EditResult:
+        return apply_steps(request, self.workspace)
+
+    def start_describing(self, request: calls.DescribeRequest) -> Callable[[], calls.Description]:
+        return partial(describe, request, self.workspace)
+
+    def run_gate(self, request: calls.GateRequest) -> calls.GateResult:
+        return run_gate(request, self.workspace)
+
+    def edit(self, source: calls.GateRequest, steps: list[Step], first: Identities) -> AppliedEdit:
+        """Edit a version whose goldens use the names of its ancestor `first`."""
+        return apply_edit(self, source, steps, partial(pair_relatives, first))
+
+
+def first_version(files: Mapping[str, Content], signature: Signature) -> calls.ModelInput:
+    """Files as the start of a lineage. Its goldens use its own names."""
+    names = Identities.of_upload(signature)
+    return calls.ModelInput(
+        files=extents_of(files), identities=names, golden_names=pair_relatives(names, names)
+    )
+
+
+def as_stored(built: calls.BuiltGoldens) -> calls.StoredGoldens:
+    assert built.extents is not None
+    digest = Content(built.extents).sha256()
+    return calls.StoredGoldens(extents=built.extents, sha256=digest, summary=built.summary)
