@@ -1,12 +1,12 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from sqlalchemy import URL, Connection, Dialect, Engine, Row, Select, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, Row, Select, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import (
     ArgumentError,
@@ -33,7 +33,7 @@ class Database:
         url = database_url(settings)
         on_sqlite = url.get_backend_name() == "sqlite"
         self.engine = _engine(url, settings.api_threads, pool_pre_ping=not on_sqlite)
-        # A pool of its own, so that a lone query costs one round trip and no change of mode.
+        # A pool of its own, so that a single query costs one round trip and no change of mode.
         self.autocommit = _engine(
             url, settings.api_threads, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
         )
@@ -43,7 +43,7 @@ class Database:
         self.writer = self.engine.execution_options(writes=True)
 
     def one(self, query: Select[*tuple[Any, ...]], **values: Any) -> Row[*tuple[Any, ...]] | None:
-        """The first row of a lone query, with no session and no transaction around it."""
+        """The first row of a single query, with no session and no transaction around it."""
 
         def fetch() -> Row[*tuple[Any, ...]] | None:
             with self.autocommit.connect() as connection:
@@ -55,22 +55,6 @@ class Database:
             if not error.connection_invalidated:
                 raise
             return fetch()  # the server has restarted since this connection was last used
-
-    def look_up(self, query: Select[*tuple[Any, ...]], key: str) -> Sequence[Any] | None:
-        """`one` for a constant query whose only parameter is the text `key`.
-
-        Each request makes such queries. They go straight to the driver, because SQLAlchemy's
-        execution would cost several times what they do.
-        """
-        dialect = self.autocommit.dialect
-        sql, converters = _compiled(query, dialect)
-        with suppress(dialect.loaded_dbapi.Error), closing(self.autocommit.raw_connection()) as raw:
-            cursor = raw.cursor()
-            cursor.execute(sql, [key] if dialect.positional else {"key": key})
-            for row in cursor.fetchall():
-                return [convert(value) for convert, value in zip(converters, row, strict=True)]
-            return None
-        return self.one(query, key=key)  # which reconnects, or raises what callers expect
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -111,15 +95,6 @@ def database_url(settings: Settings) -> URL:
     return url
 
 
-@lru_cache(maxsize=16)
-def _compiled(
-    query: Select[*tuple[Any, ...]], dialect: Dialect
-) -> tuple[str, list[Callable[[Any], Any]]]:
-    kinds = [column.type.dialect_impl(dialect) for column in query.selected_columns]
-    converters = [kind.result_processor(dialect, None) or (lambda value: value) for kind in kinds]
-    return str(query.compile(dialect=dialect)), list(converters)
-
-
 def _engine(url: URL, threads: int, **options: Any) -> Engine:
     compact = partial(json.dumps, separators=(",", ":"))
     if url.get_backend_name() != "sqlite":
@@ -129,7 +104,7 @@ def _engine(url: URL, threads: int, **options: Any) -> Engine:
             pool_size=6,
             max_overflow=4,
             **options,
-            # A process that freezes inside a transaction must not hold its model's lock for good.
+            # A process that freezes inside a transaction must not hold its model's lock for ever.
             connect_args={"connect_timeout": 5}
             | ({} if "options" in url.query else {"options": _END_IDLE_TRANSACTIONS}),
         )

@@ -19,7 +19,7 @@ from onnxgate.store.tables.auth import Token
 _PREFIX = "ogt_"
 _ANY = select(Token.id).limit(1)
 _BY_DIGEST = select(Token.name, Token.role, Token.models, Token.expires_at, Token.revoked_at).where(
-    Token.sha256 == bindparam("key")
+    Token.sha256 == bindparam("digest")
 )
 
 
@@ -33,7 +33,7 @@ def digest_of(secret: str) -> str:
 
 
 def authenticate_digest(registry: Registry, digest: str | None) -> Actor:
-    if token := registry.database.look_up(_BY_DIGEST, digest) if digest else None:
+    if token := registry.database.one(_BY_DIGEST, digest=digest) if digest else None:
         name, role, models, expires_at, revoked_at = token
         if revoked_at or (expires_at and expires_at <= now()):
             state = "was revoked" if revoked_at else "has expired"
@@ -59,7 +59,7 @@ def create_token(registry: Registry, actor: Actor, request: TokenRequest) -> New
     with registry.write() as session:
         if session.get_bind().dialect.name == "postgresql":
             session.execute(text("LOCK TABLE tokens IN SHARE ROW EXCLUSIVE MODE"))
-        if _live(session, request.name):
+        if _active_token(session, request.name):
             raise Conflict(
                 "token_exists", f"A token `{request.name}` is in use. Revoke it to make a new one."
             )
@@ -86,14 +86,14 @@ def list_tokens(registry: Registry, actor: Actor, page: PageRequest) -> Page[Tok
 def revoke_token(registry: Registry, actor: Actor, name: str) -> TokenView:
     actor.require("admin")
     with registry.write() as session:
-        if (token := _live(session, name)) is None:
+        if (token := _active_token(session, name)) is None:
             raise NotFound("token_not_found", f"No token `{name}` is in use.")
         token.revoked_at = now()
         events.record(session, "token.revoked", actor.name, name=name)
         return _view(token)
 
 
-def _live(session: Session, name: str) -> Token | None:
+def _active_token(session: Session, name: str) -> Token | None:
     unexpired = Token.expires_at.is_(None) | (Token.expires_at > now())
     return session.scalar(
         select(Token).where(Token.name == name, Token.revoked_at.is_(None), unexpired)

@@ -2,13 +2,13 @@
 
 import time
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.jobs import ACTIVE_STATES, JobSearch, JobView
-from onnxgate.domain.paging import Page
+from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.publishing import Publication
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
@@ -46,10 +46,14 @@ def list_jobs(registry: Registry, actor: Actor, search: JobSearch) -> Page[JobVi
     if search.state:
         query = query.where(Job.state == search.state)
     with registry.read() as session:
-        jobs, cursor = newest_first(session, query, Job.id, search)
-        owners = select(Model.id, Model.name).where(Model.id.in_({job.model_id for job in jobs}))
-        names = dict(session.execute(owners).all())
-        return Page(items=[job_view(job, names[job.model_id]) for job in jobs], next_cursor=cursor)
+        return job_page(session, query, search)
+
+
+def job_page(session: Session, query: Select[Job], page: PageRequest) -> Page[JobView]:
+    jobs, cursor = newest_first(session, query, Job.id, page)
+    owners = select(Model.id, Model.name).where(Model.id.in_({job.model_id for job in jobs}))
+    names = dict(session.execute(owners).all())
+    return Page(items=[job_view(job, names[job.model_id]) for job in jobs], next_cursor=cursor)
 
 
 def job_view(job: Job, model: str) -> JobView:

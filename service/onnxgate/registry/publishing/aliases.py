@@ -1,4 +1,4 @@
-"""Move aliases, and read their history. Whether a move is allowed is decided elsewhere."""
+"""Resolve and move aliases, and read their history. The callers decide if a move is allowed."""
 
 from functools import lru_cache
 
@@ -56,9 +56,9 @@ def was_rolled_back_from(session: Session, alias: str, version: Version) -> bool
     moves = select(func.max(AliasMove.id)).where(
         AliasMove.model_id == version.model_id, AliasMove.alias == alias
     )
-    twins = versions_with_same_digest(version)
-    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version.in_(twins))
-    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(twins))
+    same_bytes = versions_with_same_digest(version)
+    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version.in_(same_bytes))
+    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(same_bytes))
     last_left = session.scalar(left)
     return last_left is not None and last_left > (session.scalar(given) or 0)
 
@@ -88,14 +88,14 @@ def move_view(move: AliasMove) -> AliasMoveView:
     )
 
 
-_STAMP = select(Model.stamp).where(Model.name == bindparam("key"))
+_STAMP = select(Model.stamp).where(Model.name == bindparam("name"))
 
 
 def resolve_alias(registry: Registry, actor: Actor, name: str, alias: str) -> bytes:
     """The version at an alias, as JSON. The answer is reused only while the model is unchanged."""
     actor.require("reader", name)
-    stamp = registry.database.look_up(_STAMP, name)
-    return _resolved(registry, actor, name, alias, stamp and stamp[0])
+    stamp = registry.database.one(_STAMP, name=name)
+    return _resolved(registry, actor, name, alias, stamp[0] if stamp else None)
 
 
 @lru_cache(maxsize=4096)

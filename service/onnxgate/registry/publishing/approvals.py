@@ -1,4 +1,4 @@
-"""People's decisions on reports."""
+"""Approve a version, reject it, or lift a rejection."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -8,12 +8,12 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import Conflict, Forbidden
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.registry import events
-from onnxgate.registry.catalog.lookup import ancestry, find_model, find_version, lock_model
+from onnxgate.registry.catalog.lookup import find_model, find_version, lock_model
 from onnxgate.registry.catalog.policies import approvals_need_tokens
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
-from onnxgate.registry.publishing.decisions import blocking_rejections
+from onnxgate.registry.publishing.decisions import authored_by, blocking_rejections
 from onnxgate.registry.publishing.publications import retry_pending_publications
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Approval
@@ -26,7 +26,7 @@ def decide(
 ) -> ApprovalView:
     with registry.write() as session:
         model = lock_model(session, actor, name, "approver")
-        # A rejection outlives its version, and binds a new upload of the same bytes.
+        # A rejection outlives its version, and also blocks a new upload of the same bytes.
         version = find_version(session, model, ref, deleted_too=request.decision == "lift")
         if request.report not in (None, version.report_id):
             raise Conflict(
@@ -68,11 +68,6 @@ def list_approvals(
         return Page(items=[approval_view(each) for each in approvals], next_cursor=cursor)
 
 
-def authors_of(session: Session, version: Version) -> set[str]:
-    """Its editor, the editors before, and the original uploader."""
-    return set(session.scalars(select(Version.author).where(ancestry(version))))
-
-
 def approval_view(approval: Approval) -> ApprovalView:
     return ApprovalView(
         id=approval.id,
@@ -88,7 +83,7 @@ def approval_view(approval: Approval) -> ApprovalView:
 def _require_approvable(session: Session, actor: Actor, model: Model, version: Version) -> None:
     if actor.anonymous:
         raise approvals_need_tokens()
-    _require_outsider(session, actor, version)
+    _refuse_self_approval(session, actor, version)
     if (status := version_status(session, model, version).status) != "passed":
         raise Conflict(
             "not_approvable",
@@ -101,14 +96,15 @@ def _require_liftable(session: Session, actor: Actor, version: Version) -> None:
     rejections = blocking_rejections(session, version)
     own = [rejection for rejection in rejections if rejection.version == version.number]
     if not own:
-        elsewhere = f" Lift that of version {rejections[0].version}." if rejections else ""
+        elsewhere = f" Lift the rejection of version {rejections[0].version}." if rejections else ""
         raise Conflict("not_rejected", f"Version {version.number} has no rejection.{elsewhere}")
     if any(rejection.actor != actor.name for rejection in own):
-        _require_outsider(session, actor, version)
+        _refuse_self_approval(session, actor, version)
 
 
-def _require_outsider(session: Session, actor: Actor, version: Version) -> None:
-    if actor.name in authors_of(session, version):
+def _refuse_self_approval(session: Session, actor: Actor, version: Version) -> None:
+    this = (Version.model_id == version.model_id) & (Version.number == version.number)
+    if session.execute(authored_by(actor.name, this)).first():
         raise Forbidden(
             "self_approval",
             f"`{actor.name}` uploaded or edited version {version.number} or an ancestor of it, so "

@@ -1,12 +1,27 @@
-"""Which people's decisions bear on a version."""
+"""The rules on people's decisions: which of them apply to a version, and who may make one."""
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from onnxgate.domain.approvals import Rejection
 from onnxgate.registry.catalog.lookup import ancestry
 from onnxgate.store.tables.catalog import Version
 from onnxgate.store.tables.publishing import Approval
+
+
+def authored_by(actor: str, among: ColumnElement[bool]) -> Select[int, int]:
+    """The (model id, number) of those versions that the actor may not approve.
+
+    Nobody approves a version that they uploaded or edited, or a descendant of one.
+    """
+    columns = (Version.parent, Version.author)
+    line = select(Version.model_id, Version.number.label("head"), *columns).where(among)
+    ancestors = line.cte(recursive=True)
+    is_parent = (Version.model_id == ancestors.c.model_id) & (Version.number == ancestors.c.parent)
+    ancestors = ancestors.union_all(
+        select(Version.model_id, ancestors.c.head, *columns).join(ancestors, is_parent)
+    )
+    return select(ancestors.c.model_id, ancestors.c.head).where(ancestors.c.author == actor)
 
 
 def blocking_rejections(session: Session, version: Version) -> list[Rejection]:
@@ -31,12 +46,10 @@ def blocking_rejections(session: Session, version: Version) -> list[Rejection]:
         )
         .where(Approval.model_id == version.model_id, Approval.decision == "reject", ~lifted)
     )
-    if not (standing := session.execute(query.order_by(Approval.id)).all()):
+    if not (rows := session.execute(query.order_by(Approval.id)).all()):
         return []
-    line = set(session.scalars(select(Version.digest).where(ancestry(version))))
-    return [
-        Rejection(row.version, row.actor, row.comment) for row in standing if row.digest in line
-    ]
+    digests = set(session.scalars(select(Version.digest).where(ancestry(version))))
+    return [Rejection(row.version, row.actor, row.comment) for row in rows if row.digest in digests]
 
 
 def blocking_withdrawals(session: Session, version: Version) -> list[tuple[int, str]]:
@@ -48,8 +61,8 @@ def blocking_withdrawals(session: Session, version: Version) -> list[tuple[int, 
 
 
 def count_approvals(session: Session, version: Version) -> int:
-    """How many people's last word on the version's newest report is to approve."""
-    last_words = (
+    """How many people's latest decision on the version's newest report is to approve."""
+    latest = (
         select(func.max(Approval.id))
         .where(
             Approval.model_id == version.model_id,
@@ -59,5 +72,5 @@ def count_approvals(session: Session, version: Version) -> int:
         )
         .group_by(Approval.actor)
     )
-    query = select(func.count()).where(Approval.id.in_(last_words), Approval.decision == "approve")
+    query = select(func.count()).where(Approval.id.in_(latest), Approval.decision == "approve")
     return session.scalar(query) or 0

@@ -10,8 +10,8 @@ from onnxgate.domain.jobs import JobView
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
-from onnxgate.registry.jobs.queries import job_view
-from onnxgate.registry.paging import newest_first
+from onnxgate.registry.jobs.queries import job_page
+from onnxgate.registry.publishing.decisions import authored_by
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Approval
@@ -31,11 +31,7 @@ def list_pending(
 
         def jobs(which: ColumnElement[bool], page: PageRequest) -> Page[JobView]:
             query = select(Job).join(Model).where(_is_pending(actor), which)
-            rows, cursor = newest_first(session, query, Job.id, page)
-            owners = select(Model.id, Model.name).where(Model.id.in_({r.model_id for r in rows}))
-            names = dict(session.execute(owners).all())
-            views = [job_view(job, names[job.model_id]) for job in rows]
-            return Page(items=views, next_cursor=cursor)
+            return job_page(session, query, page)
 
         return PendingApprovals(jobs(_may_approve(actor), mine), jobs(~_may_approve(actor), others))
 
@@ -54,7 +50,7 @@ def _is_approver(actor: Actor) -> bool:
 
 
 def _is_pending(actor: Actor) -> ColumnElement[bool]:
-    """A push that was repeated asks for the same thing twice. Its last job stands for all."""
+    """Repeated pushes ask for the same publication, so only the last of their jobs counts."""
     job = aliased(Job)
     last = (
         select(func.max(job.id))
@@ -65,22 +61,12 @@ def _is_pending(actor: Actor) -> ColumnElement[bool]:
 
 
 def _may_approve(actor: Actor) -> ColumnElement[bool]:
-    """True where the caller has no hand in the version's lineage, and has not yet approved it."""
+    """True where the caller may approve the version, and has not done so yet."""
     if not _is_approver(actor):
         return false()
     job = aliased(Job)
     waiting = select(job.model_id, job.version).where(job.publication_state == "awaiting_approval")
-    line = (
-        select(Version.model_id, Version.number.label("head"), Version.parent, Version.author)
-        .where(tuple_(Version.model_id, Version.number).in_(waiting))
-        .cte(recursive=True)
-    )
-    line = line.union_all(
-        select(Version.model_id, line.c.head, Version.parent, Version.author).join(
-            line, (Version.model_id == line.c.model_id) & (Version.number == line.c.parent)
-        )
-    )
-    authored = select(line.c.model_id, line.c.head).where(line.c.author == actor.name)
+    authored = authored_by(actor.name, tuple_(Version.model_id, Version.number).in_(waiting))
     approved = exists().where(
         Version.model_id == Job.model_id,
         Version.number == Job.version,
