@@ -140,5 +140,5 @@ def _network(entry: str) -> IPv4Network | IPv6Network:
         ) from None
 
 
-def _bad_url(cure: str) -> Invalid:
-    return Invalid("invalid_url", f"The destination's URL cannot be used. {cure}.")
+def _bad_url(advice: str) -> Invalid:
+    return Invalid("invalid_url", f"The destination's URL cannot be used. {advice}.")

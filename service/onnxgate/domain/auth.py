@@ -1,4 +1,4 @@
-"""Who is acting, and what they may do."""
+"""Roles, tokens and the actor of a request."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -26,7 +26,7 @@ class Actor:
     name: str
     role: Role
     models: str = ALL_MODELS
-    """A pattern (`*`, `?`) for the models within reach."""
+    """A pattern (`*`, `?`) for the models in its scope."""
     anonymous: bool = False
 
     def has_role(self, role: Role) -> bool:
@@ -69,7 +69,7 @@ class TokenRequest(Document):
     name: Label
     role: Role
     models: Annotated[str, StringConstraints(pattern=r"^[\w.*?-]{1,128}$")] = ALL_MODELS
-    """A pattern (`*`, `?`) for the models that the token reaches."""
+    """A pattern (`*`, `?`) for the models that the token may access."""
     expires_in_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
 
 

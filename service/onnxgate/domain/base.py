@@ -1,4 +1,4 @@
-"""What every document that users write has in common, and the rules for names."""
+"""The base types of what users write and of what we write, and the rules for names."""
 
 import re
 from typing import Annotated
@@ -52,7 +52,7 @@ def model_name(name: str) -> str:
     if not _MODEL_NAME.fullmatch(name) or len(name.encode()) > 200:
         raise Invalid(
             "invalid_name",
-            f"`{name}` cannot name a model. Start with a letter or digit, go on with letters, "
+            f"`{name}` cannot name a model. Start with a letter or digit, continue with letters, "
             "digits, `.`, `_` or `-`, and stay within 128 characters (200 bytes).",
         )
     return name
@@ -62,8 +62,8 @@ def alias_name(name: str) -> str:
     if name == LATEST or not _ALIAS.fullmatch(name):
         raise Invalid(
             "invalid_alias",
-            f"`{name}` cannot be an alias. Start with a letter, go on with letters, digits, `.`, "
-            "`_` or `-`, stay within 64 characters, and don't use `latest`.",
+            f"`{name}` cannot be an alias. Start with a letter, continue with letters, digits, "
+            "`.`, `_` or `-`, stay within 64 characters, and don't use `latest`.",
         )
     return name
 

@@ -1,4 +1,4 @@
-"""Refusals, each with a stable code and a sentence that names the cause and the cure."""
+"""Refusals, each with a stable code and a sentence that names the cause and the fix."""
 
 import errno
 from collections.abc import Iterable, Sequence
@@ -76,7 +76,7 @@ class ProofFailed(Invalid):
         super().__init__("proof_failed", detail)
 
 
-#: Job errors for which running the model is to blame.
+#: Job errors that the model caused by running.
 SANDBOX_FAILURE_CODES = frozenset({"model_crashed", "memory_limit", "time_limit"})
 #: Job errors that count as the gate saying no.
 GATE_CODES = SANDBOX_FAILURE_CODES | {"proof_failed", "model_unrunnable", "non_finite_output"}

@@ -63,7 +63,7 @@ def joined(extents: Iterable[ExtentT]) -> list[ExtentT]:
 
 
 def version_digest(files: Sequence[FileView]) -> str:
-    """A lone file's own SHA-256; for several, that of their sorted `sha256sum` listing."""
+    """A single file's own SHA-256; for several, that of their sorted `sha256sum` listing."""
     if len(files) == 1:
         return f"sha256:{files[0].sha256}"
     ordered = sorted(files, key=lambda file: file.path)

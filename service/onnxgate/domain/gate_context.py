@@ -1,4 +1,4 @@
-"""What a worker is told about the versions, goldens and policy that it judges with."""
+"""The versions, goldens and policy that a worker judges with."""
 
 from collections.abc import Sequence
 

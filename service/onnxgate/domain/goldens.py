@@ -23,7 +23,7 @@ class GoldensRequest(Document):
     append: bool = False
     replace: bool = False
     rerecord: bool = False
-    """Keep the stored inputs and labels, and record their outputs anew. Takes no body."""
+    """Keep the stored inputs and labels, and record their outputs again. Takes no body."""
     upload: Label | None = None
     """A finished resumable upload, or `generate`, in place of a body."""
 

@@ -103,8 +103,8 @@ def pair_goldens(
     if not found:
         raise _no_match(renamed, candidate)
     # The owner's earlier names count only where neither its own nor a descendant's match.
-    heirs = _with_descendants(owner, family)
-    matches = [match for match in found if match[0].number in heirs] or found
+    descendants = _with_descendants(owner, family)
+    matches = [match for match in found if match[0].number in descendants] or found
     first, pairing = matches[0]
     for theirs, other in matches:
         if other != pairing:

@@ -15,7 +15,7 @@ from onnxgate.domain.reports import Status
 class ModelChanges(Document):
     description: Text | None = None
     tags: dict[Label, Text | None] = {}
-    """Merged into the present tags. Null removes one."""
+    """Merged into the current tags. Null removes one."""
 
 
 class ModelSearch(PageRequest):

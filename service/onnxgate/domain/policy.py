@@ -1,4 +1,4 @@
-"""One revisioned document a model: what a version must meet, and what happens on upload."""
+"""A model's policy: what a version must meet, and what happens on upload."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -14,7 +14,7 @@ from onnxgate.domain.tolerance import Tolerance
 
 ANY_OUTPUT = "*"
 CPU_PROVIDER = "CPUExecutionProvider"
-#: Stands for the alias where a rule compares with "the published version" and names none.
+#: Used as the alias where a rule compares with "the published version" and names none.
 DEFAULT_BASELINE = ""
 
 Severity = Literal["fail", "warn"]
@@ -59,7 +59,7 @@ class OperatorsRule(Rule):
 
 class MetricsRule(Rule):
     min: dict[Label, float]
-    """Floors on metrics that the pipeline attached. A missing metric is below its floor."""
+    """Minimum values of metrics that the pipeline attached. A missing metric fails."""
 
 
 class TargetRule(Rule):

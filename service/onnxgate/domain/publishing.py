@@ -1,4 +1,4 @@
-"""When an alias may move."""
+"""Publishing: when an alias may move, and the requests that move it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -45,20 +45,20 @@ class AliasState:
     approvals_needed: int
 
 
-def obstacles(candidate: VersionState, to: AliasState, *, allow_breaking: bool) -> Iterator[Reason]:
-    """Yield every reason why the candidate may not be published."""
-    version = f"Version {candidate.number}"
-    for number, reason in candidate.withdrawals:
-        twin = "" if number == candidate.number else f" has the bytes of version {number}, which"
-        yield Reason("withdrawn", f"{version}{twin} was withdrawn: {reason}")
-    for rejection in candidate.rejections:
+def obstacles(state: VersionState, to: AliasState, *, allow_breaking: bool) -> Iterator[Reason]:
+    """Yield every reason why a version may not be published."""
+    version = f"Version {state.number}"
+    for number, reason in state.withdrawals:
+        same_bytes = "" if number == state.number else f" has the bytes of version {number}, which"
+        yield Reason("withdrawn", f"{version}{same_bytes} was withdrawn: {reason}")
+    for rejection in state.rejections:
         comment = f" ({rejection.comment})" if rejection.comment else ""
         yield Reason(
             "rejected",
-            f"{rejection.actor} rejected version {rejection.version}{comment}. That binds it and "
+            f"{rejection.actor} rejected version {rejection.version}{comment}. That blocks it and "
             "its descendants until an approver lifts it.",
         )
-    yield from _report_obstacles(candidate, version)
+    yield from _report_obstacles(state, version)
     if not allow_breaking:
         for change in to.breaking_changes:
             yield Reason(
@@ -66,11 +66,11 @@ def obstacles(candidate: VersionState, to: AliasState, *, allow_breaking: bool) 
                 f"Callers of version {to.serving} at `{to.alias}` would break: {change}. "
                 "If they are ready, publish with `allow_breaking`.",
             )
-    if candidate.approvals < to.approvals_needed:
+    if state.approvals < to.approvals_needed:
         yield Reason(
             APPROVAL_REQUIRED,
             f"`{to.alias}` needs {counted(to.approvals_needed, 'approval')}, and the current "
-            f"report of version {candidate.number} has {candidate.approvals}.",
+            f"report of version {state.number} has {state.approvals}.",
         )
 
 
@@ -78,24 +78,24 @@ def awaits_only_approval(reasons: Sequence[Reason]) -> bool:
     return {reason.code for reason in reasons} == {APPROVAL_REQUIRED}
 
 
-def _report_obstacles(candidate: VersionState, version: str) -> Iterator[Reason]:
-    if candidate.checking:
+def _report_obstacles(state: VersionState, version: str) -> Iterator[Reason]:
+    if state.checking:
         yield Reason("checking", f"{version} is still being checked. Wait for its job to end.")
-    elif candidate.verdict is None:
+    elif state.verdict is None:
         yield Reason("no_report", f"{version} has no report. Check it first.")
-    elif candidate.changes:
+    elif state.changes:
         yield Reason(
             "stale_report",
-            f"The report of version {candidate.number} is stale: {' and '.join(candidate.changes)} "
+            f"The report of version {state.number} is stale: {' and '.join(state.changes)} "
             "changed after it was made. Check the version again.",
         )
-    if not candidate.checking:
-        for check in blocking(candidate.checks):
+    if not state.checking:
+        for check in blocking(state.checks):
             code = "check_failed" if check.outcome == "fail" else "check_error"
             yield Reason(code, f"{check.name}: {check.message}")
 
 
-#: The version that the caller believes an alias serves. 0 stands for none.
+#: The version that the caller believes an alias serves. 0 means none.
 ExpectedVersion = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 
 

@@ -1,4 +1,4 @@
-"""What checks find, and the status that follows from it."""
+"""Reports: what checks find, and the verdict and status that follow from it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
@@ -62,16 +62,16 @@ class ModelState(Record):
 
 
 def changes_since(
-    basis: ReportBasis, present: ModelState, version: int, metrics: Mapping[str, float]
+    basis: ReportBasis, state: ModelState, version: int, metrics: Mapping[str, float]
 ) -> Iterator[str]:
     """Yield what has changed under a report of `version`. Any change makes it stale."""
-    if basis.golden_revision != present.golden_revision:
+    if basis.golden_revision != state.golden_revision:
         yield "the goldens"
-    if basis.policy_revision != present.policy_revision:
+    if basis.policy_revision != state.policy_revision:
         yield "the policy"
     for against, compared in basis.baselines.items():
         # Publishing a version makes it the baseline, which must not outdate its own report.
-        if baseline_version(against, present.aliases) not in (compared, version):
+        if baseline_version(against, state.aliases) not in (compared, version):
             yield f"the version at `{against}`" if against else "the published version"
     if basis.metrics is not None and basis.metrics != metrics:
         yield "its metrics"

@@ -102,11 +102,11 @@ def target_faults(profile: TargetProfile, needs: Requirements) -> Iterator[str]:
             "The step `set_ir_version` can lower it",
         ),
         ("opset", opset, profile.max_opset, "The step `convert_opset` can lower it"),
-        (f"`{_ML_DOMAIN}` opset", opsets.get(_ML_DOMAIN), profile.max_ml_opset, "Export it anew"),
+        (f"`{_ML_DOMAIN}` opset", opsets.get(_ML_DOMAIN), profile.max_ml_opset, "Export it again"),
     ]
-    for what, value, most, cure in ceilings:
+    for what, value, most, advice in ceilings:
         if value and most and value > most:
-            yield f"The {what} is {value}, and {profile.name} takes at most {most}. {cure}."
+            yield f"The {what} is {value}, and {profile.name} takes at most {most}. {advice}."
     if opset and profile.min_opset and opset < profile.min_opset:
         yield (
             f"The opset is {opset}, and {profile.name} takes at least {profile.min_opset}. The "
@@ -129,8 +129,8 @@ def _non_tensors(profile: TargetProfile, signature: Signature, has_zipmap: bool)
         for port in ports:
             if "<" in port.dtype:
                 zipped = has_zipmap and port.dtype.startswith("sequence<map")
-                cure = " The step `remove_zipmap` makes it one." if zipped else ""
+                advice = " The step `remove_zipmap` makes it one." if zipped else ""
                 yield (
                     f"{side} `{port.name}` is a {port.dtype}, and {profile.name} needs a plain "
-                    f"tensor.{cure}"
+                    f"tensor.{advice}"
                 )

@@ -37,7 +37,7 @@ class Tolerance(Document):
     against: AliasName | None = None
     """The alias that counts as published. Left out: `production`, else the one last moved."""
     min_metrics: dict[Label, float] = {}
-    """Floors on metrics that the pipeline attached to the version."""
+    """Minimum values of metrics that the pipeline attached to the version."""
     nondeterministic: bool = False
     """Compare only dtype, rank and finiteness."""
 
@@ -71,7 +71,7 @@ class Tolerance(Document):
 
     @property
     def judges_quality(self) -> bool:
-        """Whether the output is held to labels or metrics, and so may differ from the old one."""
+        """Whether the output is judged by labels or metrics, and so may differ from the old one."""
         return self.needs_accuracy or self.needs_mean_error or bool(self.min_metrics)
 
     @property

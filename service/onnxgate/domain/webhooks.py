@@ -1,4 +1,4 @@
-"""Webhooks and check services: what admins register, and what hooks are sent and answer."""
+"""Webhooks and check services: what admins register, their deliveries, and signatures."""
 
 import base64
 import hmac
@@ -22,7 +22,7 @@ class CheckServiceRequest(Document):
     name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
     url: Annotated[str, StringConstraints(max_length=2000)]
     models: Annotated[str, StringConstraints(pattern=r"^[\w.*?-]{1,128}$")] = ALL_MODELS
-    """A pattern (`*`, `?`) for the models that it hears of."""
+    """A pattern (`*`, `?`) for the models that it is called for."""
 
 
 class WebhookRequest(CheckServiceRequest):
@@ -88,6 +88,7 @@ def new_secret() -> str:
 
 
 def signed_headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
+    """As the Standard Webhooks specification defines them."""
     key = base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
     signature = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
     return {

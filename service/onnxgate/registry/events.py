@@ -35,9 +35,8 @@ def list_events(registry: Registry, actor: Actor, search: EventSearch) -> Page[E
     actor.require("reader", search.model)
     query = select(Event).where(in_scope(actor, Event.model))
     if not actor.has_role("admin"):
-        query = query.where(
-            Event.model.is_not(None)
-        )  # tokens and destinations are admins' business
+        # Only admins see events about tokens and destinations.
+        query = query.where(Event.model.is_not(None))
     if search.model:
         query = query.where(Event.model == search.model)
     if search.actor:

@@ -1,4 +1,4 @@
-"""What a person wants to see at a glance, read in a number of queries that does not grow."""
+"""Summaries across subjects for the web pages, each read in a fixed number of queries."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _MAX_CHILDREN = 12
 
 @dataclass(frozen=True)
 class ServedAlias:
-    """What an alias serves, and on what grounds."""
+    """What an alias serves, and the report and approvals that allowed it."""
 
     move: AliasMoveView
     version: VersionView
@@ -39,7 +39,7 @@ class ServedAlias:
 
 @dataclass(frozen=True)
 class VersionOverview:
-    """What bears on a version beside its report."""
+    """What a version's page shows besides its report."""
 
     changes: list[str]
     """What has changed since its report."""
@@ -105,7 +105,7 @@ def version_overview(registry: Registry, actor: Actor, name: str, number: int) -
         model = find_model(session, actor, name)
         version = find_version(session, model, number)
         its_jobs = (Job.model_id == model.id) & (Job.version == number)
-        awaited = select(Job.publish_alias).where(
+        pending = select(Job.publish_alias).where(
             its_jobs, Job.publication_state == "awaiting_approval"
         )
         running = select(Job.key).where(its_jobs, RUNNING_GATE)
@@ -118,7 +118,7 @@ def version_overview(registry: Registry, actor: Actor, name: str, number: int) -
         return VersionOverview(
             changes=version_status(session, model, version).changes,
             rejections=blocking_rejections(session, version),
-            awaited_at=sorted(filter(None, session.scalars(awaited.distinct()))),
+            awaited_at=sorted(filter(None, session.scalars(pending.distinct()))),
             moves=_moves(session, model_id=model.id, version=number),
             children=list(session.scalars(children.limit(_MAX_CHILDREN))),
             running_job=session.scalar(running.limit(1)),

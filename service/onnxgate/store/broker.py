@@ -1,4 +1,4 @@
-"""The broker is a doorbell: a lost ring delays a job until a worker looks at the database."""
+"""The broker only notifies workers. If a message is lost, a worker finds the job later."""
 
 import logging
 import sqlite3
@@ -13,7 +13,7 @@ from onnxgate.settings import Settings
 RUN_JOB = "onnxgate.run_job"
 QUEUE = "onnxgate"
 #: How long a broker that failed is left alone, so that not every request waits for its time-out.
-_REST_SECONDS = 2
+_BACKOFF_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +54,11 @@ def celery_app(settings: Settings) -> Celery:
 class JobNotifier:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._resting_until = 0.0
+        self._backoff_until = 0.0
         self.app = celery_app(settings)
 
     def require_known_kind(self) -> None:
-        """A broker that is away can come back, and one of no known kind never will."""
+        """An unreachable broker can come back, but one of an unknown kind never works."""
         if self._settings.broker_url:
             try:
                 with self.app.connection() as connection:
@@ -76,21 +76,21 @@ class JobNotifier:
                 with closing(sqlite3.connect(path)) as database:
                     database.execute("PRAGMA journal_mode=WAL")
             except sqlite3.DatabaseError as error:
-                cure = "It holds no job, and can be deleted while onnxgate is stopped."
+                advice = "It holds no job, and can be deleted while onnxgate is stopped."
                 raise Unavailable(
-                    "broker_unavailable", f"Cannot use {path}: {error}. {cure}"
+                    "broker_unavailable", f"Cannot use {path}: {error}. {advice}"
                 ) from None
             with self.app.connection() as connection:
                 self.app.amqp.queues[QUEUE].bind(connection.default_channel).declare()
 
     def notify(self, job: str) -> bool:
-        if time.monotonic() < self._resting_until:
+        if time.monotonic() < self._backoff_until:
             return False
         try:
             self.app.send_task(RUN_JOB, args=[job])
         except Exception as error:  # whatever the broker's fault, the job is safe in the database
             log.warning("The broker did not take job %s, so it starts late: %s", job, error)
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._backoff_until = time.monotonic() + _BACKOFF_SECONDS
             return False
         return True
 

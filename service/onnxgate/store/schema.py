@@ -1,6 +1,6 @@
-"""Bring a database to this release's schema, or tell that it is not there.
+"""Bring a database to this release's schema, or check that it has it.
 
-Only migrating loads Alembic. Telling is cheap, since every start and readiness probe does it.
+Only migrating loads Alembic. Checking is cheap, since every start and readiness probe does it.
 """
 
 from functools import cache

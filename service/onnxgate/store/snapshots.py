@@ -89,14 +89,14 @@ def file_of(folder: Path, table: str) -> Path:
 def _require_empty(connection: Connection, revision: str, names: Collection[str]) -> None:
     if revision not in schema.known_revisions():
         raise Invalid("newer_backup", f"A newer release wrote this backup (schema {revision}).")
-    cure = "Restore into a new data folder, or a new PostgreSQL database."
+    advice = "Restore into a new data folder, or a new PostgreSQL database."
     for table in _tables(connection):
         if table.name in names and connection.execute(select(1).select_from(table).limit(1)).all():
-            raise Conflict("not_empty", f"The database has rows in `{table.name}`. {cure}")
-    if (present := schema.revision_of(connection)) not in (None, revision):
+            raise Conflict("not_empty", f"The database has rows in `{table.name}`. {advice}")
+    if (current := schema.revision_of(connection)) not in (None, revision):
         raise Conflict(
             "not_empty",
-            f"The database is at schema {present}, and the backup at {revision}. {cure}",
+            f"The database is at schema {current}, and the backup at {revision}. {advice}",
         )
 
 

@@ -30,7 +30,9 @@ class Channel(stock.Channel):
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._path, SQLITE_BUSY_SECONDS, check_same_thread=False)
-        connection.execute("PRAGMA synchronous=NORMAL")  # a power cut loses rings, never jobs
+        connection.execute(
+            "PRAGMA synchronous=NORMAL"
+        )  # a power cut loses notifications, never jobs
         return connection
 
     def _engine_from_config(self) -> Engine:

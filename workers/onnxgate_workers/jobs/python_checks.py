@@ -1,4 +1,4 @@
-"""Run the policy's Python hooks, each in a child of its own."""
+"""Run the policy's Python checks, each in a child of its own."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -43,7 +43,7 @@ def run_python_checks(attempt: Attempt, gate: GateRequest, result: GateResult) -
         if not _unchanged(before):
             raise Problem(
                 "hook_changed_files",
-                f"The check `{hook.python}` changed the files under test. Mend it so that it "
+                f"The check `{hook.python}` changed the files under test. Change it so that it "
                 "writes only to its own folder, and run `onnxgate fsck`.",
             )
     return results
@@ -58,7 +58,7 @@ def _run(attempt: Attempt, request: PythonCheckRequest, *, again: bool = False) 
     except Interrupted as cause:
         if attempt.stop.is_set():
             raise
-        # One kill may be the machine's doing. A second is put down to the check.
+        # One kill may come from the machine. After a second, the check is blamed.
         if again:
             return hook_error(hook, f"The check gave no result in two runs. {cause}")
         return _run(attempt, request, again=True)

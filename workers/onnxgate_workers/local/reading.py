@@ -24,7 +24,7 @@ def model_files(path: PathLike) -> dict[str, Content]:
         validate(OnnxModel.open(files), Limits())
     except Problem as problem:
         detail = problem.detail
-        if problem.code == "missing_external_data":  # whose cure is about uploads
+        if problem.code == "missing_external_data":  # whose advice is about uploads
             detail = detail.partition(" Send a zip")[0] + " Put that file beside the model."
         raise type(problem)(problem.code, f"Cannot read `{graph}`. {detail}") from None
     return files

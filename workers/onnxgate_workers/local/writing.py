@@ -1,4 +1,4 @@
-"""Write an edited model without harming a file that it was made from."""
+"""Write an edited model without damaging a file that it was made from."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,7 +16,7 @@ class OutputFiles:
         self._output = output
         self._sources = list(sources)
         self._force = force
-        self._graph = _settled(output)
+        self._graph = _resolved(output)
         if self._is_source(self._graph):
             raise Conflict(
                 "would_overwrite",
@@ -27,17 +27,19 @@ class OutputFiles:
 
     def write(self, files: Mapping[str, Content]) -> list[Path]:
         """Write what is not there yet, and give the paths of all the model's files."""
-        data = {name: _settled(self._graph.parent / name) for name in files if name != GRAPH_FILE}
+        data = {name: _resolved(self._graph.parent / name) for name in files if name != GRAPH_FILE}
         wanted = {
-            place: files[name] for name, place in data.items() if self._lacks(place, files[name])
+            path: files[name]
+            for name, path in data.items()
+            if self._needs_writing(path, files[name])
         }
         wanted[self._graph] = files[GRAPH_FILE]  # last, so that it never names a missing file
-        staged = {place: place.with_name(f".onnxgate-{uuid4().hex}") for place in wanted}
+        staged = {path: path.with_name(f".onnxgate-{uuid4().hex}") for path in wanted}
         try:
-            for place, content in wanted.items():
-                content.save(staged[place])
-            for place in wanted:
-                staged[place].replace(place)
+            for path, content in wanted.items():
+                content.save(staged[path])
+            for path in wanted:
+                staged[path].replace(path)
         except OSError as error:
             raise Problem(
                 "unwritable", f"Cannot write `{self._output}`: {error.strerror}."
@@ -47,35 +49,35 @@ class OutputFiles:
                 partial.unlink()
         return [self._output, *(self._output.parent / name for name in data)]
 
-    def _lacks(self, place: Path, content: Content) -> bool:
+    def _needs_writing(self, path: Path, content: Content) -> bool:
         """Whether a data file has yet to be written. Refuses if that would destroy another."""
-        if place == self._graph:
+        if path == self._graph:
             raise Conflict(
                 "would_overwrite",
-                f"The model keeps its weights in `{place.name}`, so its graph needs another name.",
+                f"The model keeps its weights in `{path.name}`, so its graph needs another name.",
             )
-        if not place.exists():
+        if not path.exists():
             return True
-        if place.is_file() and Content.of(place.resolve()).same_as(content):
+        if path.is_file() and Content.of(path.resolve()).same_as(content):
             return False
-        if self._is_source(place):
+        if self._is_source(path):
             raise Conflict(
                 "would_overwrite",
-                f"The edited weights belong in `{place}`, which the edit reads. Write the output "
+                f"The edited weights belong in `{path}`, which the edit reads. Write the output "
                 "to another folder.",
             )
-        if not self._force or not place.is_file():
+        if not self._force or not path.is_file():
             raise Conflict(
                 "would_overwrite",
-                f"The edited weights belong in `{place}`, which exists and may be another "
+                f"The edited weights belong in `{path}`, which exists and may be another "
                 "model's. Write the output to another folder, or use `force`.",
             )
         return True
 
-    def _is_source(self, place: Path) -> bool:
-        return place.exists() and any(place.samefile(source) for source in self._sources)
+    def _is_source(self, path: Path) -> bool:
+        return path.exists() and any(path.samefile(source) for source in self._sources)
 
 
-def _settled(path: Path) -> Path:
+def _resolved(path: Path) -> Path:
     """With no `..` or link among its folders. The file itself may be a link, which is replaced."""
     return path.parent.resolve() / path.name

@@ -16,7 +16,7 @@ from onnxgate.lifetime import end_with_parent
 from onnxgate_workers.engine.calls import Workspace
 from onnxgate_workers.sandbox.protocol import REQUEST_FILE, RESULT_FILE, Launch, Message
 
-_LONGEST_DETAIL = 8000
+_MAX_DETAIL_LENGTH = 8000
 _ALARM_MARGIN_SECONDS = 5
 
 log = logging.getLogger(__name__)
@@ -30,24 +30,24 @@ def engine_function(entry: str) -> Callable[[Record, Workspace], Record]:
 
 
 def run(launch: Launch, worker: socket.socket) -> None:
-    def tell(stage: str) -> None:
+    def report_stage(stage: str) -> None:
         worker.sendall(Message(stage=_printable(stage, 200)).line())
 
     try:
-        _confine(launch)
+        _apply_limits(launch)
         function = engine_function(launch.entry)
         kind: type[Record] = get_type_hints(function)["request"]
         request = kind.model_validate_json((launch.folder / REQUEST_FILE).read_bytes())
-        result = function(request, Workspace(launch.folder, launch.config, tell))
+        result = function(request, Workspace(launch.folder, launch.config, report_stage))
         (launch.folder / RESULT_FILE).write_bytes(result.model_dump_json().encode())
         ending = Message(done=True)
     except Exception as error:
         code, detail = _explain(error)
-        ending = Message(code=code, detail=_printable(detail, _LONGEST_DETAIL))
+        ending = Message(code=code, detail=_printable(detail, _MAX_DETAIL_LENGTH))
     worker.sendall(ending.line())
 
 
-def _confine(launch: Launch) -> None:
+def _apply_limits(launch: Launch) -> None:
     os.setsid()
     end_with_parent(signal.SIGKILL)
     # The worker keeps the time. The alarm ends the child even if the worker is frozen.
@@ -70,10 +70,10 @@ def _explain(error: Exception) -> tuple[str, str]:
         return "memory_limit", ""
     if is_disk_full(error):
         return "disk_full", "The worker's disk is full. Free some space, and try again."
-    log.error("The engine broke", exc_info=error)
-    return "internal_error", f"The engine broke: {type(error).__name__}: {error}"
+    log.error("Internal error in the engine", exc_info=error)
+    return "internal_error", f"Internal error in the engine: {type(error).__name__}: {error}"
 
 
-def _printable(text: str, most: int) -> str:
+def _printable(text: str, max_length: int) -> str:
     """Text that JSON and a database can hold, whatever names from a file are in it."""
-    return text[:most].replace("\0", "\\0").encode(errors="backslashreplace").decode()
+    return text[:max_length].replace("\0", "\\0").encode(errors="backslashreplace").decode()

@@ -16,14 +16,14 @@ from onnxgate.domain.errors import Problem, byte_size
 from onnxgate.settings import Settings
 from onnxgate_workers.engine.calls import Call, RequestT, ResultT, WorkerConfig
 from onnxgate_workers.sandbox.protocol import (
-    LONGEST_MESSAGE,
+    MAX_MESSAGE_BYTES,
     REQUEST_FILE,
     RESULT_FILE,
     Launch,
     Message,
 )
 
-_PASSED_ON = (
+_INHERITED_VARIABLES = (
     "PATH",
     "LANG",
     "LC_ALL",
@@ -39,21 +39,21 @@ ENVIRONMENT = {
     "DO_NOT_TRACK": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
-    # Loading weights is mostly page faults, which huge pages spare. With a fixed threshold, the
+    # Loading weights is mostly page faults, which huge pages avoid. With a fixed threshold, the
     # parser's copy of a large weight goes back to the system as soon as it is freed.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=8388608"
     ":glibc.malloc.trim_threshold=16777216",
     "PYTHONHASHSEED": "0",  # so that libraries which iterate over sets repeat their results
 }
-_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)
-_LOOK_UP_SECONDS = 0.2
+_KILLED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)
+_POLL_SECONDS = 0.2
 
 
 class SandboxFailure(Problem):
     """The child crashed or hit a limit. `stage` is what it was doing."""
 
     def __init__(self, code: str, what: str, stage: str) -> None:
-        super().__init__(code, f"{what} It had got to: {stage}.")
+        super().__init__(code, f"{what} Its last stage was: {stage}.")
         self.stage = stage
 
 
@@ -115,7 +115,7 @@ class Sandbox:
         with theirs:
             self._zygote = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.zygote", str(theirs.fileno())],
-                env={name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+                env={name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
                 | ENVIRONMENT,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -138,14 +138,16 @@ class Sandbox:
 
     def _failure(self, message: Message, stage: str) -> Exception:
         if message.code == "memory_limit":
-            most = byte_size(self._settings.job_memory_bytes)
-            what = f"It asked for more memory than the {most} of ONNXGATE_JOB_MEMORY_BYTES."
+            limit = byte_size(self._settings.job_memory_bytes)
+            what = f"It asked for more memory than the {limit} of ONNXGATE_JOB_MEMORY_BYTES."
             return SandboxFailure("memory_limit", what, stage)
         if message.code:
             return Problem(message.code, message.detail)
         status = message.exit_code or 0
-        if status in _FROM_OUTSIDE:
-            return Interrupted("Its child was killed, perhaps for want of the machine's memory.")
+        if status in _KILLED_FROM_OUTSIDE:
+            return Interrupted(
+                "Its child was killed, perhaps because the machine ran out of memory."
+            )
         how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
         return SandboxFailure("model_crashed", f"It crashed its process ({how}).", stage)
 
@@ -156,9 +158,9 @@ def _messages(child: socket.socket, seconds: float, stop: threading.Event) -> It
     unread = b""
     while not stop.is_set():
         left = deadline - time.monotonic()
-        if select.select([child], [], [], max(0, min(left, _LOOK_UP_SECONDS)))[0]:
+        if select.select([child], [], [], max(0, min(left, _POLL_SECONDS)))[0]:
             try:
-                received = child.recv(LONGEST_MESSAGE)
+                received = child.recv(MAX_MESSAGE_BYTES)
             except ConnectionResetError:
                 received = b""
             if not received:

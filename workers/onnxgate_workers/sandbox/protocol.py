@@ -7,7 +7,7 @@ from onnxgate_workers.engine.calls import WorkerConfig
 
 REQUEST_FILE = "request.json"
 RESULT_FILE = "result.json"
-LONGEST_MESSAGE = 2**16
+MAX_MESSAGE_BYTES = 2**16
 
 
 class Launch(Record):

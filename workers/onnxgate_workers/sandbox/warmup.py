@@ -1,4 +1,4 @@
-"""Pay once, before any fork, for what every call would otherwise set up anew."""
+"""Set up once, before any fork, what every call would otherwise set up again."""
 
 import onnx
 import onnxruntime

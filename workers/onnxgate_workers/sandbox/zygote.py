@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from onnxgate.lifetime import finish_loading
 from onnxgate_workers.sandbox import child
-from onnxgate_workers.sandbox.protocol import LONGEST_MESSAGE, Launch, Message
+from onnxgate_workers.sandbox.protocol import MAX_MESSAGE_BYTES, Launch, Message
 from onnxgate_workers.sandbox.warmup import warm_up
 
 
@@ -21,19 +21,19 @@ class Zygote:
     def __init__(self, worker: socket.socket) -> None:
         self._worker = worker
         self._calls: dict[int, socket.socket] = {}
-        self._deaths, self._death_bell = socket.socketpair()
-        self._death_bell.setblocking(False)
-        signal.set_wakeup_fd(self._death_bell.fileno())
+        self._exit_reader, self._exit_writer = socket.socketpair()
+        self._exit_writer.setblocking(False)
+        signal.set_wakeup_fd(self._exit_writer.fileno())
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._selector = selectors.PollSelector()
         self._selector.register(worker, selectors.EVENT_READ)
-        self._selector.register(self._deaths, selectors.EVENT_READ)
+        self._selector.register(self._exit_reader, selectors.EVENT_READ)
 
     def serve(self) -> None:
         while True:
             [(ready, _), *_] = self._selector.select()
-            if ready.fileobj is self._deaths:
-                self._deaths.recv(4096)
+            if ready.fileobj is self._exit_reader:
+                self._exit_reader.recv(4096)
                 self._reap()
             elif ready.fileobj is not self._worker:
                 self._end(ready.data)
@@ -48,7 +48,7 @@ class Zygote:
         if not descriptors:
             return False
         call = socket.socket(fileno=descriptors[0])
-        launch = Launch.model_validate_json(call.recv(LONGEST_MESSAGE))
+        launch = Launch.model_validate_json(call.recv(MAX_MESSAGE_BYTES))
         if pid := os.fork():
             self._calls[pid] = call
             self._selector.register(call, selectors.EVENT_READ, pid)
@@ -56,7 +56,12 @@ class Zygote:
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for inherited in (self._worker, self._deaths, self._death_bell, *self._calls.values()):
+            for inherited in (
+                self._worker,
+                self._exit_reader,
+                self._exit_writer,
+                *self._calls.values(),
+            ):
                 inherited.close()
             child.run(launch, call)
         finally:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def dispatch(registry: Registry) -> None:
     for destination, kind in deliveries.due_destinations(registry):
-        name = f"courier-{id(registry)}-{destination}"
+        name = f"sender-{id(registry)}-{destination}"
         if sum(thread.name == name for thread in threading.enumerate()) < _MAX_SENDERS[kind]:
             arguments = [registry, destination]
             threading.Thread(target=deliver_due, args=arguments, name=name, daemon=True).start()
@@ -34,7 +34,7 @@ def deliver_due(registry: Registry, destination: int) -> None:
         while request := deliveries.claim(registry, destination):
             deliveries.record(registry, request, _send(registry, request))
     except Exception as error:  # the claim runs out, and the delivery falls due again
-        log.warning("A delivery broke off, and will be tried again: %s", error)
+        log.warning("A delivery was interrupted, and will be tried again: %s", error)
 
 
 def _send(registry: Registry, request: OutboundRequest) -> Reply:

@@ -13,8 +13,8 @@ from onnxgate.domain.errors import Problem, byte_size
 from onnxgate.registry.webhooks.deliveries import Reply
 
 _CONNECT_SECONDS = 5
-_MOST_ADDRESSES = 4
-_LARGEST_ANSWER = 2**18
+_MAX_ADDRESSES = 4
+_MAX_ANSWER_BYTES = 2**18
 
 
 def post(
@@ -29,9 +29,12 @@ def post(
     """`allowed` is the operator's allow-list."""
     late = threading.Event()
     try:
-        place = Url.parse(url)
-        with _connect(place, AllowList.parse(allowed)) as plain, _cut_off(plain, seconds, late):
-            reply = _exchange(place, plain, headers, body, wants_answer)
+        url_parts = Url.parse(url)
+        with (
+            _connect(url_parts, AllowList.parse(allowed)) as plain,
+            _deadline(plain, seconds, late),
+        ):
+            reply = _exchange(url_parts, plain, headers, body, wants_answer)
     except Problem as problem:
         reply = Reply(failure=problem.detail)
     except OSError as error:
@@ -46,32 +49,32 @@ def resolve(host: str) -> list[Address]:
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
 
-def _connect(place: Url, allowed: AllowList) -> socket.socket:
+def _connect(url_parts: Url, allowed: AllowList) -> socket.socket:
     """The name is resolved once, so the address that was judged is the one connected to."""
-    if not allowed.could_allow(place.host):
-        raise not_allowed(place.host)
-    found = resolve(place.host)
-    usable = [address for address in found if allowed.allows(place.host, address)]
+    if not allowed.could_allow(url_parts.host):
+        raise not_allowed(url_parts.host)
+    found = resolve(url_parts.host)
+    usable = [address for address in found if allowed.allows(url_parts.host, address)]
     if not usable:
-        raise not_allowed(place.host, *found)
-    *earlier, last = usable[:_MOST_ADDRESSES]
+        raise not_allowed(url_parts.host, *found)
+    *earlier, last = usable[:_MAX_ADDRESSES]
     for address in earlier:
         with suppress(OSError):
-            return socket.create_connection((str(address), place.port), _CONNECT_SECONDS)
-    return socket.create_connection((str(last), place.port), _CONNECT_SECONDS)
+            return socket.create_connection((str(address), url_parts.port), _CONNECT_SECONDS)
+    return socket.create_connection((str(last), url_parts.port), _CONNECT_SECONDS)
 
 
 @contextmanager
-def _cut_off(plain: socket.socket, seconds: float, late: threading.Event) -> Iterator[None]:
-    """A socket's own timeout starts anew with each byte, so a trickle would never reach it."""
+def _deadline(plain: socket.socket, seconds: float, late: threading.Event) -> Iterator[None]:
+    """A socket's own timeout starts again with each byte, so a trickle would never reach it."""
 
     def cut() -> None:
         late.set()
         with suppress(OSError):
-            twin.shutdown(socket.SHUT_RDWR)
+            duplicate.shutdown(socket.SHUT_RDWR)
 
     plain.settimeout(None)
-    with plain.dup() as twin:  # TLS takes the original over
+    with plain.dup() as duplicate:  # TLS takes the original over
         timer = threading.Timer(seconds, cut)
         timer.daemon = True
         timer.start()
@@ -82,18 +85,22 @@ def _cut_off(plain: socket.socket, seconds: float, late: threading.Event) -> Ite
 
 
 def _exchange(
-    place: Url, plain: socket.socket, headers: Mapping[str, str], body: bytes, wants_answer: bool
+    url_parts: Url,
+    plain: socket.socket,
+    headers: Mapping[str, str],
+    body: bytes,
+    wants_answer: bool,
 ) -> Reply:
-    with closing(HTTPConnection(place.host, place.port)) as connection:
+    with closing(HTTPConnection(url_parts.host, url_parts.port)) as connection:
         connection.auto_open = False
         connection.sock = (
-            ssl.create_default_context().wrap_socket(plain, server_hostname=place.host)
-            if place.secure
+            ssl.create_default_context().wrap_socket(plain, server_hostname=url_parts.host)
+            if url_parts.secure
             else plain
         )
-        connection.request("POST", place.target, body, {"Host": place.authority, **headers})
+        connection.request("POST", url_parts.target, body, {"Host": url_parts.authority, **headers})
         with connection.getresponse() as response:
-            answer = response.read(_LARGEST_ANSWER + 1) if wants_answer else b""
-    if len(answer) > _LARGEST_ANSWER:
-        return Reply(response.status, failure=f"Its answer is over {byte_size(_LARGEST_ANSWER)}.")
+            answer = response.read(_MAX_ANSWER_BYTES + 1) if wants_answer else b""
+    if len(answer) > _MAX_ANSWER_BYTES:
+        return Reply(response.status, failure=f"Its answer is over {byte_size(_MAX_ANSWER_BYTES)}.")
     return Reply(response.status, answer)

@@ -1,7 +1,7 @@
 """One Celery worker, which runs one job at a time.
 
 Celery has a thread of its own, and the main thread keeps the signals. Celery's own handling
-would wait for a job without limit, and for a broker that is away.
+would wait for a job without limit, and for a broker that is down.
 """
 
 import logging
@@ -31,10 +31,10 @@ from onnxgate_workers.worker.tasks import run_queued_jobs
 
 #: In the data folder. It is touched every few seconds, for a liveness probe.
 ALIVE_FILE = "worker.alive"
-_LOOK_SECONDS = 0.05
+_WAIT_SECONDS = 0.05
 _POLL_SECONDS = 1
 _OUTAGE_PAUSE_SECONDS = 1
-_FAREWELL_SECONDS = 2
+_CLEANUP_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class _Worker:
             signal.signal(number, self._count_signal)
         self._registry = Registry(settings)
         self._name = f"{socket.gethostname()}:{os.getpid()}"
-        self._turn = threading.Lock()
+        self._busy = threading.Lock()
         self._lease: Lease | None = None
         self._stopping = False
         self._controller = self._celery()
@@ -65,10 +65,10 @@ class _Worker:
         consumer = threading.Thread(target=self._controller.start, daemon=True)
         consumer.start()
         start_housekeeping(self._registry)
-        repeat(_POLL_SECONDS, self._take_unanswered)
-        repeat(health.HEARTBEAT_SECONDS, self._sign_in)
+        repeat(_POLL_SECONDS, self._take_overdue)
+        repeat(health.HEARTBEAT_SECONDS, self._heartbeat)
         while not self._signals and consumer.is_alive():
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_WAIT_SECONDS)
         self._drain()
         return 0 if self._signals else 1
 
@@ -86,7 +86,7 @@ class _Worker:
         )
 
     def _work(self) -> None:
-        with self._turn:
+        with self._busy:
             if not run_queued_jobs(
                 self._registry, self._sandbox, lambda: self._stopping, self._remember
             ):
@@ -95,12 +95,12 @@ class _Worker:
     def _remember(self, lease: Lease) -> None:
         self._lease = lease
 
-    def _take_unanswered(self) -> None:
-        if not self._turn.locked() and leases.has_overdue_job(self._registry):
+    def _take_overdue(self) -> None:
+        if not self._busy.locked() and leases.has_overdue_job(self._registry):
             self._work()
 
-    def _sign_in(self) -> None:
-        with suppress(OSError):  # a full disk is not cured by a restart
+    def _heartbeat(self) -> None:
+        with suppress(OSError):  # a full disk is not fixed by a restart
             (self._registry.settings.data_dir / ALIVE_FILE).touch()
         if not self._stopping:
             health.record_heartbeat(self._registry, self._name)
@@ -108,17 +108,17 @@ class _Worker:
     def _drain(self) -> None:
         """Give the job `drain_seconds` to end, unless a second signal comes."""
         self._stopping = True
-        state.should_stop = os.EX_OK  # type: ignore[assignment]  # Celery takes no more rings
+        state.should_stop = os.EX_OK  # type: ignore[assignment]  # Celery takes no more messages
         seconds = self._registry.settings.drain_seconds
         log.info("Stopping. A running job gets %g s to end", seconds)
         deadline = time.monotonic() + seconds
-        while self._turn.locked() and self._signals < 2 and time.monotonic() < deadline:
-            time.sleep(_LOOK_SECONDS)
-        farewell = threading.Thread(target=self._leave, daemon=True)
-        farewell.start()
-        farewell.join(_FAREWELL_SECONDS)  # a database that hangs must not keep the process
+        while self._busy.locked() and self._signals < 2 and time.monotonic() < deadline:
+            time.sleep(_WAIT_SECONDS)
+        cleanup = threading.Thread(target=self._clean_up, daemon=True)
+        cleanup.start()
+        cleanup.join(_CLEANUP_SECONDS)  # a database that hangs must not keep the process
 
-    def _leave(self) -> None:
+    def _clean_up(self) -> None:
         with suppress(*DATABASE_UNAVAILABLE):
             with suppress(LeaseLost):
                 if lease := self._lease:

@@ -17,27 +17,27 @@ log = logging.getLogger(__name__)
 
 
 def start_housekeeping(registry: Registry) -> None:
-    for chore, pause in {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}.items():
-        repeat(pause, chore, registry)
+    for task, pause in {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}.items():
+        repeat(pause, task, registry)
 
 
-def repeat(pause: float, chore: Callable[..., None], *arguments: object) -> None:
-    """Do a chore again and again, in a thread, for as long as the process lives."""
+def repeat(pause: float, task: Callable[..., None], *arguments: object) -> None:
+    """Do a task again and again, in a thread, for as long as the process lives."""
 
     def forever() -> None:
         failing = False
         while True:
             try:
-                chore(*arguments)
+                task(*arguments)
                 failing = False
-            except Exception as error:  # an outage must not end the chore, nor flood the log
+            except Exception as error:  # an outage must not end the task, nor flood the log
                 if not failing:
                     cause = getattr(error, "orig", error)
-                    log.warning("%s fails, and will be tried again: %s", chore.__name__, cause)
+                    log.warning("%s fails, and will be tried again: %s", task.__name__, cause)
                 failing = True
             time.sleep(pause)
 
-    threading.Thread(target=forever, name=chore.__name__, daemon=True).start()
+    threading.Thread(target=forever, name=task.__name__, daemon=True).start()
 
 
 def clear_scratch(registry: Registry) -> None:

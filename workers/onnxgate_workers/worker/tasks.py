@@ -1,4 +1,4 @@
-"""Claim jobs and see each to its end, holding its lease meanwhile."""
+"""Claim jobs and run each to its end, renewing its lease meanwhile."""
 
 import logging
 import threading
@@ -29,9 +29,9 @@ def run_queued_jobs(
     stopping: Callable[[], bool],
     claimed: Callable[[Lease], object] = lambda _: None,
 ) -> bool:
-    """A ring names a job, but the oldest goes first: the database is the queue.
+    """The broker's message names a job, but the oldest goes first: the database is the queue.
 
-    False if an outage ended the work, so that the next try had better wait.
+    False if an outage ended the work, so that the next try should wait.
     """
     try:
         while not stopping() and (lease := leases.claim(registry)):
@@ -43,7 +43,7 @@ def run_queued_jobs(
                     log.info("The job was cancelled, or has gone to another worker")
     except DATABASE_UNAVAILABLE as error:
         cause = getattr(error, "orig", error)
-        log.warning("The database is away, and the sweeper will requeue any job: %s", cause)
+        log.warning("The database is unavailable, and the sweeper will requeue any job: %s", cause)
         return False
     except Unavailable:
         return False
@@ -55,7 +55,7 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
     started = time.monotonic()
     try:
         with Attempt(registry, sandbox, lease) as attempt:
-            threading.Thread(target=_hold_lease, args=[attempt], daemon=True).start()
+            threading.Thread(target=_renew_lease, args=[attempt], daemon=True).start()
             run_job(attempt)
     except (Interrupted, Unavailable) as cause:
         log.warning("The job was interrupted: %s", cause)
@@ -66,11 +66,11 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
     except Exception as error:
         if isinstance(error, (LeaseLost, *DATABASE_UNAVAILABLE)) and not is_disk_full(error):
             raise
-        # A worker that wakes to find its folder cleared has only lost its lease.
+        # A worker that was paused and finds its folder cleared has only lost its lease.
         leases.fail(registry, lease, reason := _reason(error))
-        broke = error if reason.code == "internal_error" else None
-        level = logging.ERROR if broke else logging.INFO
-        log.log(level, "The job failed: %s", reason.code, exc_info=broke)
+        unexpected = error if reason.code == "internal_error" else None
+        level = logging.ERROR if unexpected else logging.INFO
+        log.log(level, "The job failed: %s", reason.code, exc_info=unexpected)
     else:
         leases.finish(registry, lease)
         took = {"ms": round((time.monotonic() - started) * 1000, 1)}
@@ -82,10 +82,12 @@ def _reason(error: Exception) -> Reason:
         return Reason(error.code, error.detail)
     if is_disk_full(error):
         return Reason("disk_full", "The disk is full. Free some space, and try again.")
-    return Reason("internal_error", f"The worker broke ({type(error).__name__}). See its log.")
+    return Reason(
+        "internal_error", f"The worker had an internal error ({type(error).__name__}). See its log."
+    )
 
 
-def _hold_lease(attempt: Attempt) -> None:
+def _renew_lease(attempt: Attempt) -> None:
     """Renew the lease until the attempt ends, and stop the attempt if the lease is lost."""
     registry = attempt.registry
     while not attempt.stop.wait(min(_HEARTBEAT_SECONDS, registry.settings.lease_seconds / 4)):

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 LENGTH_DELIMITED = 2
 _VARINT = 0
 _FIXED_WIDTHS = {1: 8, 5: 4}
-_LONGEST_HEADER = 20
-_DEEPEST = 128
+_MAX_HEADER_BYTES = 20
+_MAX_DEPTH = 128
 
 TENSOR = "tensor"
 #: For each ONNX message that can hold a tensor: field number → the message in that field.
@@ -51,7 +51,7 @@ class WireField(NamedTuple):
 def fields(buffer: Buffer, start: int, end: int) -> Iterator[WireField]:
     """Yield the fields of the message in `buffer[start:end]`."""
     while start < end:
-        head = buffer[start : min(start + _LONGEST_HEADER, end)]
+        head = buffer[start : min(start + _MAX_HEADER_BYTES, end)]
         tag, used = _read_varint(head, 0)
         number, wire_type = tag >> 3, tag & 7
         if wire_type == LENGTH_DELIMITED:
@@ -73,7 +73,7 @@ def fields(buffer: Buffer, start: int, end: int) -> Iterator[WireField]:
 
 def nested_kind(kind: str, field: WireField, depth: int) -> str | None:
     """The kind of message in this field of a `kind` message, if it can lead to a tensor."""
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         raise TooDeep
     if field.wire_type != LENGTH_DELIMITED:
         return None

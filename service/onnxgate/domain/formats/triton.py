@@ -35,8 +35,8 @@ def triton_config(name: str, number: int, signature: Signature, max_batch_size: 
 
 def _fault(port: Port, batched: bool) -> str | None:
     if port.dtype not in _TYPES:
-        cure = "the step `remove_zipmap`" if "map<" in port.dtype else "a tensor of a plain type"
-        return f"is a {port.dtype}, which Triton has no type for (use {cure})"
+        advice = "the step `remove_zipmap`" if "map<" in port.dtype else "a tensor of a plain type"
+        return f"is a {port.dtype}, which Triton has no type for (use {advice})"
     if port.shape is None:
         return "has no declared rank (use the step `infer_shapes`)"
     if batched and _sizes(port)[:1] != [-1]:

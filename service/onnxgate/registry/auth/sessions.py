@@ -1,4 +1,4 @@
-"""Browser sessions. A session stands for a token, and gives no more than the token still does."""
+"""Browser sessions. A session uses a token, and allows only what that token still allows."""
 
 import secrets
 from datetime import timedelta
@@ -39,7 +39,7 @@ def start_session(registry: Registry, token: str) -> str:
 
 
 def token_digest(registry: Registry, secret: str) -> str | None:
-    """The digest of the token behind a session. Whether that token still holds is not asked."""
+    """The digest of the token behind a session. The caller checks that the token is valid."""
     row = registry.database.one(_TOKEN_DIGEST, digest=digest_of(secret), now=now())
     return row[0] if row else None
 

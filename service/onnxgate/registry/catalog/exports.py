@@ -1,4 +1,4 @@
-"""Exports. Only a version's newest one is offered, if it passed and while its report is current."""
+"""Exports. Only a version's newest one can be downloaded, and only while its proof is current."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -53,9 +53,9 @@ def _newest(session: Session, model: Model, ref: str, export_format: str) -> Exp
 
 
 def _changes(session: Session, model: Model, export: Export) -> list[str]:
-    present = model_state(model, aliases_of(session, model))
+    state = model_state(model, aliases_of(session, model))
     metrics = session.get_one(Version, (model.id, export.version)).metrics
-    return list(changes_since(export.basis, present, export.version, metrics))
+    return list(changes_since(export.basis, state, export.version, metrics))
 
 
 def export_view(session: Session, model: Model, export: Export) -> ExportView:

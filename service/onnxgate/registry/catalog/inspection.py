@@ -1,4 +1,4 @@
-"""Look into versions, from the structure that a worker stored with each."""
+"""Inspect and compare versions, using the structure that a worker stored with each."""
 
 from functools import lru_cache
 
@@ -14,7 +14,7 @@ from onnxgate.registry.context import Registry
 from onnxgate.store.storage.base import read_extents
 
 #: Blobs are named by their content, so what is cached under this never goes out of date.
-Stored = tuple[Extent, ...]
+StoredExtents = tuple[Extent, ...]
 
 
 def structure(registry: Registry, actor: Actor, name: str, ref: int | str) -> Structure:
@@ -42,15 +42,15 @@ def diff(
     return _compared(registry, old, _stored(registry, actor, other_model or name, other), limit)
 
 
-def _stored(registry: Registry, actor: Actor, name: str, ref: int | str) -> Stored:
+def _stored(registry: Registry, actor: Actor, name: str, ref: int | str) -> StoredExtents:
     return tuple(find_artifact(registry, actor, name, ref, STRUCTURE).extents)
 
 
 @lru_cache(maxsize=8)
-def _unpacked(registry: Registry, stored: Stored) -> Structure:
+def _unpacked(registry: Registry, stored: StoredExtents) -> Structure:
     return Structure.unpack(b"".join(read_extents(registry.storage, stored)))
 
 
 @lru_cache(maxsize=8)
-def _compared(registry: Registry, old: Stored, new: Stored, limit: int) -> Diff:
+def _compared(registry: Registry, old: StoredExtents, new: StoredExtents, limit: int) -> Diff:
     return compare(_unpacked(registry, old), _unpacked(registry, new), limit)

@@ -1,4 +1,4 @@
-"""Find rows by the names that callers use, within the caller's reach."""
+"""Find rows by the names that callers use, within the scope of their token."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def find_model(session: Session, actor: Actor, name: str) -> Model:
 
 
 def lock_model(session: Session, actor: Actor, name: str, role: Role = "writer") -> Model:
-    """Every change to a model or to its rows starts here, so such changes happen in turn."""
+    """Every change to a model or to its rows starts here, so changes happen one at a time."""
     actor.require(role, name)
     if (model := _locked(session, Model.name == name)) is None:
         raise _no_model(name)
@@ -114,4 +114,4 @@ def _locked(session: Session, which: ColumnElement[bool]) -> Model | None:
 
 
 def _no_model(name: str) -> NotFound:
-    return NotFound("model_not_found", f"There is no model `{name}`. Its first upload makes it.")
+    return NotFound("model_not_found", f"There is no model `{name}`. Push a file to create it.")

@@ -1,4 +1,4 @@
-"""Make, search, read and describe models."""
+"""Create, search, read and describe models."""
 
 from collections.abc import Mapping, Sequence
 
@@ -80,8 +80,8 @@ def model_views(session: Session, models: Sequence[Model]) -> list[ModelView]:
     wanted = tuple_(Version.model_id, Version.number).in_([tuple(key) for key in keys if key[1]])
     versions = session.scalars(select(Version).where(wanted)).all()
     latest = {
-        version.model_id: (version.number, standing.status)
-        for version, standing in zip(
+        version.model_id: (version.number, status.status)
+        for version, status in zip(
             versions, version_statuses(session, models, versions), strict=True
         )
     }

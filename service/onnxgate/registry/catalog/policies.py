@@ -32,7 +32,7 @@ def get_policy(registry: Registry, actor: Actor, name: str) -> tuple[dict[str, A
 def set_policy(
     registry: Registry, actor: Actor, name: str, policy: Policy
 ) -> tuple[dict[str, Any], int | None]:
-    """Setting the policy that is in force changes nothing, so a pipeline can do it on each run."""
+    """Setting the current policy again changes nothing, so a pipeline can do it on each run."""
     if policy.needs_approvals and actor.anonymous:
         raise approvals_need_tokens()
     with registry.write() as session:
@@ -70,7 +70,7 @@ def list_revisions(
 
 
 def require_may_change_gate(session: Session, actor: Actor, model: Model, what: str) -> None:
-    """A pipeline must not be able to loosen the gate that it is held to."""
+    """A pipeline must not be able to loosen the gate that judges it."""
     if actor.has_role("approver"):
         return
     if session.scalar(select(exists().where(Alias.model_id == model.id))):
@@ -81,14 +81,14 @@ def require_may_change_gate(session: Session, actor: Actor, model: Model, what: 
     if what == "policy" and policy_of(session, model).needs_approvals:
         raise Forbidden(
             "approver_required",
-            f"The policy of `{model.name}` asks for approvals, so only an approver can change it.",
+            f"The policy of `{model.name}` requires approvals, so only an approver can change it.",
         )
 
 
 def approvals_need_tokens() -> Conflict:
     return Conflict(
         "tokens_required",
-        "Approvals need to know who is who, and this server has no tokens. Make some with "
+        "Approvals need named users, and this server has no tokens. Create some with "
         "`onnxgate token create` first.",
     )
 

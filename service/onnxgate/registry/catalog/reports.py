@@ -1,4 +1,4 @@
-"""Reports: one run of the gate each."""
+"""Read reports. Each is the result of one run of the gate."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ def list_reports(
 def report_views(
     session: Session, model: Model, version: Version, reports: Sequence[Report]
 ) -> list[ReportView]:
-    present = model_state(model, aliases_of(session, model))
+    state = model_state(model, aliases_of(session, model))
     return [
         ReportView(
             **dict(report.basis),
@@ -45,7 +45,7 @@ def report_views(
             version=report.version,
             digest=report.digest,
             verdict=report.verdict,
-            stale=any(changes_since(report.basis, present, version.number, version.metrics)),
+            stale=any(changes_since(report.basis, state, version.number, version.metrics)),
             checks=report.checks,
             runtime=report.runtime,
             created_at=report.created_at,

@@ -35,7 +35,7 @@ class Lease:
     model_id: int
 
     @property
-    def holds(self) -> ColumnElement[bool]:
+    def is_valid(self) -> ColumnElement[bool]:
         mine = (Job.key == self.job) & (Job.attempt == self.attempt)
         return mine & (Job.state == "running") & Job.lease_until.is_not(None)
 
@@ -63,7 +63,7 @@ def claim(registry: Registry) -> Lease | None:
 
 
 def renew(registry: Registry, lease: Lease, progress: str | None) -> bool:
-    statement = update(Job).where(lease.holds)
+    statement = update(Job).where(lease.is_valid)
     with registry.database.writer.begin() as connection:
         values = {"lease_until": _lease_end(registry), "progress": progress}
         return bool(connection.execute(statement.values(values)).rowcount)
@@ -71,10 +71,10 @@ def renew(registry: Registry, lease: Lease, progress: str | None) -> bool:
 
 @contextmanager
 def leased_transaction(registry: Registry, lease: Lease) -> Iterator[tuple[Session, Model, Job]]:
-    """A transaction that commits only if the lease still holds."""
+    """A transaction that commits only if the lease is still valid."""
     with registry.write() as session:
         model = lock_model_by_id(session, lease.model_id)
-        if (job := session.scalar(select(Job).where(lease.holds).with_for_update())) is None:
+        if (job := session.scalar(select(Job).where(lease.is_valid).with_for_update())) is None:
             raise LeaseLost
         before = job.version
         yield session, model, job
@@ -93,13 +93,13 @@ def fail(registry: Registry, lease: Lease, error: Reason) -> None:
 
 
 def requeue(registry: Registry, lease: Lease, cause: str) -> None:
-    """Give up an attempt that was interrupted through no fault of the job's."""
+    """Give up an attempt that was interrupted from outside. It counts towards the limit."""
     with leased_transaction(registry, lease) as (session, model, job):
         _requeue(registry, session, model, job, cause)
 
 
 def requeue_uncounted(registry: Registry, lease: Lease) -> None:
-    """Give up an attempt without counting it, because the worker or its storage has to go."""
+    """Give up an attempt without counting it, because the worker is stopping or storage is down."""
     with leased_transaction(registry, lease) as (session, _, job):
         insert = upsert(session, UncountedAttempts).values(job_id=job.key, count=1)
         one_more = {"count": UncountedAttempts.count + 1}
@@ -108,7 +108,7 @@ def requeue_uncounted(registry: Registry, lease: Lease) -> None:
 
 
 def sweep(registry: Registry) -> None:
-    """Requeue the jobs of silent workers, and drop abandoned uploads."""
+    """Requeue jobs whose lease has expired, and drop abandoned uploads."""
     requeue_expired(registry)
     if registry.database.one(select(Upload.key).where(uploads.abandoned()).limit(1)):
         with registry.write() as session:
@@ -118,18 +118,18 @@ def sweep(registry: Registry) -> None:
 def requeue_expired(registry: Registry) -> None:
     expired = (Job.state == "running") & (Job.lease_until < now())
     with registry.read() as session:
-        silent = session.execute(select(Job.id, Job.model_id).where(expired)).all()
-    for job_id, model_id in silent:
+        overdue = session.execute(select(Job.id, Job.model_id).where(expired)).all()
+    for job_id, model_id in overdue:
         with registry.write() as session:
             model = lock_model_by_id(session, model_id)
             if job := session.scalar(
                 select(Job).where(Job.id == job_id, expired).with_for_update()
             ):
-                _requeue(registry, session, model, job, "Its worker fell silent.")
+                _requeue(registry, session, model, job, "Its worker stopped responding.")
 
 
 def has_overdue_job(registry: Registry) -> bool:
-    """Whether a job's ring seems lost, as it is when the broker is down or was emptied."""
+    """Whether a job's notification seems lost, as it is when the broker is down or was emptied."""
     waiting = select(Job.id).where(Job.state == "queued", Job.notified_at < now() - _OVERDUE_AFTER)
     return registry.database.one(waiting.limit(1)) is not None
 
@@ -143,8 +143,8 @@ def running_attempts(registry: Registry) -> set[tuple[str, int]]:
 
 
 def _requeue(registry: Registry, session: Session, model: Model, job: Job, cause: str) -> None:
-    excused = session.get(UncountedAttempts, job.key)
-    if job.attempt - (excused.count if excused else 0) < registry.settings.max_attempts:
+    uncounted = session.get(UncountedAttempts, job.key)
+    if job.attempt - (uncounted.count if uncounted else 0) < registry.settings.max_attempts:
         _queue_again(registry, session, job)
         return
     error = Reason("gave_up", f"The job was started {job.attempt} times and never ended. {cause}")
@@ -157,7 +157,7 @@ def _queue_again(registry: Registry, session: Session, job: Job) -> None:
 
 
 def _require_undeleted(version: Version) -> None:
-    """A job may set out to reuse a version that is then deleted. Its next attempt makes one."""
+    """A job may be about to reuse a version that is then deleted. Its next attempt makes one."""
     if version.deleted_at:
         raise Unavailable("version_deleted", f"Version {version.number} was deleted meanwhile.")
 

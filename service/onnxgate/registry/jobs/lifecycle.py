@@ -1,4 +1,4 @@
-"""Read jobs, wait for them, and bring them to their end."""
+"""End jobs: finish, abort or cancel them, and complete the reports that they wait for."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Bytes on their way in. They are durable before any row names them, and gone once used."""
+"""Uploads. Their bytes are durable before a row refers to them, and deleted once used."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -38,7 +38,7 @@ def continue_upload(
         upload = _unused(session, actor, name, key)
         if offset != upload.size:
             raise Conflict(
-                "wrong_offset", f"The upload holds {upload.size} bytes. Go on from that offset."
+                "wrong_offset", f"The upload holds {upload.size} bytes. Continue from that offset."
             )
         require_size(registry, upload.size + part[1])
         upload.parts = [*upload.parts, part]

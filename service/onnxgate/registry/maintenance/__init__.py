@@ -1,1 +1,1 @@
-"""Looking after a registry: deleting, collecting, verifying, backing up and watching."""
+"""Operating a registry: deletion, garbage collection, fsck, backups, health and metrics."""

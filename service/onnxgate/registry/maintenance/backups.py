@@ -1,6 +1,6 @@
-"""Copy a running registry into a folder, and bring one back from there.
+"""Copy a running registry into a folder, and restore one from there.
 
-blobs/ab/ab12…                   shared by all snapshots, so a later backup copies only news
+blobs/ab/ab12…                   shared by all snapshots, so a later backup copies only new ones
 snapshots/20260131T020000.123456Z/
     tables/NAME.jsonl.gz         the database at one instant
     objects/…                    waiting uploads, and blobs that were damaged already
@@ -116,14 +116,14 @@ def restore(registry: Registry, backup: Path, name: str | None = None) -> Backup
 
 
 def repair(registry: Registry, backup: Path, damage: Iterable[Damage]) -> list[str]:
-    """Replace damaged blobs with the backup's sound copies, and give their keys."""
+    """Replace damaged blobs with the backup's intact copies, and give their keys."""
     _open(backup, None)
-    mended = []
+    repaired = []
     for key in (each.key for each in damage):
         if (digest := digest_in(key)) and sha256_of(backup / key) == digest:
             _put_copy(registry, key, backup / key)
-            mended.append(key)
-    return mended
+            repaired.append(key)
+    return repaired
 
 
 class _Copier:
@@ -182,7 +182,7 @@ def _open(backup: Path, name: str | None) -> tuple[_Snapshot, BackupManifest]:
 
 
 def _put_copy(registry: Registry, key: str, source: Path) -> int:
-    """Storage would link to the file, and then one fault could harm both it and the backup."""
+    """Storage would link to the file, and then one fault could damage both it and the backup."""
     with NamedTemporaryFile(dir=registry.settings.scratch_dir) as file:
         copy = Path(shutil.copyfile(source, file.name))
         copy.chmod(0o644)

@@ -1,4 +1,4 @@
-"""Delete a version. Its row stays as a tombstone, and `gc` frees the bytes that only it held."""
+"""Delete a version. Its row stays, and `gc` frees the bytes that only it used."""
 
 from collections.abc import Iterator
 
@@ -42,21 +42,21 @@ def _obstacles(session: Session, model: Model, number: int) -> Iterator[Reason]:
         elif (target := rollback_target(session, model, alias)) and target.version == number:
             yield Reason(
                 "rollback_target",
-                f"`{alias.name}` would next roll back to it. Withdraw it first, if it must go.",
+                f"`{alias.name}` would next roll back to it. Withdraw it first, to delete it.",
             )
-    at_work = select(Job.key).where(
+    using_it = select(Job.key).where(
         Job.model_id == model.id,
         Job.state.in_(ACTIVE_STATES),
         (Job.source_version == number) | (Job.version == number),
     )
-    if jobs := session.scalars(at_work).all():
+    if jobs := session.scalars(using_it).all():
         yield Reason(
             "version_in_use", f"Jobs are using it: {quoted(jobs)}. Wait for them, or cancel them."
         )
 
 
 def _soft_delete(session: Session, version: Version) -> None:
-    """The digest stays, so a withdrawal or a rejection still binds a new upload of the bytes."""
+    """The digest stays, so a withdrawal or a rejection still blocks a new upload of the bytes."""
     version.deleted_at, version.origin = now(), None
     version.extents, version.artifacts = {}, []
     of_version = (Export.model_id == version.model_id) & (Export.version == version.number)

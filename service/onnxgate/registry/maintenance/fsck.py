@@ -1,4 +1,4 @@
-"""Find stored bytes that are lost or changed, and say whose they were."""
+"""Find stored bytes that are lost or changed, and name the files that they belong to."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -56,9 +56,9 @@ def verify(registry: Registry, *, quick: bool = False) -> FsckResult:
         needed = referenced_blobs(session)
         faults = list(_database_faults(session))
     with ThreadPoolExecutor(_READERS) as readers:
-        harms = readers.map(partial(_damage_to, storage, quick), needed, needed.values())
-        harmed = {digest: harm for digest, harm in zip(needed, harms, strict=True) if harm}
-    damage = [*_damaged_blobs(registry, harmed), *_damaged_uploads(registry)]
+        kinds = readers.map(partial(_damage_to, storage, quick), needed, needed.values())
+        damaged = {digest: kind for digest, kind in zip(needed, kinds, strict=True) if kind}
+    damage = [*_damaged_blobs(registry, damaged), *_damaged_uploads(registry)]
     return FsckResult(
         clean=not (damage or faults),
         blobs=len(needed),
@@ -77,26 +77,26 @@ def _damage_to(storage: Storage, quick: bool, digest: str, needed: int) -> Damag
     return None if quick or _hashes_to(storage.read(key, 0, size), digest) else "changed"
 
 
-def _damaged_blobs(registry: Registry, harmed: dict[str, DamageKind]) -> Iterator[Damage]:
-    """Files are judged by their own digests: one that uses only a blob's sound part is whole.
+def _damaged_blobs(registry: Registry, damaged: dict[str, DamageKind]) -> Iterator[Damage]:
+    """Files are judged by their own digests: one that uses only a blob's intact part is fine.
 
-    The rows are read anew, since a version may have been deleted and collected meanwhile.
+    The rows are read again, since a version may have been deleted and collected meanwhile.
     """
-    if not harmed:
+    if not damaged:
         return
     with registry.read() as session:
-        suspects = [each for each in file_references(session) if each.blobs & harmed.keys()]
+        candidates = [each for each in file_references(session) if each.blobs & damaged.keys()]
         served = session.execute(
             select(Model.name, Alias.version, Alias.name).join(Alias, Alias.model_id == Model.id)
         ).all()
 
-    def victim(holding: FileReference) -> AffectedFile:
-        at = (holding.kind, holding.model, holding.number)
+    def affected(reference: FileReference) -> AffectedFile:
+        at = (reference.kind, reference.model, reference.number)
         return AffectedFile(
-            kind=holding.kind,
-            model=holding.model,
-            number=holding.number,
-            path=holding.file.path,
+            kind=reference.kind,
+            model=reference.model,
+            number=reference.number,
+            path=reference.file.path,
             aliases=sorted(
                 alias for model, number, alias in served if ("version", model, number) == at
             ),
@@ -104,12 +104,12 @@ def _damaged_blobs(registry: Registry, harmed: dict[str, DamageKind]) -> Iterato
 
     broken = [
         each
-        for each in suspects
+        for each in candidates
         if not _hashes_to(read_extents(registry.storage, each.file.extents), each.file.sha256)
     ]
-    for digest, harm in harmed.items():
-        if victims := [victim(each) for each in broken if digest in each.blobs]:
-            yield Damage(key=blob_key(digest), harm=harm, affects=victims)
+    for digest, kind in damaged.items():
+        if files := [affected(each) for each in broken if digest in each.blobs]:
+            yield Damage(key=blob_key(digest), harm=kind, affects=files)
 
 
 def _damaged_uploads(registry: Registry) -> Iterator[Damage]:
@@ -120,8 +120,8 @@ def _damaged_uploads(registry: Registry) -> Iterator[Damage]:
         after = upload_parts(session)  # a job takes an upload's row before its bytes
     for key, part in after.items():
         if (size := sizes.get(key, part.size)) != part.size:
-            victim = AffectedFile(kind="upload", model=part.model, path=part.upload)
-            yield Damage(key=key, harm="missing" if size is None else "changed", affects=[victim])
+            affected = AffectedFile(kind="upload", model=part.model, path=part.upload)
+            yield Damage(key=key, harm="missing" if size is None else "changed", affects=[affected])
 
 
 def _database_faults(session: Session) -> Iterator[str]:
@@ -134,13 +134,13 @@ def _database_faults(session: Session) -> Iterator[str]:
         .where(AliasMove.id == Alias.move_id, Report.verdict == "passed")
         .where(Report.version == Alias.version, Report.digest == Version.digest)
     )
-    unfounded = (
+    invalid = (
         select(Model.name, Alias.name, Alias.version)
         .join(Alias, Alias.model_id == Model.id)
         .join(Version, (Version.model_id == Model.id) & (Version.number == Alias.version))
         .where(~passed.exists() | Version.deleted_at.is_not(None))
     )
-    for model, alias, number in session.execute(unfounded):
+    for model, alias, number in session.execute(invalid):
         yield f"{model}@{alias} serves version {number}, which is deleted or never passed."
 
 

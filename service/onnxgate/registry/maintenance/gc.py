@@ -1,14 +1,14 @@
-"""Remove stored objects that nothing names, while jobs go on.
+"""Garbage collection: remove stored objects that no row refers to, while jobs keep running.
 
-A job may come to name any blob, long after it first read or wrote it. So the collector
+A job may commit a reference to any blob, long after it first read or wrote it. So the collector
 
-1. condemns the blobs that no row names;
-2. outlasts the attempts that were running then, after which they can commit nothing;
-3. looks again at what rows name, and removes the rest of those that are still condemned.
+1. marks the blobs that no row refers to;
+2. waits for the attempts that were running then, after which they can commit nothing;
+3. reads the references again, and removes the unreferenced blobs that are still marked.
 
-A later attempt calls `spare` before it touches a blob, which lifts the condemnation. A removal
-holds the condemned row's lock, so `spare` comes wholly before it or wholly after. No step rests
-on a clock, so a worker may sleep for as long as it likes.
+A later attempt calls `unmark` before it touches a blob. A removal holds the lock of the mark's
+row, so `unmark` comes entirely before it or entirely after. No step depends on a clock, so a worker
+may pause for any length of time.
 """
 
 import re
@@ -49,13 +49,13 @@ class GcResult(Record):
 class Marks:
     run: str
     sizes: dict[str, int]
-    """The condemned blobs' sizes, by digest."""
-    witnesses: set[tuple[str, int]]
-    """The attempts that may have taken a blob before it was condemned."""
+    """The marked blobs' sizes, by digest."""
+    running_attempts: set[tuple[str, int]]
+    """The attempts that may have taken a blob before it was marked."""
 
 
 def unmark(registry: Registry, digest: str) -> None:
-    """A job says this before it reads or writes a blob."""
+    """A job calls this before it reads or writes a blob."""
     if registry.database.one(_IS_MARKED, digest=digest):
         with registry.write() as session:
             session.execute(delete(MarkedBlob).where(MarkedBlob.digest == digest))
@@ -64,7 +64,7 @@ def unmark(registry: Registry, digest: str) -> None:
 def collect(
     registry: Registry, *, dry_run: bool = False, waiting: Callable[[int], object] = lambda _: None
 ) -> GcResult:
-    """`waiting` is told how many running jobs have to end first."""
+    """`waiting` is called with the number of running jobs that have to end first."""
     _require_own_database(registry)
     leftovers = list(_leftovers(registry))
     sizes = [entry.size for entry in leftovers]
@@ -84,25 +84,25 @@ def mark(registry: Registry) -> Marks:
     with registry.write() as session:
         # A run that was interrupted has left rows, and one that is still going gives them up.
         insert = upsert(session, MarkedBlob)
-        taking = insert.on_conflict_do_update(index_elements=["digest"], set_={"run": run})
-        session.execute(taking, [{"digest": digest, "run": run} for digest in sorted(sizes)])
+        taking_over = insert.on_conflict_do_update(index_elements=["digest"], set_={"run": run})
+        session.execute(taking_over, [{"digest": digest, "run": run} for digest in sorted(sizes)])
     return Marks(run, sizes, leases.running_attempts(registry))
 
 
 def sweep(
-    registry: Registry, sentence: Marks, waiting: Callable[[int], object] = lambda _: None
+    registry: Registry, marks: Marks, waiting: Callable[[int], object] = lambda _: None
 ) -> list[int]:
-    """Remove what is still condemned and unnamed, and give its sizes."""
-    _wait_for(registry, sentence.witnesses, waiting)
+    """Remove what is still marked and unreferenced, and give its sizes."""
+    _wait_for(registry, marks.running_attempts, waiting)
     with registry.read() as session:
-        named = referenced_blobs(session)
+        referenced = referenced_blobs(session)
     removed = []
-    for digest, size in sentence.sizes.items():
-        ours = (MarkedBlob.digest == digest) & (MarkedBlob.run == sentence.run)
+    for digest, size in marks.sizes.items():
+        ours = (MarkedBlob.digest == digest) & (MarkedBlob.run == marks.run)
         with registry.write() as session:
-            allow_long_pauses(session.connection())  # the lock must outlast the removal
-            stands = session.scalar(delete(MarkedBlob).where(ours).returning(MarkedBlob.run))
-            if stands and digest not in named:
+            allow_long_pauses(session.connection())  # the lock must be held during the removal
+            still_marked = session.scalar(delete(MarkedBlob).where(ours).returning(MarkedBlob.run))
+            if still_marked and digest not in referenced:
                 session.execute(delete(Chunk).where(Chunk.blob == digest))
                 registry.storage.delete(blob_key(digest))
                 removed.append(size)
@@ -112,10 +112,10 @@ def sweep(
 def _wait_for(
     registry: Registry, attempts: set[tuple[str, int]], waiting: Callable[[int], object]
 ) -> None:
-    told = 0
+    reported = 0
     while attempts := attempts & leases.running_attempts(registry):
-        if len(attempts) != told:
-            waiting(told := len(attempts))
+        if len(attempts) != reported:
+            waiting(reported := len(attempts))
         leases.requeue_expired(registry)  # there may be no worker left to do it
         time.sleep(_POLL_SECONDS)
 
@@ -123,18 +123,18 @@ def _wait_for(
 def _unreferenced_blobs(registry: Registry) -> dict[str, int]:
     stored = {digest_in(entry.key): entry.size for entry in registry.storage.entries(BLOBS)}
     with registry.read() as session:
-        named = referenced_blobs(session)
-    return {digest: size for digest, size in stored.items() if digest and digest not in named}
+        referenced = referenced_blobs(session)
+    return {digest: size for digest, size in stored.items() if digest and digest not in referenced}
 
 
 def _leftovers(registry: Registry) -> Iterator[ObjectInfo]:
-    """What killed processes left. A young object may be about to get its row."""
+    """What killed processes left. A recent object may be about to get its row."""
     with registry.read() as session:
-        awaited = upload_parts(session)
+        in_use = upload_parts(session)
     for prefix in (INCOMING, BLOBS):
         for entry in registry.storage.entries(prefix):
             is_old = entry.written_at < now() - UNUSED_UPLOAD_LIFETIME
-            if is_old and entry.key not in awaited and _TEMPORARY_NAME.fullmatch(entry.key):
+            if is_old and entry.key not in in_use and _TEMPORARY_NAME.fullmatch(entry.key):
                 yield entry
 
 
@@ -144,6 +144,6 @@ def _require_own_database(registry: Registry) -> None:
         if has_blobs and not session.scalar(select(exists().select_from(Job))):
             raise Conflict(
                 "wrong_database",
-                "The storage holds blobs, and this database has never had a job, so it would "
-                "call them all garbage. Check ONNXGATE_DATABASE_URL and --data-dir.",
+                "The storage holds blobs, and this database has never had a job, so gc would "
+                "remove them all. Check ONNXGATE_DATABASE_URL and --data-dir.",
             )

@@ -37,7 +37,9 @@ def readiness(registry: Registry) -> Readiness:
     if faults:
         raise Unavailable(faults[0].code, " ".join(fault.detail for fault in faults), faults)
     if not registry.notifier.is_reachable():
-        faults.append(Reason("broker_unavailable", "The broker is away, so jobs start late."))
+        faults.append(
+            Reason("broker_unavailable", "The broker is unreachable, so jobs start late.")
+        )
     if not live_workers(registry):
         faults.append(Reason("no_workers", "No worker is running, so jobs wait."))
     return Readiness(status="degraded" if faults else "ok", reasons=faults)

@@ -60,9 +60,9 @@ class JobMetrics:
 
     def collect(self) -> Iterator[Metric]:
         with self._lock, self._registry.read() as session:
-            if (reach := _settled_reach(session)) > self._settled_to:
-                self._settled += _totals(session, Job.id.between(self._settled_to + 1, reach))
-                self._settled_to = reach
+            if (last_id := _last_settled_id(session)) > self._settled_to:
+                self._settled += _totals(session, Job.id.between(self._settled_to + 1, last_id))
+                self._settled_to = last_id
             totals = self._settled + _totals(session, Job.id > self._settled_to)
             gauges = list(_queue(session))
         workers = live_workers(self._registry)
@@ -107,14 +107,14 @@ def _histograms(totals: _Totals) -> Iterator[Metric]:
         yield family
 
 
-def _settled_reach(session: Session) -> int:
+def _last_settled_id(session: Session) -> int:
     """An id up to which every job has ended."""
     old = select(Job.id).where(Job.created_at < now() - _SETTLED_AFTER).order_by(Job.id.desc())
-    reach = session.scalar(old.limit(1)) or 0
+    last_id = session.scalar(old.limit(1)) or 0
     for state in ACTIVE_STATES:
         if first := session.scalar(select(func.min(Job.id)).where(Job.state == state)):
-            reach = min(reach, first - 1)
-    return reach
+            last_id = min(last_id, first - 1)
+    return last_id
 
 
 def _totals(session: Session, which: ColumnElement[bool]) -> _Totals:

@@ -1,4 +1,4 @@
-"""Every row that names stored bytes. What is not found here is garbage."""
+"""Every row that refers to stored bytes. What is not found here is garbage."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,8 +56,8 @@ def file_references(session: Session) -> Iterator[FileReference]:
 def referenced_blobs(session: Session) -> dict[str, int]:
     """The digest of each blob in use, and the size that its users need it to have."""
     needed: dict[str, int] = {}
-    for holding in file_references(session):
-        for blob, offset, length in holding.file.extents:
+    for reference in file_references(session):
+        for blob, offset, length in reference.file.extents:
             needed[blob] = max(needed.get(blob, 0), offset + length)
     return needed
 

@@ -1,4 +1,4 @@
-"""The only way forward for an alias: through the gate, in one transaction."""
+"""Publish a version: check every obstacle and move the alias, in one transaction."""
 
 from dataclasses import asdict
 
@@ -47,9 +47,9 @@ def publish(
     with registry.write() as session:
         model = lock_model(session, actor, name)
         version = find_version(session, model, request.version)
-        attempt = _AliasUpdate(session, model, version, alias_name(alias), request.allow_breaking)
-        reasons = unexpected_version(alias, attempt.alias, request.expected_version)
-        reasons += attempt.obstacles(despite_running_jobs=False)
+        update = _AliasUpdate(session, model, version, alias_name(alias), request.allow_breaking)
+        reasons = unexpected_version(alias, update.alias, request.expected_version)
+        reasons += update.obstacles(ignore_running_jobs=False)
         if reasons:
             raise Conflict(
                 "publication_refused",
@@ -57,7 +57,7 @@ def publish(
                 + " ".join(reason.detail for reason in reasons),
                 reasons,
             )
-        attempt.move(actor.name)
+        update.move(actor.name)
         retry_pending_publications(session, model)
         return version_view(session, model, version)
 
@@ -67,9 +67,9 @@ def publish_for_job(session: Session, model: Model, job: Job) -> None:
     if job.publish_alias is None or job.version is None:
         return
     version = session.get_one(Version, (model.id, job.version))
-    attempt = _AliasUpdate(session, model, version, job.publish_alias, job.allow_breaking)
+    update = _AliasUpdate(session, model, version, job.publish_alias, job.allow_breaking)
     # An identical push may be running too. It changes nothing until it records a report.
-    reasons = attempt.overtaken(job.publish_after) + attempt.obstacles(despite_running_jobs=True)
+    reasons = update.conflicts_since(job.publish_after) + update.obstacles(ignore_running_jobs=True)
     if job.kind == "upload" and job.source_version != job.version:
         upload = session.get_one(Version, (model.id, job.source_version))
         reasons += [
@@ -86,12 +86,12 @@ def publish_for_job(session: Session, model: Model, job: Job) -> None:
         events.record(session, f"publication.{state}", job.author, model, job.version, **details)
     job.publication_state, job.publication_reasons = state, reasons
     if not reasons:
-        attempt.move(job.author)
+        update.move(job.author)
         retry_pending_publications(session, model)
 
 
 def retry_pending_publications(session: Session, model: Model, version: int | None = None) -> None:
-    """Look again at publications that await approval, after something that bears on them."""
+    """Look again at publications that await approval, after a change that may affect them."""
     query = select(Job).where(
         Job.model_id == model.id, Job.publication_state == "awaiting_approval"
     )
@@ -103,9 +103,9 @@ def retry_pending_publications(session: Session, model: Model, version: int | No
 
 
 def _only_needs_a_check(reasons: list[Reason]) -> bool:
-    """A request that awaits approval outlives its report: it goes on with the next one."""
-    passing = {APPROVAL_REQUIRED, "checking", *FIXED_BY_CHECKING}
-    return bool(reasons) and all(reason.code in passing for reason in reasons)
+    """A request that awaits approval survives a stale report, and continues with the next one."""
+    temporary = {APPROVAL_REQUIRED, "checking", *FIXED_BY_CHECKING}
+    return bool(reasons) and all(reason.code in temporary for reason in reasons)
 
 
 class _AliasUpdate:
@@ -118,59 +118,59 @@ class _AliasUpdate:
         self._name = name
         self._allow_breaking = allow_breaking
         self.alias = session.get(Alias, (model.id, name))
-        self._live = session.get(Version, (model.id, self.alias.version)) if self.alias else None
+        self._served = session.get(Version, (model.id, self.alias.version)) if self.alias else None
 
-    def obstacles(self, *, despite_running_jobs: bool) -> list[Reason]:
+    def obstacles(self, *, ignore_running_jobs: bool) -> list[Reason]:
         session, model, version = self._session, self._model, self._version
         if version.deleted_at:
             return [Reason("deleted", f"Version {version.number} was deleted.")]
-        standing = version_status(session, model, version)
+        status = version_status(session, model, version)
         report = session.get(Report, version.report_id) if version.report_id else None
-        candidate = VersionState(
+        state = VersionState(
             number=version.number,
-            checking=standing.report_open or (standing.job_running and not despite_running_jobs),
-            verdict=standing.verdict,
+            checking=status.report_open or (status.job_running and not ignore_running_jobs),
+            verdict=status.verdict,
             checks=report.checks if report else [],
-            changes=standing.changes,
+            changes=status.changes,
             withdrawals=blocking_withdrawals(session, version),
             rejections=blocking_rejections(session, version),
             approvals=count_approvals(session, version),
         )
-        destination = AliasState(
+        alias = AliasState(
             alias=self._name,
-            serving=self._live.number if self._live else None,
+            serving=self._served.number if self._served else None,
             breaking_changes=self._breaking_changes(),
             approvals_needed=policy_of(session, model).approvals.get(self._name, 0),
         )
-        return list(obstacles(candidate, destination, allow_breaking=self._allow_breaking))
+        return list(obstacles(state, alias, allow_breaking=self._allow_breaking))
 
-    def overtaken(self, asked_after: int | None) -> list[Reason]:
+    def conflicts_since(self, asked_after: int | None) -> list[Reason]:
         """Why a publication that was asked for earlier would now undo someone's decision."""
         alias, number = self.alias, self._version.number
         if alias is None or alias.version == number:
             return []
-        cure = "Publish it directly if that is still wanted."
+        advice = "Publish it directly if that is still wanted."
         if alias.move_id != asked_after:
             moved = f"`{alias.name}` moved to version {alias.version} after this was asked for."
-            return [Reason("alias_moved", f"{moved} {cure}")]
+            return [Reason("alias_moved", f"{moved} {advice}")]
         if was_rolled_back_from(self._session, alias.name, self._version):
             left = f"`{alias.name}` was rolled back from version {number}."
-            return [Reason("rolled_back", f"{left} {cure}")]
+            return [Reason("rolled_back", f"{left} {advice}")]
         return []
 
     def _breaking_changes(self) -> list[str]:
-        if (live := self._live) is None:
+        if (served := self._served) is None:
             return []
-        interface = live.signature
-        if live.summary.ir_version < 4:  # all weights had to be listed as inputs then
+        interface = served.signature
+        if served.summary.ir_version < 4:  # all weights had to be listed as inputs then
             interface = interface.model_copy(update={"optional_inputs": []})
         changes = list(breaking_changes(interface, self._version.signature))
-        if live.root == self._version.root:
-            changes += swapped_names(live.identities, self._version.identities)
+        if served.root == self._version.root:
+            changes += swapped_names(served.identities, self._version.identities)
         return changes
 
     def move(self, actor: str) -> None:
-        if self._live is self._version:
+        if self._served is self._version:
             return
         move = AliasMove(
             alias=self._name,

@@ -1,4 +1,4 @@
-"""The ways back. They need no report and no worker, because they must work in an emergency."""
+"""Roll an alias back. This needs no report and no worker, so that it works in an emergency."""
 
 from sqlalchemy.orm import Session
 

@@ -1,4 +1,4 @@
-"""What serving systems may take: the versions that were published and are not withdrawn."""
+"""What serving systems may download: the versions that were published and are not withdrawn."""
 
 import hashlib
 from collections.abc import Iterator
@@ -59,9 +59,9 @@ def published_version(
     with registry.read() as session:
         model = find_model(session, actor, name)
         version = find_servable(session, model, ref)
-        facts = {column.key: getattr(version, column.key) for column in _VERSION}
+        columns = {column.key: getattr(version, column.key) for column in _VERSION}
         aliases = _at(aliases_of(session, model), version.number)
-        return PublishedVersion(model=name, aliases=aliases, **facts)
+        return PublishedVersion(model=name, aliases=aliases, **columns)
 
 
 def published_model(registry: Registry, actor: Actor, name: str) -> PublishedModel:
@@ -73,7 +73,7 @@ def published_model(registry: Registry, actor: Actor, name: str) -> PublishedMod
 def published_models(
     registry: Registry, actor: Actor, name: str | None = None
 ) -> list[PublishedModel]:
-    """Every model within the caller's reach, or only the one of this name."""
+    """Every model in the caller's scope, or only the one of this name."""
     actor.require("reader")
     which: ColumnElement[bool] = in_scope(actor, Model.name)
     if name is not None:
@@ -105,17 +105,18 @@ def published_files(
 
 
 def verified_blocks(registry: Registry, file: StoredFile) -> Iterator[bytes]:
-    """A file's bytes, for callers that check no digest: a damaged file never gets its end."""
-    digest, held = hashlib.sha256(), b""
+    """A file's bytes, for callers that check no digest: the end of a damaged file is never sent."""
+    digest, previous = hashlib.sha256(), b""
     for block in read_extents(registry.storage, file.extents):
-        if held:
-            yield held
-        digest.update(held := block)
+        if previous:
+            yield previous
+        digest.update(previous := block)
     if digest.hexdigest() != file.sha256:
         raise Problem(
-            "damaged_blob", f"The stored `{file.path}` has lost its SHA-256. Run `onnxgate fsck`."
+            "damaged_blob",
+            f"The stored `{file.path}` has lost its SHA-256. Run `onnxgate fsck`.",
         )
-    yield held
+    yield previous
 
 
 def _at(aliases: dict[str, int], number: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""HTTP checks: ask registered services for their verdict on a report, and take their results."""
+"""HTTP checks: ask registered services to check a version, and record their results."""
 
 import secrets
 from collections.abc import Sequence
@@ -87,7 +87,7 @@ def find_file(registry: Registry, key: str, token: str, path: str) -> StoredFile
 
 
 def record_answer(registry: Registry, key: str, token: str, answer: Answer) -> CheckResult:
-    with registry.read() as session:  # so that a stranger cannot make us take a lock
+    with registry.read() as session:  # so that an unknown caller cannot make us take a lock
         inquiry = _authenticate(session, key, token)
         number, result = inquiry.id, answer.as_check(inquiry.hook)
     with registry.write() as session:

@@ -1,4 +1,4 @@
-"""The outbox as a sender sees it: claim what is due, then record what came of it."""
+"""The outbox as a sender sees it: claim what is due, then record the result."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -88,16 +88,16 @@ def claim(registry: Registry, destination: int) -> OutboundRequest | None:
             )
 
 
-def record(registry: Registry, parcel: OutboundRequest, reply: Reply) -> None:
+def record(registry: Registry, request: OutboundRequest, reply: Reply) -> None:
     with registry.write() as session:
-        delivery = session.get_one(Delivery, parcel.delivery, with_for_update=True)
-        if delivery.claims != parcel.claim or delivery.state != "pending":
-            return  # this sender was taken for dead, and another has the delivery
+        delivery = session.get_one(Delivery, request.delivery, with_for_update=True)
+        if delivery.claims != request.claim or delivery.state != "pending":
+            return  # this sender took too long, and another has claimed the delivery
         delivery.tries = [*delivery.tries, Try(at=now(), status=reply.status, error=reply.error)]
         inquiry, tries = delivery.inquiry, len(delivery.tries)
-        # A report waits for a check service, so one that turns the request down is not asked again.
-        hopeful = not inquiry or reply.status is None or reply.status in _RETRYABLE_STATUSES
-        if reply.error and hopeful and tries < _MAX_TRIES[delivery.destination.kind]:
+        # A report waits for a check service, so one that refuses the request is not asked again.
+        retryable = not inquiry or reply.status is None or reply.status in _RETRYABLE_STATUSES
+        if reply.error and retryable and tries < _MAX_TRIES[delivery.destination.kind]:
             pause = registry.settings.webhook_retry_seconds * _BACKOFF_FACTOR ** (tries - 1)
             delivery.due_at = now() + timedelta(seconds=pause)
             return
@@ -113,8 +113,8 @@ def _result(hook: Hook, reply: Reply) -> CheckResult:
         what = "the service's answer"
         return validate(Answer, parse_json(reply.body, what), what).as_check(hook)
     except Problem as problem:
-        cure = 'Answer 200 with {"outcome": "pass"}, or 202 and post the result later.'
-        return hook_error(hook, f"{problem.detail} {cure}")
+        advice = 'Answer 200 with {"outcome": "pass"}, or 202 and post the result later.'
+        return hook_error(hook, f"{problem.detail} {advice}")
 
 
 def _body(registry: Registry, session: Session, delivery: Delivery) -> bytes:

@@ -49,12 +49,12 @@ def register(
     destination = Destination(kind=kind, secret=new_secret(), author=actor.name, **dict(request))
     try:
         with registry.write() as session:
-            # Recorded first, so that a webhook is not told of itself before it has its secret.
+            # Recorded first, so that a webhook gets no event before the admin has its secret.
             # The URL is left out, because its path or query may be a credential.
             events.record(session, _event(kind, "added"), actor.name, name=request.name, host=host)
             session.add(destination)
     except IntegrityError:
-        taken = f"There is a {kind} `{request.name}` already. Remove it to register it anew."
+        taken = f"There is a {kind} `{request.name}` already. Remove it to register it again."
         raise Conflict("destination_exists", taken) from None
     return view.model_validate(destination, from_attributes=True)
 
@@ -121,7 +121,7 @@ def _find(session: Session, kind: DestinationKind, name: str) -> Destination:
 
 
 def _require_known(kinds: list[str]) -> None:
-    """A misspelled filter would leave a webhook silent for good."""
+    """A misspelled filter would never match, and nobody would notice."""
     known = [*EVENT_FAMILIES, *(f"{f}.{end}" for f, ends in EVENT_FAMILIES.items() for end in ends)]
     for kind in kinds:
         if kind not in known:

@@ -28,6 +28,6 @@ def _open_s3(bucket: str, prefix: str, settings: Settings) -> Storage:
     try:
         from onnxgate.store.storage.s3 import S3Storage
     except ModuleNotFoundError as error:
-        cure = "Install onnxgate with its `s3` extra."
-        raise Invalid("missing_extra", f"S3 storage needs {error.name}. {cure}") from None
+        advice = "Install onnxgate with its `s3` extra."
+        raise Invalid("missing_extra", f"S3 storage needs {error.name}. {advice}") from None
     return S3Storage(bucket, prefix, BlobCache(settings.data_dir / "cache", settings.cache_bytes))

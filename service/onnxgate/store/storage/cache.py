@@ -17,11 +17,11 @@ def link_or_copy(source: Path, target: Path) -> None:
 class BlobCache:
     """Files go in and out as hard links, so eviction takes nothing from a job that uses one."""
 
-    def __init__(self, folder: Path, most_bytes: int) -> None:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder = folder
-        self._most_bytes = most_bytes
+        self._max_bytes = max_bytes
 
-    def lend(self, name: str, target: Path) -> bool:
+    def link_to(self, name: str, target: Path) -> bool:
         try:
             link_or_copy(self._folder / name, target)
             os.utime(self._folder / name)
@@ -29,17 +29,17 @@ class BlobCache:
             return target.exists()
         return True
 
-    def keep(self, name: str, source: Path) -> None:
-        """Keep a file if it fits, in place of those that were used longest ago."""
-        if source.stat().st_size > self._most_bytes:
+    def add(self, name: str, source: Path) -> None:
+        """Add a file if it fits, in place of those that were used longest ago."""
+        if source.stat().st_size > self._max_bytes:
             return
-        arriving = self._folder / uuid4().hex
+        partial = self._folder / uuid4().hex
         with suppress(OSError):  # whoever has the file can do without a second copy
             self._folder.mkdir(exist_ok=True)
-            link_or_copy(source, arriving)
-            os.utime(arriving)
-            arriving.replace(self._folder / name)
-        arriving.unlink(missing_ok=True)
+            link_or_copy(source, partial)
+            os.utime(partial)
+            partial.replace(self._folder / name)
+        partial.unlink(missing_ok=True)
         self._evict()
 
     def _evict(self) -> None:
@@ -48,7 +48,7 @@ class BlobCache:
             with suppress(FileNotFoundError):
                 status = path.stat()
                 files.append((status.st_mtime_ns, status.st_size, path))
-        room = self._most_bytes
+        room = self._max_bytes
         for _, size, path in sorted(files, reverse=True):
             if (room := room - size) < 0:
                 path.unlink(missing_ok=True)

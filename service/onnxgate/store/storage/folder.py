@@ -20,14 +20,14 @@ class FolderStorage:
         target = self._root / key
         missing = [folder for folder in target.parents if not folder.exists()]
         target.parent.mkdir(parents=True, exist_ok=True)
-        arriving = target.with_name(f".{uuid4().hex}")
+        partial = target.with_name(f".{uuid4().hex}")
         try:
-            link_or_copy(source, arriving)
-            os.utime(arriving)
-            _sync(arriving)
-            arriving.replace(target)
+            link_or_copy(source, partial)
+            os.utime(partial)
+            _sync(partial)
+            partial.replace(target)
         finally:
-            arriving.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
         for entry in (target, *missing):
             _sync(entry.parent)
 

@@ -19,14 +19,14 @@ from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.store.storage.base import BLOBS, BLOCK, ObjectInfo, damaged, digest_in, sha256_of
 from onnxgate.store.storage.cache import BlobCache
 
-_PATIENT = Config(
+_TRANSFER_CONFIG = Config(
     connect_timeout=5,
     read_timeout=60,
     retries={"mode": "standard", "total_max_attempts": 3},
     max_pool_connections=32,
 )
-_HASTY = Config(connect_timeout=2, read_timeout=2, retries={"total_max_attempts": 1})
-_PASSING_CODES = ("RequestTimeout", "SlowDown", "Throttling", "429", "408", "ExpiredToken")
+_PROBE_CONFIG = Config(connect_timeout=2, read_timeout=2, retries={"total_max_attempts": 1})
+_TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "429", "408", "ExpiredToken")
 _MISSING_CODES = ("NoSuchKey", "404")
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class _Head(NamedTuple):
     etag: str
 
     def cache_name(self, digest: str) -> str:
-        """With the ETag in it, a good copy never stands in for an object that was changed."""
+        """With the ETag in it, a good copy is never used for an object that was changed."""
         return f"{digest}-{hashlib.sha256(self.etag.encode()).hexdigest()[:16]}"
 
 
@@ -49,31 +49,31 @@ class S3Storage:
 
     def put(self, key: str, source: Path) -> None:
         with source.open("rb") as file, self._translated(key):
-            self._client.upload_fileobj(Fileobj=file, **self._place(key))
+            self._client.upload_fileobj(Fileobj=file, **self._location(key))
         if (digest := digest_in(key)) and (head := self._head(key)):
-            self._cache.keep(head.cache_name(digest), source)
+            self._cache.add(head.cache_name(digest), source)
 
     def fetch(self, key: str, folder: Path) -> Path:
         target = folder / key.rpartition("/")[2]
         if (head := self._head(key)) is None:
             raise damaged(key, "missing")
         digest = digest_in(key)
-        arriving = folder / uuid4().hex
-        cached = digest and self._cache.lend(head.cache_name(digest), arriving)
-        if not (cached and sha256_of(arriving) == digest):
-            arriving.unlink(missing_ok=True)
-            with arriving.open("wb") as file, self._translated(key):
-                self._client.download_fileobj(Fileobj=file, **self._place(key))
+        partial = folder / uuid4().hex
+        cached = digest and self._cache.link_to(head.cache_name(digest), partial)
+        if not (cached and sha256_of(partial) == digest):
+            partial.unlink(missing_ok=True)
+            with partial.open("wb") as file, self._translated(key):
+                self._client.download_fileobj(Fileobj=file, **self._location(key))
             if digest:
-                self._cache.keep(head.cache_name(digest), arriving)
-        return arriving.replace(target)
+                self._cache.add(head.cache_name(digest), partial)
+        return partial.replace(target)
 
     def read(self, key: str, offset: int, length: int) -> Iterator[bytes]:
         if not length:
             return
         with self._translated(key):
             wanted = f"bytes={offset}-{offset + length - 1}"
-            answer = self._client.get_object(Range=wanted, **self._place(key))
+            answer = self._client.get_object(Range=wanted, **self._location(key))
             with closing(answer["Body"]) as body:
                 if answer["ContentLength"] != length:
                     raise damaged(key, "cut short")
@@ -85,7 +85,7 @@ class S3Storage:
 
     def delete(self, key: str) -> None:
         with self._translated(key):
-            self._client.delete_object(**self._place(key))
+            self._client.delete_object(**self._location(key))
 
     def size(self, key: str) -> int | None:
         head = self._head(key)
@@ -102,26 +102,26 @@ class S3Storage:
 
     def probe(self) -> None:
         with self._translated(BLOBS):
-            self._hasty_client.list_objects_v2(
+            self._probe_client.list_objects_v2(
                 Bucket=self._bucket, Prefix=self._prefix + BLOBS, MaxKeys=1
             )
 
     @cached_property
     def _client(self) -> Any:
         """Made on first use, so that no connection crosses a fork."""
-        return boto3.Session().client("s3", config=_PATIENT)
+        return boto3.Session().client("s3", config=_TRANSFER_CONFIG)
 
     @cached_property
-    def _hasty_client(self) -> Any:
-        return boto3.Session().client("s3", config=_HASTY)
+    def _probe_client(self) -> Any:
+        return boto3.Session().client("s3", config=_PROBE_CONFIG)
 
-    def _place(self, key: str) -> dict[str, str]:
+    def _location(self, key: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
 
     def _head(self, key: str) -> _Head | None:
         with self._translated(key):
             try:
-                answer = self._client.head_object(**self._place(key))
+                answer = self._client.head_object(**self._location(key))
             except ClientError as error:
                 if _code(error) in _MISSING_CODES:
                     return None
@@ -140,15 +140,15 @@ class S3Storage:
                 raise damaged(key, "missing") from None
             if code == "InvalidRange":
                 raise damaged(key, "cut short") from None
-            passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR or code in _PASSING_CODES
-            raise (self._outage(error) if passing else self._refusal(code)) from None
+            transient = status >= HTTPStatus.INTERNAL_SERVER_ERROR or code in _TRANSIENT_CODES
+            raise (self._outage(error) if transient else self._refusal(code)) from None
         except (NoCredentialsError, ParamValidationError) as error:
             raise self._refusal(str(error)) from None
         except (BotoCoreError, Boto3Error) as error:
             raise self._outage(error) from None
 
     def _outage(self, error: Exception) -> Unavailable:
-        log.warning("S3 is away: %s", error)
+        log.warning("S3 is unavailable: %s", error)
         return Unavailable(
             "storage_unavailable", f"The bucket `{self._bucket}` does not answer. Try again."
         )

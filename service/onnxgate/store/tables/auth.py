@@ -23,7 +23,7 @@ class BrowserSession(WithCreatedAt, Base):
 
 
 class Token(WithId, WithCreatedAt, Base):
-    """Rows are never deleted: that one has existed is what keeps the server closed."""
+    """Rows are never deleted: once one exists, the server requires tokens for ever."""
 
     __tablename__ = "tokens"
 

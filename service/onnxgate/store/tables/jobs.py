@@ -21,7 +21,7 @@ from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId, now
 
 
 class UncountedAttempts(Base):
-    """How many attempts do not count against a job. Their numbers fence, so none is reused."""
+    """How many attempts do not count against a job. Attempt numbers are never reused."""
 
     __tablename__ = "excused_attempts"
 

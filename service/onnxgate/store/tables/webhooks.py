@@ -52,7 +52,7 @@ class Inquiry(WithId, WithCreatedAt, Base):
 
 
 class Delivery(WithId, WithCreatedAt, Base):
-    """A request in the outbox, and what has come of it."""
+    """A request in the outbox, and its result."""
 
     __tablename__ = "deliveries"
     __table_args__ = (

@@ -80,12 +80,12 @@ def test_a_later_job_spares_a_condemned_blob(
     inproc_each_db, garbage, samples, monkeypatch, tmp_path, same_file
 ):
     client, file = inproc_each_db.client(), garbage if same_file else wide_model(samples)
-    sentence = mark(inproc_each_db.registry)
+    marks = mark(inproc_each_db.registry)
     arrived, go = pause_before(monkeypatch, results, "record_upload")
     with ThreadPoolExecutor() as threads:
         pushing = threads.submit(client.push, "ocr", file)
         assert arrived.wait(90)
-        sweep(inproc_each_db.registry, sentence)
+        sweep(inproc_each_db.registry, marks)
         go.set()
 
     assert pushing.result().verdict == "passed"
@@ -95,11 +95,11 @@ def test_a_later_job_spares_a_condemned_blob(
 
 def test_a_job_waits_for_a_removal_that_has_begun(inproc_each_db, garbage, monkeypatch, tmp_path):
     client, registry = inproc_each_db.client(), inproc_each_db.registry
-    sentence = replace(mark(registry), sizes={blob_of(tmp_path, garbage).name: 1})
+    marks = replace(mark(registry), sizes={blob_of(tmp_path, garbage).name: 1})
     job = client.push("ocr", garbage, wait=False)
     arrived, go = pause_before(monkeypatch, registry.storage, "delete")
     with ThreadPoolExecutor() as threads:
-        removing = threads.submit(sweep, registry, sentence)
+        removing = threads.submit(sweep, registry, marks)
         assert arrived.wait(90)
         pushing = threads.submit(client.wait, job)
         time.sleep(1)  # a job that did not wait would write the blob now, and lose it
