@@ -17,6 +17,7 @@ from onnxgate.cli.main import app
 from onnxgate.registry import Registry
 from onnxgate.server.app import create_app
 from onnxgate.settings import PREFIX, Settings
+from tests.compatibility.public_names import public_names
 
 PINNED = Path(__file__).with_name("surface.txt")
 PYTHON_MODULES = ["onnxgate", "onnxgate.checks", "onnxgate_workers.local"]
@@ -70,6 +71,7 @@ def surface(flask):
     for module in map(import_module, PYTHON_MODULES):
         for name in module.__all__:
             lines.update(python_surface(f"{module.__name__}.{name}", getattr(module, name)))
+    lines.update(public_names())
     return lines
 
 
