@@ -1,12 +1,15 @@
 PYTHON ?= python3
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-all lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/installed
+	.venv/bin/python -m pytest $(PYTEST_OPTIONS) -m "not slow"
+
+test-all: .venv/installed
 	.venv/bin/python -m pytest $(PYTEST_OPTIONS)
 
 lint: .venv/installed

@@ -15,7 +15,7 @@ for variable in [name for name in os.environ if name.startswith("ONNXGATE_")]:
     if not variable.startswith("ONNXGATE_TEST_"):
         del os.environ[variable]  # a developer's own registry must stay out of reach
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.tiers", "tests.support.fixtures"]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT
+
 END_OF_BLOCK = "=== end of block ==="
 #: However the script ends, its server stops first.
 STOP_SERVER_ON_EXIT = "trap 'status=$?; set +e; kill $(jobs -p) 2>&-; wait; exit $status' EXIT"
@@ -80,6 +81,7 @@ def assert_served_is_the_renamed_first_model(folder: Path) -> None:
     assert np.array_equal(served.run(None, {"rgb": batch}), original.run(None, {"x": batch}))
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_top_to_bottom_and_prints_what_it_shows(tmp_path):
     page = ROOT / "docs" / "tutorial.md"
     blocks = shell_blocks(page)
@@ -96,6 +98,7 @@ def test_the_tutorial_runs_from_top_to_bottom_and_prints_what_it_shows(tmp_path)
 
 
 def test_the_readmes_first_example_publishes_one_model_and_blocks_the_other(tmp_path):
+    """The quick tier's one real server."""
     script, _ = shell_blocks(ROOT / "README.md")[0]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -17,6 +17,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.support import ROOT
+from tests.support.tiers import require_slow_tier
 
 CACHE = ROOT / ".cache" / "models"
 
@@ -34,6 +35,7 @@ class RealModel:
 
     def path(self) -> Path:
         """The cached file, which is shared: copy it before you change it."""
+        require_slow_tier("uses a downloaded model")
         target = CACHE / f"{self.name}.onnx"
         if not target.exists():
             CACHE.mkdir(parents=True, exist_ok=True)

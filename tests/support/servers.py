@@ -18,6 +18,7 @@ import pytest
 
 from onnxgate import Client
 from tests.support import ROOT
+from tests.support.tiers import require_slow_tier
 
 #: CI also points this at the command of an installed wheel.
 ONNXGATE = os.environ.get("ONNXGATE_TEST_COMMAND") or str(
@@ -46,6 +47,7 @@ def environment(**settings):
 
 
 def run_cli(*arguments, cwd=None, **settings):
+    require_slow_tier("runs the command in a new process")
     command = [ONNXGATE, *map(str, arguments)]
     env = environment(**settings)
     return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=600)
@@ -95,6 +97,7 @@ class Process:
     stop_signal = signal.SIGTERM
 
     def __init__(self, command, log, **options):
+        require_slow_tier("starts a server")
         self._command, self.log, self._options = [str(word) for word in command], log, options
         self.start()
 
