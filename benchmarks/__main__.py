@@ -12,37 +12,37 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from benchmarks import graphs, growth, renaming, resolving, stages, starting, storing, throughput
 from benchmarks.measuring import row
 from benchmarks.mlflow_peer import Mlflow
-from benchmarks.setups import SETUPS, Running, Workshop, registry
+from benchmarks.setups import SETUPS, Fixtures, Running, registry
 
 
-def parts(workshop: Workshop, stack: ExitStack) -> dict[str, Callable[[], object]]:
+def parts(fixtures: Fixtures, stack: ExitStack) -> dict[str, Callable[[], object]]:
     """Each part starts its own servers on `stack`, so that none pays for another's."""
 
     def both() -> dict[str, Running]:
-        return {setup: stack.enter_context(registry(workshop, setup)) for setup in SETUPS}
+        return {setup: stack.enter_context(registry(fixtures, setup)) for setup in SETUPS}
 
     def mlflow() -> Mlflow:
-        return stack.enter_context(Mlflow(workshop.new()))
+        return stack.enter_context(Mlflow(fixtures.new()))
 
     return {
-        "rename": lambda: renaming.measure_time(workshop, both(), mlflow()),
-        "memory": lambda: renaming.measure_memory(workshop, both()),
-        "stages": lambda: stages.measure(workshop),
-        "storage": lambda: storing.measure_storage(workshop, both(), mlflow()),
-        "upload": lambda: storing.measure_upload(workshop, both(), mlflow()),
-        "download": lambda: storing.measure_download(workshop, both()),
-        "resolve": lambda: resolving.measure(workshop, both(), mlflow()),
-        "start": lambda: starting.measure(workshop),
-        "sizes": lambda: [growth.measure_sizes(workshop, setup) for setup in SETUPS],
-        "graphs": lambda: graphs.measure(workshop),
-        "history": lambda: [growth.measure_history(workshop, setup) for setup in SETUPS],
-        "jobs": lambda: [throughput.measure(workshop, setup) for setup in SETUPS],
+        "rename": lambda: renaming.measure_time(fixtures, both(), mlflow()),
+        "memory": lambda: renaming.measure_memory(fixtures, both()),
+        "stages": lambda: stages.measure(fixtures),
+        "storage": lambda: storing.measure_storage(fixtures, both(), mlflow()),
+        "upload": lambda: storing.measure_upload(fixtures, both(), mlflow()),
+        "download": lambda: storing.measure_download(fixtures, both()),
+        "resolve": lambda: resolving.measure(fixtures, both(), mlflow()),
+        "start": lambda: starting.measure(fixtures),
+        "sizes": lambda: [growth.measure_sizes(fixtures, setup) for setup in SETUPS],
+        "graphs": lambda: graphs.measure(fixtures),
+        "history": lambda: [growth.measure_history(fixtures, setup) for setup in SETUPS],
+        "jobs": lambda: [throughput.measure(fixtures, setup) for setup in SETUPS],
     }
 
 
 with tempfile.TemporaryDirectory() as folder:
     stack = ExitStack()
-    known = parts(Workshop(Path(folder)), stack)
+    known = parts(Fixtures(Path(folder)), stack)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(known)}; by default all")
     chosen = parser.parse_args().parts or list(known)

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from benchmarks.measuring import duration, in_turn, processor_seconds, row
-from benchmarks.setups import Workshop
+from benchmarks.setups import Fixtures
 from onnxgate.domain.artifacts import STRUCTURE, WEIGHTS
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.structure import Structure
@@ -19,9 +19,9 @@ from onnxgate_workers.engine.inspection.advice import advise
 from tests.support.edits import Version
 
 
-def measure(workshop: Workshop) -> None:
-    (scratch := workshop.new()).mkdir()
-    small, large = (_works(workshop.chain(nodes).path, scratch) for nodes in (10_000, 100_000))
+def measure(fixtures: Fixtures) -> None:
+    (scratch := fixtures.new()).mkdir()
+    small, large = (_works(fixtures.chain(nodes).path, scratch) for nodes in (10_000, 100_000))
     for name in small:
         sizes = {"small": small[name], "large": large[name]}
         times = in_turn({size: partial(processor_seconds, work) for size, work in sizes.items()})

@@ -11,22 +11,22 @@ import onnx
 from sqlalchemy import insert, select, update
 
 from benchmarks.measuring import duration, in_turn, megabytes, peak_memory, row, seconds
-from benchmarks.setups import Running, Sample, Workshop, registry
+from benchmarks.setups import Fixtures, Running, Sample, registry
 from onnxgate.store.database import Database
 from onnxgate.store.tables.catalog import Model, Report, Version
 from tests.support.cases import parse
 
 
-def measure_sizes(workshop: Workshop, setup: str) -> None:
-    with registry(workshop, setup) as running:
-        _measure_sizes(workshop, running, setup)
+def measure_sizes(fixtures: Fixtures, setup: str) -> None:
+    with registry(fixtures, setup) as running:
+        _measure_sizes(fixtures, running, setup)
 
 
-def _measure_sizes(workshop: Workshop, running: Running, setup: str) -> None:
+def _measure_sizes(fixtures: Fixtures, running: Running, setup: str) -> None:
     tenfold = {
-        "weights": (workshop.layers("100 MB", 6), workshop.large),
-        "nodes": (workshop.chain(1000), workshop.chain(10_000)),
-        "golden cases": (_images(workshop, 100), _images(workshop, 1000)),
+        "weights": (fixtures.layers("100 MB", 6), fixtures.large),
+        "nodes": (fixtures.chain(1000), fixtures.chain(10_000)),
+        "golden cases": (_images(fixtures, 100), _images(fixtures, 1000)),
     }
     for what, samples in tenfold.items():
         renames = {s.name: partial(running.rename, running.push(s), s) for s in samples}
@@ -43,7 +43,7 @@ def _measure_sizes(workshop: Workshop, running: Running, setup: str) -> None:
         )
 
 
-def measure_history(workshop: Workshop, setup: str) -> None:
+def measure_history(fixtures: Fixtures, setup: str) -> None:
     """Each history has a database of its own, so that a scan of a whole table would show."""
     paths = {
         "List the models": "/models",
@@ -54,8 +54,8 @@ def measure_history(workshop: Workshop, setup: str) -> None:
     with ExitStack() as stack:
         servers = {}
         for count in (1000, 100_000):
-            running = stack.enter_context(registry(workshop, setup))
-            model = running.push(workshop.chain(10), publish="production")
+            running = stack.enter_context(registry(fixtures, setup))
+            model = running.push(fixtures.chain(10), publish="production")
             _clone_first_version(Database(running.settings), model, count)
             servers[model] = stack.enter_context(running.server.http(running.token))
         for work, path in paths.items():
@@ -94,12 +94,12 @@ def _clone_first_version(database: Database, name: str, count: int) -> None:
     database.engine.dispose()
 
 
-def _images(workshop: Workshop, cases: int) -> Sample:
+def _images(fixtures: Fixtures, cases: int) -> Sample:
     """Each case holds 300 kB, so that keeping them all in memory would show."""
     shape = "float[1,3,112,112]"
-    onnx.save(parse(f"({shape} x) => ({shape} y) {{ y = Tanh(x) }}"), path := workshop.new(".onnx"))
+    onnx.save(parse(f"({shape} x) => ({shape} y) {{ y = Tanh(x) }}"), path := fixtures.new(".onnx"))
     random = np.random.default_rng(0)
-    with zipfile.ZipFile(goldens := workshop.new(".zip"), "w") as archive:
+    with zipfile.ZipFile(goldens := fixtures.new(".zip"), "w") as archive:
         for case in range(cases):
             with archive.open(f"case_{case}.npz", "w") as file:
                 np.savez(file, x=random.random((1, 3, 112, 112), np.float32))

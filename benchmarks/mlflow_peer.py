@@ -64,7 +64,7 @@ class Mlflow(MlflowServer):
         return float(self._client(_LOG_MODEL, url=self.url, path=path, name=name or uuid4().hex))
 
     def renaming(self, sample: Sample) -> Callable[[], float]:
-        """Register a sample. What is given back renames its output, and tells the seconds."""
+        """Register a sample. Returns a function that renames its output and times that."""
         self.log_model(sample.path, name := uuid4().hex)
         values = {"name": name, "output": sample.output, "goldens": sample.goldens}
         return partial(self._client, _RENAME, **values)

@@ -17,17 +17,17 @@ from benchmarks.measuring import (
     seconds,
 )
 from benchmarks.mlflow_peer import Mlflow
-from benchmarks.setups import Running, Sample, Workshop
+from benchmarks.setups import Fixtures, Running, Sample
 from onnxgate_workers.sandbox.launcher import ENVIRONMENT
 
 _LIMITS = {"bare load and run": {}, "the same with our allocator settings": ENVIRONMENT}
 
 
-def measure_time(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
-    for sample in (workshop.minilm, workshop.large):
-        result = workshop.new(".onnx")
+def measure_time(fixtures: Fixtures, registries: dict[str, Running], mlflow: Mlflow) -> None:
+    for sample in (fixtures.minilm, fixtures.large):
+        result = fixtures.new(".onnx")
         peers = {"script": partial(_script, sample, result, lambda script: seconds(script.wait))}
-        if sample is workshop.minilm:
+        if sample is fixtures.minilm:
             peers["through MLflow"] = mlflow.renaming(sample)
         limits = {name: partial(_bare, sample, result, env) for name, env in _LIMITS.items()}
         renames = _renames(registries, sample)
@@ -47,8 +47,8 @@ def measure_time(workshop: Workshop, registries: dict[str, Running], mlflow: Mlf
         result.unlink()
 
 
-def measure_memory(workshop: Workshop, registries: dict[str, Running]) -> None:
-    sample, result = workshop.large, workshop.new(".onnx")
+def measure_memory(fixtures: Fixtures, registries: dict[str, Running]) -> None:
+    sample, result = fixtures.large, fixtures.new(".onnx")
     script = partial(_script, sample, result, lambda script: peak_memory(script.pid, script.wait))
     ours = {
         setup: partial(peak_memory, registries[setup].server.pid, rename)

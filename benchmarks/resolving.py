@@ -8,17 +8,17 @@ from functools import partial
 from benchmarks.bare_server import bare_server
 from benchmarks.measuring import in_turn, row
 from benchmarks.mlflow_peer import Mlflow
-from benchmarks.setups import Running, Workshop
+from benchmarks.setups import Fixtures, Running
 
 _READS_A_MOVE = 4
 
 
-def measure(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
-    sample = workshop.minilm
+def measure(fixtures: Fixtures, registries: dict[str, Running], mlflow: Mlflow) -> None:
+    sample = fixtures.minilm
     models = {setup: each.push(sample, publish="production") for setup, each in registries.items()}
     ours = {s: partial(_rate, _url(each, models[s]), each.token) for s, each in registries.items()}
     database = registries["serve"].settings.data_dir / "registry.db"
-    with bare_server(database, workshop.new(), "--workers=2", "--threads=32") as bare:
+    with bare_server(database, fixtures.new(), "--workers=2", "--threads=32") as bare:
         peers = {
             "MLflow": partial(_rate, mlflow.alias_url(sample.path), ""),
             "a bare Flask and SQLAlchemy route": partial(_rate, f"{bare}/row", ""),

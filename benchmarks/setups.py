@@ -33,7 +33,7 @@ class Sample:
     output: str
 
 
-class Workshop:
+class Fixtures:
     """A folder, and the models in it."""
 
     def __init__(self, folder: Path) -> None:
@@ -110,9 +110,9 @@ class Running:
 
 
 @contextmanager
-def registry(workshop: Workshop, setup: str = "serve", *options: object) -> Iterator[Running]:
+def registry(fixtures: Fixtures, setup: str = "serve", *options: object) -> Iterator[Running]:
     """`onnxgate serve` with its defaults and tokens on, on its own parts or on shared ones."""
-    (folder := workshop.new()).mkdir()
+    (folder := fixtures.new()).mkdir()
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder)
         shared = {}

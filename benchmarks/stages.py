@@ -12,7 +12,7 @@ from unittest.mock import patch
 from uuid import uuid4
 
 from benchmarks.measuring import row
-from benchmarks.setups import Sample, Workshop
+from benchmarks.setups import Fixtures, Sample
 from onnxgate.registry.jobs import results
 from onnxgate.settings import Settings
 from onnxgate_workers.engine import calls
@@ -56,10 +56,10 @@ class Timeline:
         )
 
 
-def measure(workshop: Workshop) -> None:
+def measure(fixtures: Fixtures) -> None:
     with closing(Sandbox(Settings())) as sandbox:
-        for sample in (workshop.minilm, workshop.large):
-            with InProcessRegistry(workshop.new(), sandbox) as inproc:
+        for sample in (fixtures.minilm, fixtures.large):
+            with InProcessRegistry(fixtures.new(), sandbox) as inproc:
                 for began, ended, stage in _timeline(inproc, sample).medians():
                     row(f"{stage}, {sample.name}", f"{began * 1000:,.0f} to {ended * 1000:,.0f} ms")
 

@@ -9,26 +9,26 @@ import httpx
 
 from benchmarks.measuring import duration, in_turn, row, seconds
 from benchmarks.mlflow_peer import Mlflow
-from benchmarks.setups import Sample, Workshop
+from benchmarks.setups import Fixtures, Sample
 from tests.support.servers import ONNXGATE, Postgres, Redis, Server, eventually
 
 
-def measure(workshop: Workshop) -> None:
-    with Postgres(durable=True) as postgres, Redis(workshop.folder) as redis:
+def measure(fixtures: Fixtures) -> None:
+    with Postgres(durable=True) as postgres, Redis(fixtures.folder) as redis:
 
         def on_postgres() -> float:
             database = postgres.new_database()
-            return _ours(workshop, _is_ready, database_url=database, broker_url=redis.url)
+            return _ours(fixtures, _is_ready, database_url=database, broker_url=redis.url)
 
-        ours = {"serve": partial(_ours, workshop, _is_ready), "PostgreSQL": on_postgres}
+        ours = {"serve": partial(_ours, fixtures, _is_ready), "PostgreSQL": on_postgres}
         peers = {
-            "MLflow": partial(_theirs, workshop, job_runner=True),
-            "MLflow without its job runner": partial(_theirs, workshop, job_runner=False),
+            "MLflow": partial(_theirs, fixtures, job_runner=True),
+            "MLflow without its job runner": partial(_theirs, fixtures, job_runner=False),
         }
         helping = partial(subprocess.run, [ONNXGATE, "--help"], check=True, capture_output=True)
         alone = {
             "Start to the first verdict, on a tiny model, serve": partial(
-                _ours, workshop, partial(_has_judged, workshop.chain(1))
+                _ours, fixtures, partial(_has_judged, fixtures.chain(1))
             ),
             "`onnxgate --help`": partial(seconds, helping),
         }
@@ -45,16 +45,16 @@ def measure(workshop: Workshop) -> None:
         row(work, duration(times[work]))
 
 
-def _ours(workshop: Workshop, goal: Callable[[Server], bool], **settings: str) -> float:
+def _ours(fixtures: Fixtures, goal: Callable[[Server], bool], **settings: str) -> float:
     started = time.perf_counter()
-    with Server(workshop.new(), **settings) as server:
+    with Server(fixtures.new(), **settings) as server:
         eventually(partial(goal, server))
         return time.perf_counter() - started
 
 
-def _theirs(workshop: Workshop, *, job_runner: bool) -> float:
+def _theirs(fixtures: Fixtures, *, job_runner: bool) -> float:
     started = time.perf_counter()
-    with Mlflow(workshop.new(), job_runner=job_runner):
+    with Mlflow(fixtures.new(), job_runner=job_runner):
         return time.perf_counter() - started
 
 

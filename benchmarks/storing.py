@@ -12,16 +12,16 @@ from onnx import numpy_helper
 from benchmarks.bare_server import bare_server
 from benchmarks.measuring import ROUNDS, duration, in_turn, row, seconds
 from benchmarks.mlflow_peer import Mlflow
-from benchmarks.setups import Running, Sample, Workshop
+from benchmarks.setups import Fixtures, Running, Sample
 
 
-def measure_storage(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
-    sample = workshop.minilm
+def measure_storage(fixtures: Fixtures, registries: dict[str, Running], mlflow: Mlflow) -> None:
+    sample = fixtures.minilm
     size = sample.path.stat().st_size
-    copies = [_retrained(workshop, sample, seed) for seed in range(ROUNDS)]
+    copies = [_retrained(fixtures, sample, seed) for seed in range(ROUNDS)]
     graph_heavy = [
-        workshop.real("piper", "Piper (64 MB, 6,423 nodes)"),
-        workshop.real("ocr_classifier", "an OCR classifier (0.6 MB)"),
+        fixtures.real("piper", "Piper (64 MB, 6,423 nodes)"),
+        fixtures.real("ocr_classifier", "an OCR classifier (0.6 MB)"),
     ]
     mlflow.log_model(sample.path)
     before = mlflow.stored_bytes()
@@ -47,8 +47,8 @@ def _added(registry: Running, works: Sequence[Callable[[], object]]) -> float:
     return (registry.stored_bytes() - before) / len(works)
 
 
-def measure_upload(workshop: Workshop, registries: dict[str, Running], mlflow: Mlflow) -> None:
-    path = workshop.minilm.path
+def measure_upload(fixtures: Fixtures, registries: dict[str, Running], mlflow: Mlflow) -> None:
+    path = fixtures.minilm.path
 
     def upload(registry: Running) -> float:
         jobs = []
@@ -67,14 +67,14 @@ def measure_upload(workshop: Workshop, registries: dict[str, Running], mlflow: M
         )
 
 
-def measure_download(workshop: Workshop, registries: dict[str, Running]) -> None:
-    sample, downloads = workshop.large, {}
+def measure_download(fixtures: Fixtures, registries: dict[str, Running]) -> None:
+    sample, downloads = fixtures.large, {}
     for setup, registry in registries.items():
         model = registry.push(sample)
         for kind, number in {"an upload": 1, "an edit": registry.rename(model, sample)}.items():
             url = f"{registry.server.url}/api/v1/models/{model}/versions/{number}/files/model.onnx"
             downloads[f"{kind}, {setup}"] = partial(_download, url, registry.token)
-    with bare_server(sample.path, workshop.new()) as bare:
+    with bare_server(sample.path, fixtures.new()) as bare:
         times = in_turn({"plain": partial(_download, f"{bare}/file", "")} | downloads)
     limit = times.pop("plain")
     for name, taken in times.items():
@@ -87,7 +87,7 @@ def _download(url: str, token: str) -> float:
     return seconds(partial(subprocess.run, command, check=True))
 
 
-def _retrained(workshop: Workshop, sample: Sample, seed: int) -> Path:
+def _retrained(fixtures: Fixtures, sample: Sample, seed: int) -> Path:
     """A copy whose last tensors, a tenth of all weights, have other values."""
     model = onnx.load(sample.path)
     left = sum(len(tensor.raw_data) for tensor in model.graph.initializer) // 10 // 4
@@ -96,5 +96,5 @@ def _retrained(workshop: Workshop, sample: Sample, seed: int) -> Path:
             values = numpy_helper.to_array(tensor).flatten()
             values[:left] *= 1 + (seed + 1) / 1000
             tensor.raw_data, left = values.tobytes(), left - values.size
-    onnx.save(model, path := workshop.new(".onnx"))
+    onnx.save(model, path := fixtures.new(".onnx"))
     return path

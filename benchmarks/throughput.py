@@ -7,7 +7,7 @@ from uuid import uuid4
 import onnx
 
 from benchmarks.measuring import duration, in_turn, row, seconds
-from benchmarks.setups import Running, Sample, Workshop, registry
+from benchmarks.setups import Fixtures, Running, Sample, registry
 from tests.support.cases import parse
 from tests.support.models import FEED
 from tests.support.servers import eventually
@@ -21,11 +21,11 @@ _ENDLESS = """(float[2,3] x) => (float[2,3] y) {
 }"""
 
 
-def measure(workshop: Workshop, setup: str) -> None:
-    short, endless = (_sample(workshop, text) for text in (_SHORT, _ENDLESS))
+def measure(fixtures: Fixtures, setup: str) -> None:
+    short, endless = (_sample(fixtures, text) for text in (_SHORT, _ENDLESS))
     with (
-        registry(workshop, setup, "--workers", 1) as one,
-        registry(workshop, setup, "--workers", 2) as two,
+        registry(fixtures, setup, "--workers", 1) as one,
+        registry(fixtures, setup, "--workers", 2) as two,
     ):
         model = two.push(short)
         batches = {"one": partial(_rate, one, one.push(short)), "two": partial(_rate, two, model)}
@@ -65,6 +65,6 @@ def _rate(running: Running, model: str) -> float:
     return _BATCH / seconds(batch)
 
 
-def _sample(workshop: Workshop, text: str) -> Sample:
-    onnx.save(parse(text), path := workshop.new(".onnx"))
-    return workshop.sample("tiny", path, {"x": FEED}, "y")
+def _sample(fixtures: Fixtures, text: str) -> Sample:
+    onnx.save(parse(text), path := fixtures.new(".onnx"))
+    return fixtures.sample("tiny", path, {"x": FEED}, "y")

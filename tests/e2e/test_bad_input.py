@@ -140,7 +140,7 @@ def test_an_upload_that_breaks_off_makes_no_job(server, client, name):
     assert client.jobs(name) == []
 
 
-def test_an_upload_is_held_to_its_content_digest(inproc):
+def test_an_upload_is_compared_with_its_content_digest(inproc):
     def send(content):
         digest = base64.b64encode(hashlib.sha256(MODEL).digest()).decode()
         headers = {"Content-Digest": f"sha-256=:{digest}:"}

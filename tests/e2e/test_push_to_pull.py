@@ -1,4 +1,4 @@
-"""The README's job on the real OCR classifier, in both set-ups, and with curl alone."""
+"""Push, publish and pull the real OCR classifier, in both set-ups, and with curl alone."""
 
 import json
 import re

@@ -36,8 +36,8 @@ def test_case(case, folder, server, client, name):
     if case.rename:
         job = client.edit(name, 1, rename=case.rename)
 
-    told = told_by(job, client, "warn" if case.expect == "flagged" else "fail")
-    assert all(word in told for word in case.message_names), told
+    messages = messages_of(job, client, "warn" if case.expect == "flagged" else "fail")
+    assert all(word in messages for word in case.message_names), messages
     match case.expect:
         case "renamed":
             assert (job.verdict, job.version) == ("passed", 2), job
@@ -46,11 +46,11 @@ def test_case(case, folder, server, client, name):
             assert (job.state, job.version) == ("failed", None)
             assert len(client.history(name)) == 1
         case "rejected":
-            assert isinstance(job, dict) or job.state == "failed" or "runtime_load" in told
+            assert isinstance(job, dict) or job.state == "failed" or "runtime_load" in messages
         case "flagged":
             assert job.verdict == "passed"
         case "blocked":
-            assert job.verdict == "failed" and "regression" in told
+            assert job.verdict == "failed" and "regression" in messages
 
 
 def upload(case, folder, server, client, name):
@@ -61,7 +61,7 @@ def upload(case, folder, server, client, name):
     return client.wait(answer.json()["id"]) if answer.status_code == 202 else answer.json()
 
 
-def told_by(job, client, outcome):
+def messages_of(job, client, outcome):
     if isinstance(job, dict):
         return job["detail"]
     if job.error:

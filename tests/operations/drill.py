@@ -51,12 +51,12 @@ class Accepted:
     digest: str | None
 
 
-def model_file(label, *, sound):
+def model_file(label, *, valid):
     model = onnx.parser.parse_model(
         '<ir_version: 9, opset_import: ["": 17]> drill (float[N,32] x) => (float[N,32] y) '
         "{ y = MatMul(x, weight) }"
     )
-    model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHT * (2 - sound), "weight"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHT * (2 - valid), "weight"))
     model.doc_string = label
     return model.SerializeToString()
 
@@ -95,13 +95,13 @@ class Drill:
                 self.over.set()
             for helper in helpers:
                 helper.result()
-        with suppress(AssertionError):  # the audit names the jobs that never ended
+        with suppress(AssertionError):  # the result names the jobs that never ended
             eventually(lambda: self._backlog() == 0, seconds=PATIENCE)
 
     def _lay_ground(self):
         np.savez(goldens := io.BytesIO(), x=FEED, y=FEED @ WEIGHT)
         for model in MODELS:
-            self._push(model, f"first-{model}", sound=True, goldens=goldens.getvalue())
+            self._push(model, f"first-{model}", valid=True, goldens=goldens.getvalue())
         eventually(lambda: self._backlog() == 0, "the first versions", PATIENCE)
 
     def _feed(self):
@@ -113,21 +113,21 @@ class Drill:
             if self.over.is_set():
                 return
             model, key = self.random.choice(MODELS), f"job-{number}"
-            kind = self.random.choices(["sound", "faulty", "edit", "check"], [4, 3, 2, 1])[0]
+            kind = self.random.choices(["valid", "faulty", "edit", "check"], [4, 3, 2, 1])[0]
             if kind == "edit":
                 steps = [{"op": "rename", "names": {"y": f"y_{number}"}}]
-                order = {"steps": steps, "publish": "staging", "allow_breaking": True}
-                self._submit(model, "versions/1/edits", key, "passed", None, json=order)
+                request = {"steps": steps, "publish": "staging", "allow_breaking": True}
+                self._submit(model, "versions/1/edits", key, "passed", None, json=request)
             elif kind == "check":
                 self._submit(model, "versions/1/checks", key, "passed", None, json={})
             else:
-                self._push(model, key, sound=kind == "sound")
+                self._push(model, key, valid=kind == "valid")
 
-    def _push(self, model, key, *, sound, goldens=None):
-        content = model_file(key, sound=sound)
+    def _push(self, model, key, *, valid, goldens=None):
+        content = model_file(key, valid=valid)
         digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
         files = {"file": content} | ({"goldens": goldens} if goldens else {})
-        verdict = "passed" if sound else "failed"
+        verdict = "passed" if valid else "failed"
         self._submit(model, "versions?publish=production", key, verdict, digest, files=files)
 
     def _submit(self, model, route, key, verdict, digest, **body):
@@ -167,7 +167,7 @@ class Drill:
                 0
             ]
         except SQLAlchemyError:
-            return BACKLOG - 1  # jobs keep coming while the database is away
+            return BACKLOG - 1  # jobs keep coming while the database is down
 
     def _rows(self, query):
         with self.registry.database.autocommit.connect() as connection:
@@ -200,8 +200,8 @@ class Drill:
         yield from (f"report {report} was published twice" for [report] in self._rows(twice))
         yield from self._served_faults()
 
-        if not (audit := verify(self.registry)).clean:
-            yield f"fsck: {audit}"
+        if not (result := verify(self.registry)).clean:
+            yield f"fsck: {result}"
         for process in self.deployment.processes:
             lines = process.log.read_text().splitlines()
             yield from (f"{process.log}: {line[:200]}" for line in lines if _is_our_error(line))

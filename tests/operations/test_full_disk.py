@@ -81,7 +81,7 @@ def test_a_job_on_a_full_disk_fails_clearly_and_makes_no_version(
         assert verify(inproc.registry).clean
 
 
-def test_a_full_postgresql_is_told_as_a_full_disk(postgres, sandbox, samples, tmp_path):
+def test_a_full_postgresql_is_reported_as_a_full_disk(postgres, sandbox, samples, tmp_path):
     with InProcessRegistry(tmp_path, sandbox, database_url=postgres.new_database()) as inproc:
         with inproc.registry.database.writer.begin() as connection:
             connection.exec_driver_sql("""

@@ -73,8 +73,8 @@ class Peer:
 
     def __call__(self, code, environment=None, **variables):
         """Run code that sees the variables, and give its `result`."""
-        order = json.dumps([dedent(code), variables, environment or {}], default=str)
-        print(order, file=self._process.stdin, flush=True)
+        request = json.dumps([dedent(code), variables, environment or {}], default=str)
+        print(request, file=self._process.stdin, flush=True)
         reply = json.loads(self._process.stdout.readline())
         if "error" in reply:
             raise PeerError(reply["error"])

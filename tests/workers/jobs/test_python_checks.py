@@ -21,20 +21,20 @@ SOFTMAX = "{ logits = MatMul(x, weight) y = Softmax(logits) }"
 
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory):
-    """A sandbox in which the example and `odd_checks` are installed."""
+    """A sandbox in which the example and `faulty_checks` are installed."""
     site = tmp_path_factory.mktemp("site")
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
     install = [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", site, EXAMPLE]
     subprocess.run(install, check=True)
 
-    shutil.copy(Path(__file__).with_name("odd_checks.py"), site)
-    entries = [f"{n} = odd_checks:{n}" for n in ("faulty", "witness", "careless", "overwrites")]
+    shutil.copy(Path(__file__).with_name("faulty_checks.py"), site)
+    entries = [f"{n} = faulty_checks:{n}" for n in ("faulty", "recorder", "careless", "overwrites")]
     entries += [
         "broken = not_there:check",
-        "twice = odd_checks:witness",
-        "twice = odd_checks:faulty",
+        "twice = faulty_checks:recorder",
+        "twice = faulty_checks:faulty",
     ]
-    (record := site / "odd_checks-1.dist-info").mkdir()
+    (record := site / "faulty_checks-1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: odd-checks\nVersion: 1\n")
     (record / "entry_points.txt").write_text("\n".join(["[onnxgate.checks]", *entries]))
     with pytest.MonkeyPatch.context() as patch:
@@ -98,9 +98,9 @@ def test_a_check_that_gives_no_result_blocks_whatever_the_severity(inproc, sampl
 
 def test_a_check_sees_the_edited_version_whatever_the_one_before_did(inproc, samples, tmp_path):
     client = inproc.client()
-    hooks = [{"python": name, "options": {"a": [1]}} for name in ("careless", "witness")]
+    hooks = [{"python": name, "options": {"a": [1]}} for name in ("careless", "recorder")]
     job = push(client, samples.model(), samples, *hooks, rename={"x": "image", "y": "scores"})
-    seen = checks_of(client, job)["hook:witness"].details
+    seen = checks_of(client, job)["hook:recorder"].details
 
     assert (job.version, job.publication.state) == (2, "published")
     assert seen["sha256"] == hashlib.sha256(client.pull("m", 2, tmp_path).read_bytes()).hexdigest()
@@ -134,6 +134,6 @@ def test_a_change_that_the_kernel_let_through_is_caught(inproc, samples, sandbox
 
 def test_a_check_is_not_run_on_a_version_with_no_goldens(inproc, samples):
     client = inproc.client()
-    client.set_policy("m", {"hooks": [{"python": "witness"}]})
+    client.set_policy("m", {"hooks": [{"python": "recorder"}]})
     job = client.push("m", samples.model())
-    assert (checks_of(client, job)["hook:witness"].outcome, job.verdict) == ("skip", "failed")
+    assert (checks_of(client, job)["hook:recorder"].outcome, job.verdict) == ("skip", "failed")

@@ -75,12 +75,12 @@ def test_a_dry_run_writes_nothing(model, tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("victim", ["model.onnx", "weights.bin", "recipe.yaml"])
+@pytest.mark.parametrize("source", ["model.onnx", "weights.bin", "recipe.yaml"])
 @pytest.mark.parametrize("way", ["itself", "symlink", "hard link", "linked folder", "dots"])
-def test_no_path_leads_the_output_onto_a_file_that_is_read(model, tmp_path, victim, way):
+def test_no_path_leads_the_output_onto_a_file_that_is_read(model, tmp_path, source, way):
     recipe = model.with_name("recipe.yaml")
     recipe.write_text("- {op: rename, names: {x: image}}")
-    file, output = model.with_name(victim), tmp_path / "output"
+    file, output = model.with_name(source), tmp_path / "output"
     match way:
         case "itself":
             output = file
@@ -90,9 +90,9 @@ def test_no_path_leads_the_output_onto_a_file_that_is_read(model, tmp_path, vict
             output.hardlink_to(file)
         case "linked folder":
             output.symlink_to(file.parent)
-            output /= victim
+            output /= source
         case "dots":
-            output = file.parent / "missing" / ".." / victim
+            output = file.parent / "missing" / ".." / source
     before = snapshot(tmp_path)
     with pytest.raises(Problem, match="a file that the edit reads"):
         local.edit(model, recipe, output, force=True)

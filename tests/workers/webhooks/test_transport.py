@@ -77,7 +77,7 @@ def test_an_answer_that_trickles_for_ever_is_cut_off(receiver):
     assert post(receiver(trickle).url, seconds=0.2).error == "It did not answer within 0.2 s."
 
 
-def test_a_port_that_does_not_listen_is_told():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        assert "Connection refused" in post(f"http://127.0.0.1:{deaf.getsockname()[1]}").error
+def test_a_port_that_does_not_listen_is_reported():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert "Connection refused" in post(f"http://127.0.0.1:{closed.getsockname()[1]}").error

@@ -66,7 +66,7 @@ def test_a_worker_does_without_its_broker_and_ends_its_job_on_sigterm(
             redis.kill()
             redis.start()
         reaches(inproc, job, "done")
-        eventually(lambda: inproc.registry.notifier.notify(job), "the broker to take a ring")
+        eventually(lambda: inproc.registry.notifier.notify(job), "the broker to take a message")
         with RedisClient.from_url(redis.url) as broker:
             eventually(lambda: broker.llen(QUEUE) == 0, "Celery to be back at the broker")
 
@@ -83,7 +83,7 @@ def test_a_worker_does_without_its_broker_and_ends_its_job_on_sigterm(
 
 
 @pytest.mark.parametrize(("drain_seconds", "signals"), [(0.2, 1), (600, 2)])
-def test_a_job_that_outlasts_the_drain_is_handed_back_at_no_cost(
+def test_a_job_longer_than_the_drain_is_requeued_without_using_an_attempt(
     inproc, settings, tmp_path, drain_seconds, signals
 ):
     options = {"drain_seconds": drain_seconds, "lease_seconds": 600}

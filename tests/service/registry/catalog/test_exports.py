@@ -1,4 +1,4 @@
-"""An export is offered only with a current proof."""
+"""An export can be downloaded only with a current proof."""
 
 import json
 import zipfile
@@ -18,7 +18,7 @@ from tests.workers.engine.pytorch.models import export
 ZIP = "/models/m/versions/1/exports/pytorch.zip"
 
 
-def test_a_renamed_version_is_exported_and_offered_until_its_policy_changes(
+def test_a_renamed_version_is_exported_and_downloadable_until_its_policy_changes(
     client, cli, name, samples, tmp_path
 ):
     silero = REAL_MODELS["silero"]

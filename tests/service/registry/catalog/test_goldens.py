@@ -23,7 +23,7 @@ def test_the_same_cases_change_nothing_and_other_cases_need_a_word(inproc, sampl
     assert [(g.revision, g.cases) for g in client.goldens("m")] == [(3, 1), (2, 2), (1, 1)]
 
 
-def test_rerecording_keeps_inputs_and_labels_and_tells_how_far_outputs_moved(inproc, samples):
+def test_rerecording_keeps_inputs_and_labels_and_reports_how_far_outputs_moved(inproc, samples):
     client = inproc.client()
     client.push("m", samples.model(), goldens=samples.npz(x=FEED, labels=[0, 1]))
     client.push("m", samples.model(scale=2))
@@ -70,7 +70,7 @@ def test_a_new_upload_is_matched_under_earlier_and_later_names(inproc, samples):
     assert (again.verdict, again.result["goldens"]["changed"]) == ("passed", False)
 
 
-def test_an_upload_that_lost_an_output_fails_and_is_told_which(inproc, samples):
+def test_an_upload_that_lost_an_output_fails_and_the_message_names_it(inproc, samples):
     client = inproc.client()
     both = "(float[N,3] x) => (float[N,3] y, float[N,3] extra)"
     body = "{ y = MatMul(x, weight) extra = Neg(x) }"
@@ -104,7 +104,7 @@ def test_an_edit_without_goldens_is_proven_on_generated_inputs_and_still_fails(i
     assert (checks["regression"].outcome, job.verdict) == ("fail", "failed")
 
 
-def test_a_weekly_push_goes_on_when_the_exporter_numbers_its_names_anew(inproc, samples):
+def test_a_weekly_push_works_when_the_exporter_renumbers_its_names(inproc, samples):
     client = inproc.client()
     client.set_policy("m", {"contract": {"outputs": [{"name": "p", "aliases": ["dense_*"]}]}})
 

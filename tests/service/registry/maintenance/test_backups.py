@@ -88,7 +88,7 @@ def test_a_backup_is_of_one_instant_while_jobs_go_on(
     assert verify(empty).clean
 
 
-def test_a_job_whose_upload_got_away_fails_clearly_after_a_restore(
+def test_a_job_whose_upload_was_lost_fails_clearly_after_a_restore(
     inproc, samples, sandbox, empty, tmp_path, monkeypatch
 ):
     job = inproc.client().push("ocr", samples.model(), wait=False)
@@ -128,7 +128,9 @@ def test_a_backup_shares_no_file_with_a_registry(inproc, samples, empty, tmp_pat
     assert len({blob_of(place, file).stat().st_ino for place in places}) == 3
 
 
-def test_damage_in_the_registry_is_told_and_never_replaces_a_sound_copy(inproc, samples, tmp_path):
+def test_damage_in_the_registry_is_reported_and_never_replaces_a_good_copy(
+    inproc, samples, tmp_path
+):
     inproc.client().push("ocr", file := samples.model(), goldens=samples.goldens)
     back_up(inproc.registry, tmp_path / "old")
     blob = blob_of(inproc.registry.settings.data_dir, file)

@@ -81,7 +81,9 @@ def test_deleting_refuses_a_publication_that_awaited_approval(inproc, samples):
     assert admin.job(job.id).publication.state == "refused"
 
 
-def test_a_push_whose_twin_is_deleted_under_it_makes_a_new_version(inproc, samples, monkeypatch):
+def test_a_push_whose_earlier_copy_is_deleted_meanwhile_makes_a_new_version(
+    inproc, samples, monkeypatch
+):
     client, file = inproc.client(), samples.model()
     client.push("ocr", file, goldens=samples.goldens)
     read_facts = inputs.version_info

@@ -11,7 +11,7 @@ from tests.support.refusals import refusal
 from tests.support.servers import run_cli
 from tests.support.storage import WIDE_FEED, blob_of, flipped, pulled, stored_files, wide_model
 
-HARMS = {
+DAMAGE = {
     "missing": lambda blob: blob.unlink(),
     "cut_short": lambda blob: blob.write_bytes(blob.read_bytes()[:5000]),
     "changed": lambda blob: blob.write_bytes(flipped(blob.read_bytes(), 5000)),
@@ -33,26 +33,26 @@ def blob(inproc, file):
     return blob_of(inproc.registry.settings.data_dir, file)
 
 
-def victims(audit):
+def affected(result):
     return {
-        (victim.kind, victim.number, *victim.aliases)
-        for damage in audit.damage
-        for victim in damage.affects
+        (file.kind, file.number, *file.aliases)
+        for damage in result.damage
+        for file in damage.affects
     }
 
 
-@pytest.mark.parametrize("harm", HARMS)
-def test_damage_is_found_blocks_the_gate_and_is_mended_by_the_same_file(
-    inproc, file, blob, harm, tmp_path
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damage_is_found_blocks_the_gate_and_is_repaired_by_the_same_file(
+    inproc, file, blob, kind, tmp_path
 ):
     client = inproc.client()
     assert verify(inproc.registry).clean
-    HARMS[harm](blob)
+    DAMAGE[kind](blob)
 
-    audit = verify(inproc.registry)
-    assert [(damage.key[-64:], damage.harm) for damage in audit.damage] == [(blob.name, harm)]
-    assert victims(audit) == {("version", 1), ("version", 2, "production")}
-    assert verify(inproc.registry, quick=True).clean == (harm == "changed")
+    result = verify(inproc.registry)
+    assert [(damage.key[-64:], damage.harm) for damage in result.damage] == [(blob.name, kind)]
+    assert affected(result) == {("version", 1), ("version", 2, "production")}
+    assert verify(inproc.registry, quick=True).clean == (kind == "changed")
     assert client.check("ocr", 2).error.code == "damaged_blob"
     assert client.edit("ocr", 1, rename={"y": "z"}).error.code == "damaged_blob"
     assert refusal(client.publish, "ocr", 2, "staging", recheck=False).status == 409
@@ -63,10 +63,10 @@ def test_damage_is_found_blocks_the_gate_and_is_mended_by_the_same_file(
     assert verify(inproc.registry).clean
 
 
-@pytest.mark.parametrize("harm", HARMS)
-def test_the_client_never_keeps_a_damaged_download(server, client, name, samples, harm, tmp_path):
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_the_client_never_keeps_a_damaged_download(server, client, name, samples, kind, tmp_path):
     client.push(name, file := wide_model(samples, seed=list(name.encode())))
-    HARMS[harm](blob_of(server.data_dir, file))
+    DAMAGE[kind](blob_of(server.data_dir, file))
 
     refusal(client.pull, name, 1, tmp_path)
 
@@ -74,14 +74,14 @@ def test_the_client_never_keeps_a_damaged_download(server, client, name, samples
     client.delete_version(name, 1)
 
 
-def test_a_version_that_uses_only_the_sound_part_of_a_blob_is_not_blamed(inproc, blob):
+def test_a_version_that_uses_only_the_intact_part_of_a_blob_is_not_blamed(inproc, blob):
     content = blob.read_bytes()
     blob.write_bytes(flipped(content, content.index(b"MatMul")))
 
-    assert victims(verify(inproc.registry)) == {("version", 1)}
+    assert affected(verify(inproc.registry)) == {("version", 1)}
 
 
-def test_the_same_edit_mends_an_edited_version_and_new_goldens_replace_damaged_ones(
+def test_the_same_edit_repairs_an_edited_version_and_new_goldens_replace_damaged_ones(
     inproc, samples
 ):
     client, data = inproc.client(), inproc.registry.settings.data_dir
@@ -91,13 +91,13 @@ def test_the_same_edit_mends_an_edited_version_and_new_goldens_replace_damaged_o
     client.edit("ocr", 1, rename={"x": "image"})
     for path in stored_files(data) - before:
         path.write_bytes(bytes(path.stat().st_size))
-    assert victims(verify(inproc.registry)) == {("version", 2), ("goldens", 1)}
+    assert affected(verify(inproc.registry)) == {("version", 2), ("goldens", 1)}
 
     assert client.add_goldens("ocr", 1, samples.npz(x=FEED * 2), replace=True).state == "done"
     job = client.edit("ocr", 1, rename={"x": "image"})
 
     assert (job.version, job.verdict) == (2, "passed")
-    assert victims(verify(inproc.registry)) == {("goldens", 1)}
+    assert affected(verify(inproc.registry)) == {("goldens", 1)}
 
 
 def test_lost_goldens_and_waiting_uploads_are_named(inproc, samples):
@@ -107,30 +107,30 @@ def test_lost_goldens_and_waiting_uploads_are_named(inproc, samples):
     for path in stored_files(data):
         path.unlink()
 
-    assert victims(verify(inproc.registry)) == {("version", 1), ("goldens", 1), ("upload", None)}
+    assert affected(verify(inproc.registry)) == {("version", 1), ("goldens", 1), ("upload", None)}
 
 
 def test_an_alias_at_a_version_that_never_passed_is_a_fault(inproc, file):
     with inproc.registry.write() as session:
         session.execute(update(Alias).values(version=3))
 
-    audit = verify(inproc.registry)
+    result = verify(inproc.registry)
 
-    assert not audit.clean
-    assert audit.database_faults[0].startswith("ocr@production serves version 3")
+    assert not result.clean
+    assert result.database_faults[0].startswith("ocr@production serves version 3")
 
 
-def test_the_command_names_the_versions_and_mends_them_from_a_backup(inproc, blob, tmp_path):
+def test_the_command_names_the_versions_and_repairs_them_from_a_backup(inproc, blob, tmp_path):
     data = inproc.registry.settings.data_dir
     back_up(inproc.registry, tmp_path)
-    HARMS["changed"](blob)
+    DAMAGE["changed"](blob)
 
     found = run_cli("fsck", "--data-dir", data)
-    mended = run_cli("fsck", "--data-dir", data, "--mend-from", tmp_path, "--json")
+    repaired = run_cli("fsck", "--data-dir", data, "--mend-from", tmp_path, "--json")
 
     assert found.returncode == 3
     assert "ocr:2 (model.onnx), served at production" in found.stdout
-    assert (mended.returncode, json.loads(mended.stdout)["clean"]) == (0, True)
+    assert (repaired.returncode, json.loads(repaired.stdout)["clean"]) == (0, True)
 
 
 def test_a_folder_without_a_registry_is_not_called_clean(tmp_path):

@@ -76,7 +76,7 @@ def test_gc_waits_for_a_job_that_is_about_to_name_a_blob(
 
 
 @pytest.mark.parametrize("same_file", [True, False], ids=["written again", "weights shared"])
-def test_a_later_job_spares_a_condemned_blob(
+def test_a_later_job_keeps_a_marked_blob_from_removal(
     inproc_each_db, garbage, samples, monkeypatch, tmp_path, same_file
 ):
     client, file = inproc_each_db.client(), garbage if same_file else wide_model(samples)
@@ -150,8 +150,8 @@ def test_gc_refuses_a_database_that_is_not_the_storages(inproc, samples, sandbox
     inproc.client().push("ocr", samples.model(), goldens=samples.goldens)
     with InProcessRegistry(
         tmp_path, sandbox, storage_url=str(inproc.registry.settings.data_dir)
-    ) as stranger:
-        assert refusal(collect, stranger.registry).code == "wrong_database"
+    ) as other:
+        assert refusal(collect, other.registry).code == "wrong_database"
 
 
 def test_gc_knows_every_column_that_names_a_blob():

@@ -314,9 +314,9 @@ def test_the_same_bytes_under_another_number(inproc, samples):
         push(client, samples, standardize=True, publish="production")
     client.rollback("m", "production")
 
-    twin = client.edit("m", 3, rename=names, publish="production")
+    same_bytes = client.edit("m", 3, rename=names, publish="production")
 
-    assert (twin.version, publication(twin)) == (5, ("refused", ["rolled_back"]))
+    assert (same_bytes.version, publication(same_bytes)) == (5, ("refused", ["rolled_back"]))
     client.publish("m", 5, "production")
     assert refusal(client.withdraw, "m", 4, "drifts").code == "version_is_served"
     client.withdraw("m", 4, "drifts", rollback=True)

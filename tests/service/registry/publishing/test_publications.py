@@ -35,8 +35,8 @@ def test_of_simultaneous_publications_with_one_expected_version_one_wins(inproc_
     rivals = [client.push("m", samples.model()).version for _ in range(4)]
 
     def attempt(version):
-        order = {"version": version, "expected_version": 1}
-        return client.http.put("/models/m/aliases/production", json=order).status_code
+        request = {"version": version, "expected_version": 1}
+        return client.http.put("/models/m/aliases/production", json=request).status_code
 
     with ThreadPoolExecutor(len(rivals)) as threads:
         statuses = list(threads.map(attempt, rivals))

@@ -189,7 +189,7 @@ def test_a_pass_under_a_policy_that_has_changed_since_publishes_nothing(inproc, 
     assert [reason.code for reason in client.job(job.id).publication.reasons] == ["stale_report"]
 
 
-def test_real_workers_ask_and_tell_without_waiting(tmp_path, samples, receiver):
+def test_real_workers_call_services_and_webhooks_without_waiting(tmp_path, samples, receiver):
     scanner, listener = receiver(202), receiver()
     with Server(tmp_path, "--processes", 1, "--workers", 1, **SETTINGS) as server:
         added = server.cli("webhook", "add", "deploy", listener.url, "--event", "alias")
@@ -204,8 +204,8 @@ def test_real_workers_ask_and_tell_without_waiting(tmp_path, samples, receiver):
             url = httpx.URL(server.url).join(question["result_url"])
             httpx.post(url, json=PASS, headers={"Authorization": f"Bearer {question['token']}"})
             assert client.wait(job).publication.state == "published"
-        [told] = eventually(lambda: listener.requests)
+        [sent] = eventually(lambda: listener.requests)
         log = json.loads(server.cli("webhook", "deliveries", "deploy", "--json").stdout)
 
-    assert Webhook(added.stdout.strip()).verify(told.body, told.headers)["data"]["version"] == 1
+    assert Webhook(added.stdout.strip()).verify(sent.body, sent.headers)["data"]["version"] == 1
     assert [each["type"] for each in log["items"]] == ["alias.published"]

@@ -159,7 +159,7 @@ def test_a_destination_that_hangs_holds_up_no_other(inproc, receiver):
     dispatch_until(inproc, lambda: slow.requests and len(quick.requests) == 8)
     assert len(slow.requests) == 1
     assert [each.tries for each in client.webhook_deliveries("slow")] == [[]] * 8
-    client.remove_webhook("slow")  # or its courier would go on after its server has closed
+    client.remove_webhook("slow")  # or its sender would go on after its server has closed
 
 
 def test_the_allow_list_holds_when_registering_and_again_when_sending(inproc, receiver):

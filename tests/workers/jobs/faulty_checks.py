@@ -30,7 +30,7 @@ def faulty(candidate):
     return FAULTS[candidate.options["fault"]]()
 
 
-def witness(candidate):
+def recorder(candidate):
     [case] = candidate.cases()
     seen = {
         "sha256": hashlib.sha256(candidate.model_path.read_bytes()).hexdigest(),
