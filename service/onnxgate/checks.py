@@ -20,7 +20,7 @@ class Case:
     name: str
     inputs: Mapping[str, Any]
     outputs: Mapping[str, Any]
-    """What the candidate gave."""
+    """The candidate's outputs for these inputs."""
     expected: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, Any] = field(default_factory=dict)
     """By output name, or under `*`."""
@@ -28,7 +28,7 @@ class Case:
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """The version that is being checked. All of it is the check's own copy."""
+    """The version that is being checked. The check gets its own copy of all of it."""
 
     model_path: Path
     """`model.onnx`, with any external data beside it."""

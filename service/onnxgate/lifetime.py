@@ -1,4 +1,4 @@
-"""A long-lived process: how it loads, what it is called, and that it ends with its parent."""
+"""Set up a long-lived process: fast imports, its name in `ps`, and ending with its parent."""
 
 import ctypes
 import gc
@@ -9,18 +9,18 @@ _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def begin_loading() -> None:
-    """Imports leave little garbage, and looking for it would take an eighth of their time."""
+    """Pause garbage collection, which finds little during imports and takes 1/8 of their time."""
     gc.disable()
 
 
 def finish_loading() -> None:
-    """What is loaded is never collected, since that would make a fork copy all its pages."""
+    """Resume garbage collection, except of what is loaded: a fork would copy all its pages."""
     gc.freeze()
     gc.enable()
 
 
 def name_process(title: str) -> None:
-    """Let `ps` tell a fork from its parent. On macOS that could crash it."""
+    """Give a fork its own name in `ps`. Skipped on macOS, where it could crash the process."""
     if sys.platform == "linux":
         from setproctitle import setproctitle
 
@@ -28,6 +28,6 @@ def name_process(title: str) -> None:
 
 
 def end_with_parent(signal_number: int) -> None:
-    """So that a `kill -9` leaves no orphans. Only Linux offers this."""
+    """Get a signal when the parent dies, so that `kill -9` leaves no orphans. Linux only."""
     if _LIBC:
         _LIBC.prctl(_PR_SET_PDEATHSIG, int(signal_number))

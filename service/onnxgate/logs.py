@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 from onnxgate.settings import Settings
 
-#: What every line of the present request or job carries.
+#: The fields that every line of the current request or job carries.
 log_context: ContextVar[Mapping[str, object]] = ContextVar("log", default=MappingProxyType({}))
 
 

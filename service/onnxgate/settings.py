@@ -24,7 +24,7 @@ class Settings(BaseSettings):
     )
 
     data_dir: Path = Path("onnxgate-data")
-    """Holds scratch space, and whichever of database, broker and files has no URL."""
+    """Holds scratch space, and also the database, broker and files unless they have a URL."""
     database_url: str | None = None
     """A PostgreSQL URL."""
     broker_url: str | None = None
@@ -48,9 +48,9 @@ class Settings(BaseSettings):
     max_upload_bytes: ByteSize = ByteSize(20 * GIB)
     """The largest upload."""
     max_unpacked_bytes: ByteSize = ByteSize(_LIMITS.max_unpacked_bytes)
-    """The most that an archive may unpack to."""
+    """The largest unpacked size of an archive."""
     max_archive_entries: PositiveInt = _LIMITS.max_archive_entries
-    """The most entries in an archive."""
+    """The largest number of entries in an archive."""
     max_json_bytes: ByteSize = ByteSize(_LIMITS.max_json_bytes)
     """The largest golden file in JSON or another text format."""
     max_request_bytes: ByteSize = ByteSize(4 * 2**20)
@@ -65,9 +65,9 @@ class Settings(BaseSettings):
     """onnxruntime's threads in a job. By default the machine's cores, up to 8."""
 
     lease_seconds: PositiveFloat = 15
-    """How long a silent worker keeps its job."""
+    """How long a worker keeps its job without renewing the lease."""
     max_attempts: PositiveInt = 5
-    """How often a job is started before it is given up."""
+    """How many times a job is started before it fails permanently."""
     drain_seconds: Annotated[float, Field(ge=0)] = 25
     """How long running requests and jobs get to finish after SIGTERM."""
     read_timeout_seconds: PositiveFloat = 60
@@ -75,7 +75,7 @@ class Settings(BaseSettings):
     api_threads: Annotated[int, Field(ge=2)] = 32
     """Threads of each API process. At most half of them wait for jobs."""
     log_format: Literal["text", "json"] = "text"
-    """`json` writes one object a line."""
+    """`json` writes JSON Lines."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe message that is logged."""
 

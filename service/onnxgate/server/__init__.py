@@ -1,1 +1,1 @@
-"""The processes: the web application, its HTTP server, and the supervisor of both set-ups."""
+"""The processes: the web application, its HTTP server, and the supervisor of child processes."""

@@ -4,7 +4,7 @@ from apiflask import APIFlask
 
 from onnxgate import __version__
 from onnxgate.api import install_api
-from onnxgate.api.context import EXTENSION
+from onnxgate.api.common.context import EXTENSION
 from onnxgate.domain.base import build_validators
 from onnxgate.registry import Registry
 from onnxgate.web import install_pages

@@ -50,20 +50,20 @@ def api(settings: Settings, host: str, port: int, processes: int) -> None:
     from onnxgate.server.http import serve_http
 
     with opened(settings, migrate=False) as registry:
-        require_safe_to_open(registry, host)
+        require_tokens_if_needed(registry, host)
     listener = listen(bind(host, port))
     app = create_app(Registry(settings))
     finish_loading()
     serve_http(app, settings, listener, processes)
 
 
-def require_safe_to_open(registry: Registry, host: str) -> None:
-    closed = tokens_are_on(registry)
-    if not closed and not is_loopback(host):
+def require_tokens_if_needed(registry: Registry, host: str) -> None:
+    has_tokens = tokens_are_on(registry)
+    if not has_tokens and not is_loopback(host):
         raise Invalid(
             "tokens_required",
-            f"A server with no tokens binds to loopback only, and {host} is not. Make one first: "
+            f"A server with no tokens binds to loopback only, and {host} is not. Create one first: "
             f"onnxgate token create NAME --role admin --data-dir {registry.settings.data_dir}",
         )
-    if (policy := registry.default_policy) and policy.needs_approvals and not closed:
+    if (policy := registry.default_policy) and policy.needs_approvals and not has_tokens:
         raise Invalid("tokens_required", "The default policy has approvals, which need tokens.")

@@ -7,7 +7,7 @@ from onnxgate.domain.auth import is_loopback
 from onnxgate.domain.base import build_validators
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
-from onnxgate.server.launch import opened, require_safe_to_open
+from onnxgate.server.launch import opened, require_tokens_if_needed
 from onnxgate.server.sockets import bind, listen, url_of
 from onnxgate.server.supervisor import Child, Supervisor
 from onnxgate.settings import Settings
@@ -23,14 +23,16 @@ def serve(
 ) -> None:
     """`work` is a worker's main function, which the web processes must never import."""
     configure_logging(settings)
-    # The port comes first, so that we don't migrate under a server that still runs. Any other
-    # address has to wait: it is not even bound without tokens.
+    # Bind first, so that we don't migrate while another server still runs on this port. An
+    # address other than loopback is bound later, once we know that there are tokens.
     loopback = bind(host, port) if is_loopback(host) else None
     if loopback and settings.public_url is None:
         settings = settings.model_copy(update={"public_url": url_of(loopback)})
 
     with Supervisor(settings) as supervisor:
-        with supervisor.meanwhile(Child("migration", partial(_prepare, settings, host))):
+        with supervisor.in_background(
+            Child("migration", partial(_migrate_and_check, settings, host))
+        ):
             from onnxgate.server.app import create_app  # the slow imports
             from onnxgate.server.http import serve_http
 
@@ -39,13 +41,13 @@ def serve(
         listener = listen(loopback or bind(host, port))
 
         def work_without_the_port() -> None:
-            listener.close()  # a worker that outlives us must not keep the next server out
+            listener.close()  # a worker that outlives us must not hold the port
             work(settings)
 
         api = Child("API", partial(serve_http, app, settings, listener, processes))
         supervisor.run([api, *[Child("worker", work_without_the_port)] * workers])
 
 
-def _prepare(settings: Settings, host: str) -> None:
+def _migrate_and_check(settings: Settings, host: str) -> None:
     with opened(settings, migrate=True) as registry:
-        require_safe_to_open(registry, host)
+        require_tokens_if_needed(registry, host)

@@ -1,4 +1,4 @@
-"""The API's socket. Binding reserves its port, and only listening lets anyone in."""
+"""The API's socket. Binding reserves its port, and only listening accepts connections."""
 
 import logging
 import socket

@@ -1,7 +1,7 @@
 """Keep child processes running until SIGTERM or Ctrl-C, then stop them all.
 
-The children are forks, so what the supervisor has imported is paid for once, in time and in
-memory. It must therefore hold no thread and no connection to a database.
+The children are forks, so they share the time and memory that the supervisor spent on imports.
+The supervisor must therefore hold no thread and no connection to a database.
 """
 
 import logging
@@ -20,9 +20,9 @@ from onnxgate.lifetime import end_with_parent, finish_loading, name_process
 from onnxgate.settings import Settings
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _RESTART_SECONDS = 1
-_LAST_WORDS_SECONDS = 3
+_EXIT_GRACE_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -45,66 +45,66 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Let the children finish what they are doing. A second signal hurries them."""
-        self._ask_to_end(self._settings.drain_seconds + _LAST_WORDS_SECONDS, signals=1)
+        """Let the children finish what they are doing. A second signal shortens the wait."""
+        self._terminate_and_wait(self._settings.drain_seconds + _EXIT_GRACE_SECONDS, signals=1)
         if self._signals > 1:
-            self._ask_to_end(_LAST_WORDS_SECONDS, signals=2)
+            self._terminate_and_wait(_EXIT_GRACE_SECONDS, signals=2)
         for process in self._processes:
-            _bury(process)
+            _kill_group(process)
 
     @contextmanager
-    def meanwhile(self, child: Child) -> Iterator[None]:
-        """Run a child once, beside the block. Then raise what stopped it, if anything did."""
-        ours, theirs = Pipe(duplex=False)
+    def in_background(self, child: Child) -> Iterator[None]:
+        """Run a child once, while the block runs. Then raise its error, if it had one."""
+        receiver, sender = Pipe(duplex=False)
 
-        def report() -> None:
+        def run_and_report() -> None:
             try:
                 child.main()
             except (Problem, OSError) as error:
-                theirs.send(error)
+                sender.send(error)
 
-        self._processes.append(process := _fork(Child(child.name, report)))
-        theirs.close()
+        self._processes.append(process := _fork(Child(child.name, run_and_report)))
+        sender.close()
         yield
-        while not (self._signals or ours.poll(_LOOK_SECONDS)):
+        while not (self._signals or receiver.poll(_POLL_SECONDS)):
             pass
         if self._signals:
             raise SystemExit
-        with ours, suppress(EOFError):
-            raise ours.recv()
+        with receiver, suppress(EOFError):
+            raise receiver.recv()
         self._processes.pop().join()
         if status := process.exitcode:
-            raise Unavailable("start_failed", f"The {child.name} broke off ({status}).")
+            raise Unavailable("start_failed", f"The {child.name} ended unexpectedly ({status}).")
 
     def run(self, children: Sequence[Child]) -> None:
         """Start the children, and keep them running until a signal comes."""
         finish_loading()
         self._processes.extend(map(_fork, children))
         while not self._signals:
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
             for index, child in enumerate(children):
                 if (status := self._processes[index].exitcode) is not None and not self._signals:
                     log.warning("The %s ended (%d), and restarts", child.name, status)
-                    _bury(self._processes[index])
+                    _kill_group(self._processes[index])
                     time.sleep(_RESTART_SECONDS)
                     self._processes[index] = _fork(child)
 
-    def _ask_to_end(self, seconds: float, signals: int) -> None:
+    def _terminate_and_wait(self, seconds: float, signals: int) -> None:
         for process in self._processes:
             process.terminate()
         deadline = time.monotonic() + seconds
         while self._signals <= signals and time.monotonic() < deadline:
             if not any(process.is_alive() for process in self._processes):
                 return
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
     def _count_signal(self, *_: object) -> None:
         self._signals += 1
 
 
 def _fork(child: Child) -> ForkProcess:
-    process = ForkProcess(target=_become, args=[child, os.getpid()], name=child.name)
-    # Held back until the child has dropped our handlers, which would swallow them.
+    process = ForkProcess(target=_child_main, args=[child, os.getpid()], name=child.name)
+    # Signals are blocked until the child has dropped our handlers, which would swallow them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
         process.start()
@@ -113,19 +113,19 @@ def _fork(child: Child) -> ForkProcess:
     return process
 
 
-def _become(child: Child, supervisor: int) -> None:
+def _child_main(child: Child, supervisor_pid: int) -> None:
     os.setsid()  # Ctrl-C is for the supervisor, which passes it on in order
     name_process(f"onnxgate: {child.name}")
     end_with_parent(signal.SIGTERM)
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
-    if os.getppid() == supervisor:  # else it died too early for us to be told
+    if os.getppid() == supervisor_pid:  # else it died before `end_with_parent` took effect
         child.main()
 
 
-def _bury(process: ForkProcess) -> None:
-    """End a child and whatever it has started."""
+def _kill_group(process: ForkProcess) -> None:
+    """Kill a child and every process that it has started."""
     assert process.pid
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

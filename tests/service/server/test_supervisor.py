@@ -137,7 +137,7 @@ def test_nothing_is_served_after_the_migration_is_killed(held_up):
     send(migration, signal.SIGKILL)
 
     assert server.popen.wait(90) == 3
-    assert "The migration broke off (-9)." in server.log.read_text()
+    assert "The migration ended unexpectedly (-9)." in server.log.read_text()
 
 
 @pytest.mark.parametrize(

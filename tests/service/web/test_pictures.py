@@ -3,9 +3,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onnxgate.web.pictures.gauges import gauges
-from onnxgate.web.pictures.lineage import lineage
-from onnxgate.web.wording import prose
+from onnxgate.web.common.filters import message_html
+from onnxgate.web.common.pictures.gauges import gauges
+from onnxgate.web.common.pictures.lineage import lineage
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
@@ -48,4 +48,4 @@ def test_other_rules_are_drawn_as_the_share_of_their_allowance_that_is_used():
 
 
 def test_a_message_gains_no_markup_but_code():
-    assert prose("<b> `<i>` `&") == "&lt;b&gt; <code>&lt;i&gt;</code> `&amp;"
+    assert message_html("<b> `<i>` `&") == "&lt;b&gt; <code>&lt;i&gt;</code> `&amp;"

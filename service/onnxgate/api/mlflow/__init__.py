@@ -1,10 +1,10 @@
-"""MLflow's registry routes, for unmodified clients. They offer only what is published."""
+"""MLflow's registry routes, for unmodified clients. They show only what is published."""
 
 from apiflask import APIBlueprint
 from flask import Response, jsonify, request
 
-from onnxgate.api.context import allow
-from onnxgate.api.errors import as_problem
+from onnxgate.api.common.context import allow
+from onnxgate.api.common.errors import as_problem
 from onnxgate.api.mlflow import artifacts, models
 from onnxgate.domain.errors import NotFound
 
@@ -13,7 +13,7 @@ blueprint.register_blueprint(models.blueprint)
 blueprint.register_blueprint(artifacts.blueprint)
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
-#: Where MLflow's own server answers otherwise than our status would suggest.
+#: Errors for which MLflow's own server gives another status than ours.
 _BY_CODE = {
     "alias_not_found": (400, "INVALID_PARAMETER_VALUE"),
     "not_published": (404, "RESOURCE_DOES_NOT_EXIST"),
@@ -46,8 +46,8 @@ def unsupported(call: str) -> Response:
 @blueprint.errorhandler(Exception)
 def _respond(error: Exception) -> tuple[Response, int]:
     problem = as_problem(error)
-    usual = (problem.status, _BY_STATUS.get(problem.status, "INTERNAL_ERROR"))
-    status, code = _BY_CODE.get(problem.code, usual)
+    default = (problem.status, _BY_STATUS.get(problem.status, "INTERNAL_ERROR"))
+    status, code = _BY_CODE.get(problem.code, default)
     response = jsonify(error_code=code, message=problem.detail)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

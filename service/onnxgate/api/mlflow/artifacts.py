@@ -2,8 +2,8 @@
 
 from flask import Blueprint, Response, request
 
-from onnxgate.api.context import allow, current_actor, current_registry
-from onnxgate.api.downloads import OCTET_STREAM
+from onnxgate.api.common.context import allow, current_actor, current_registry
+from onnxgate.api.common.downloads import OCTET_STREAM
 from onnxgate.api.mlflow.search import Entity
 from onnxgate.domain.errors import Conflict, NotFound
 from onnxgate.domain.formats.mlflow import MLMODEL, mlmodel

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from flask import request
 
-from onnxgate.api.context import current_registry
+from onnxgate.api.common.context import current_registry
 from onnxgate.api.mlflow.search import Entity
 from onnxgate.domain.formats.mlflow import RUN_TAG, STAGES
 from onnxgate.registry.publishing.serving import PublishedModel, PublishedVersion

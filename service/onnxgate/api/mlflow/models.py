@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 from flask import Blueprint, request
 from pydantic import Field
 
-from onnxgate.api.context import allow, current_actor, current_registry
+from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.mlflow import entities, search
 from onnxgate.api.mlflow.search import Clause, Entity
 from onnxgate.domain.base import LATEST, Label, Name, Record, Text, VersionNumber, alias_name
@@ -58,14 +58,14 @@ class SearchCall(Record):
 @blueprint.get("/registered-models/get")
 @allow("reader")
 def get_model() -> Entity:
-    model = serving.published_model(current_registry(), current_actor(), _read(ModelCall).name)
+    model = serving.published_model(current_registry(), current_actor(), _read_call(ModelCall).name)
     return {"registered_model": entities.model_entity(model, entities.artifacts_root())}
 
 
 @blueprint.route("/registered-models/get-latest-versions", methods=["GET", "POST"])
 @allow("reader")
 def get_latest_versions() -> Entity:
-    call, root = _read(ModelCall), entities.artifacts_root()
+    call, root = _read_call(ModelCall), entities.artifacts_root()
     model = serving.published_model(current_registry(), current_actor(), call.name)
     latest = entities.latest_versions(model, call.stages)
     return {"model_versions": [entities.version_entity(version, root) for version in latest]}
@@ -74,21 +74,21 @@ def get_latest_versions() -> Entity:
 @blueprint.get("/model-versions/get")
 @allow("reader")
 def get_version() -> Entity:
-    call = _read(VersionCall)
+    call = _read_call(VersionCall)
     return {"model_version": _version(call.name, call.version)}
 
 
 @blueprint.get("/model-versions/get-download-uri")
 @allow("reader")
 def get_download_uri() -> Entity:
-    call = _read(VersionCall)
+    call = _read_call(VersionCall)
     return {"artifact_uri": _version(call.name, call.version)["source"]}
 
 
 @blueprint.get("/registered-models/alias")
 @allow("reader")
 def resolve_alias() -> Entity:
-    call = _read(AliasCall)
+    call = _read_call(AliasCall)
     ref = LATEST if call.alias == LATEST else alias_name(call.alias)
     return {"model_version": _version(call.name, ref)}
 
@@ -96,16 +96,16 @@ def resolve_alias() -> Entity:
 @blueprint.post("/registered-models/alias")
 @allow("writer")
 def set_alias() -> Entity:
-    call = _read(PublishCall)
-    order = PublishRequest(version=call.version)
-    publications.publish(current_registry(), current_actor(), call.name, call.alias, order)
+    call = _read_call(PublishCall)
+    body = PublishRequest(version=call.version)
+    publications.publish(current_registry(), current_actor(), call.name, call.alias, body)
     return {}
 
 
 @blueprint.get("/registered-models/search")
 @allow("reader")
 def search_models() -> Entity:
-    call, root = _read(SearchCall), entities.artifacts_root()
+    call, root = _read_call(SearchCall), entities.artifacts_root()
     clauses = search.parse_filter(call.filter, _MODEL_FIELDS)
     models = serving.published_models(
         current_registry(), current_actor(), search.only_name(clauses)
@@ -117,17 +117,17 @@ def search_models() -> Entity:
 @blueprint.get("/model-versions/search")
 @allow("reader")
 def search_versions() -> Entity:
-    call, root = _read(SearchCall), entities.artifacts_root()
+    call, root = _read_call(SearchCall), entities.artifacts_root()
     clauses = search.parse_filter(call.filter, _VERSION_FIELDS)
     models = serving.published_models(
         current_registry(), current_actor(), search.only_name(clauses)
     )
     found = [entities.version_entity(v, root) for model in models for v in model.versions]
-    usual = ["timestamp DESC", "name", "version_number DESC"]
-    return _page("model_versions", found, clauses, call, _VERSION_FIELDS, usual)
+    default_order = ["timestamp DESC", "name", "version_number DESC"]
+    return _page("model_versions", found, clauses, call, _VERSION_FIELDS, default_order)
 
 
-def _read(kind: type[CallT]) -> CallT:
+def _read_call(kind: type[CallT]) -> CallT:
     if request.method == "POST":
         return validate(kind, request.get_json(), "the request")
     repeated = {key: request.args.getlist(key) for key in ("order_by", "stages")}
@@ -145,10 +145,10 @@ def _page(
     clauses: Sequence[Clause],
     call: SearchCall,
     fields: Mapping[str, str],
-    usual_order: Sequence[str],
+    default_order: Sequence[str],
 ) -> Entity:
-    found = [entity for entity in candidates if all(clause.holds(entity) for clause in clauses)]
-    search.sort(found, [*call.order_by, *usual_order], {**fields, **_TIMES})
+    found = [entity for entity in candidates if all(clause.matches(entity) for clause in clauses)]
+    search.sort(found, [*call.order_by, *default_order], {**fields, **_TIMES})
     start = int(call.page_token or 0)
     stop = start + call.max_results
     more = {"next_page_token": str(stop)} if stop < len(found) else {}

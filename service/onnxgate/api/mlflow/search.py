@@ -1,4 +1,4 @@
-"""MLflow's filters, orders and pages, over entities in their wire form."""
+"""MLflow's filters and sort orders, applied to entities in their JSON form."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class Clause:
     operator: str
     values: list[str]
 
-    def holds(self, entity: Entity) -> bool:
+    def matches(self, entity: Entity) -> bool:
         if not self.is_tag:
             return self._accepts(entity[self.key])
         tags = {tag["key"]: tag["value"] for tag in entity["tags"]}
@@ -103,7 +103,7 @@ def _clause(match: re.Match[str], fields: Mapping[str, str]) -> Clause | None:
     if match["value"].startswith("(") != operator.endswith("IN"):
         return None
     if not is_tag and key == _NUMERIC:
-        sound = all(re.fullmatch("[0-9]{1,18}", value) for value in values)
+        valid = all(re.fullmatch("[0-9]{1,18}", value) for value in values)
     else:
-        sound = operator[0] not in "<>"
-    return Clause(is_tag, key, operator, values) if sound else None
+        valid = operator[0] not in "<>"
+    return Clause(is_tag, key, operator, values) if valid else None

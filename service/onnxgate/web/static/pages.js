@@ -21,8 +21,9 @@ for (const input of document.querySelectorAll("[data-chooses]")) {
   input.addEventListener("input", () => input.parentElement.querySelector("[type=radio]")?.click());
 }
 
-// An element with `data-live="SECONDS"` follows the server. The page reloads when that ends.
-async function follow(element) {
+// An element with `data-live="SECONDS"` is refreshed that often. When the server drops the
+// attribute, the whole page reloads.
+async function keepRefreshing(element) {
   for (;;) {
     await new Promise((resume) => setTimeout(resume, 1000 * (element.dataset.live || 1)));
     const page = document.hidden ? null : await currentPage();
@@ -50,4 +51,4 @@ function replaceKeepingFocus(element, fresh) {
   [...element.querySelectorAll("a, button")].find((each) => each.outerHTML === focused)?.focus();
 }
 
-document.querySelectorAll("[data-live]").forEach(follow);
+document.querySelectorAll("[data-live]").forEach(keepRefreshing);

@@ -100,7 +100,7 @@ def test_a_filter_is_refused_or_can_be_judged(text):
     except Problem:
         return
     assert bool(clauses) == bool(text.strip())
-    assert {clause.holds(entity) for clause in clauses} <= {True, False}
+    assert {clause.matches(entity) for clause in clauses} <= {True, False}
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

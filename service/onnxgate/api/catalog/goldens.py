@@ -1,0 +1,40 @@
+"""Stored golden revisions."""
+
+from apiflask import APIBlueprint
+from flask import Response
+
+from onnxgate.api.common.context import allow, current_actor, current_registry
+from onnxgate.api.common.downloads import send_stored
+from onnxgate.api.common.openapi import gives_file
+from onnxgate.domain.goldens import GoldenView
+from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.registry.catalog import goldens
+
+blueprint = APIBlueprint("goldens", __name__, tag="Goldens")
+
+
+@blueprint.get("/models/<model>/goldens")
+@blueprint.input(PageRequest, location="query", arg_name="page")
+@blueprint.output(Page[GoldenView])
+@allow("reader")
+def list_goldens(model: str, page: PageRequest) -> Page[GoldenView]:
+    """List the golden revisions, newest first."""
+    return goldens.list_goldens(current_registry(), current_actor(), model, page)
+
+
+@blueprint.get("/models/<model>/goldens/<revision>")
+@blueprint.output(GoldenView)
+@allow("reader")
+def get_goldens(model: str, revision: str) -> GoldenView:
+    """Read a golden revision, by number or `latest`."""
+    view, _ = goldens.get_goldens(current_registry(), current_actor(), model, revision)
+    return view
+
+
+@blueprint.get("/models/<model>/goldens/<revision>/goldens.zip")
+@blueprint.doc(responses=gives_file("application/zip"))
+@allow("reader")
+def download_goldens(model: str, revision: str) -> Response:
+    """Download a revision as a zip of ONNX test data, which can be uploaded again."""
+    _, file = goldens.get_goldens(current_registry(), current_actor(), model, revision)
+    return send_stored(file, "application/zip")

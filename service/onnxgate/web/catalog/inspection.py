@@ -1,0 +1,93 @@
+"""Two versions side by side, and a version's graph."""
+
+from urllib.parse import quote
+
+from flask import Response, request
+
+from onnxgate.api.common.context import current_actor, current_registry
+from onnxgate.api.common.downloads import send_stored
+from onnxgate.domain.artifacts import OUTLINE
+from onnxgate.domain.base import LATEST
+from onnxgate.domain.errors import Problem
+from onnxgate.domain.files import GRAPH_FILE
+from onnxgate.domain.inspection.changes import Diff
+from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry import overview
+from onnxgate.registry.catalog import inspection, models, versions
+from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.netron import viewer_page
+from onnxgate.web.common.pages import page_blueprint
+from onnxgate.web.common.rendering import render
+
+blueprint = page_blueprint("inspection")
+
+#: Pages that lead to a rollback must open even if the files, or an old version, are gone.
+_UNREADABLE = (Problem, OSError)
+
+
+@blueprint.get("/models/<name>/compare")
+@authenticated
+def compare(name: str) -> Response:
+    scope = (current_registry(), current_actor(), name)
+    new = versions.get_version(*scope, _ref_in_query("new") or LATEST)
+    old = versions.get_version(*scope, _ref_in_query("old") or new.parent or _predecessor(new))
+    return render(
+        "catalog/compare.html",
+        old=old,
+        new=new,
+        checks=overview.newest_checks(*scope, [old.version, new.version]),
+        diff=inspection.diff(*scope, old.version, new.version),
+        aliases=models.get_model(*scope).aliases,
+    )
+
+
+@blueprint.get("/models/<name>/versions/<ref>/graph")
+@authenticated
+def graph(name: str, ref: str) -> Response:
+    version = versions.get_version(current_registry(), current_actor(), name, ref)
+    return render("catalog/graph.html", version=version)
+
+
+@blueprint.get("/netron/")
+@authenticated
+def viewer() -> Response:
+    """Netron looks for its code beside its page. With one page for all, browsers fetch it once."""
+    name, ref = request.args["model"], request.args["version"]
+    version = versions.get_version(current_registry(), current_actor(), name, ref)
+    return viewer_page(f"outlines/{quote(version.model)}/{version.version}/{GRAPH_FILE}")
+
+
+@blueprint.get(f"/netron/outlines/<name>/<int:number>/{GRAPH_FILE}")
+@authenticated
+def outline(name: str, number: int) -> Response:
+    stored = versions.find_artifact(current_registry(), current_actor(), name, number, OUTLINE)
+    response = send_stored(stored)
+    response.headers["Content-Encoding"] = "gzip"
+    return response
+
+
+def diff_if_readable(name: str, old: int, new: int) -> Diff | None:
+    try:
+        return inspection.diff(current_registry(), current_actor(), name, old, new)
+    except _UNREADABLE:
+        return None
+
+
+def metadata_if_readable(version: VersionView) -> dict[str, str]:
+    scope = (current_registry(), current_actor(), version.model, version.version)
+    try:
+        return inspection.structure(*scope).overview.metadata
+    except _UNREADABLE:
+        return {}
+
+
+def _predecessor(version: VersionView) -> int:
+    """The first version has none, and is compared with itself."""
+    before = PageRequest(limit=1, cursor=str(version.version))
+    page = versions.list_versions(current_registry(), current_actor(), version.model, before)
+    return next(iter(page.items), version).version
+
+
+def _ref_in_query(side: str) -> str:
+    return request.args.get(side, "").strip()

@@ -1,0 +1,57 @@
+"""The list of models, and one model's page."""
+
+from flask import Response
+
+from onnxgate.api.common.context import current_actor, current_registry
+from onnxgate.domain.inspection.changes import Diff
+from onnxgate.domain.models import ModelSearch
+from onnxgate.domain.publishing import AliasMoveView
+from onnxgate.registry import overview
+from onnxgate.registry.catalog import goldens, models, policies, versions
+from onnxgate.web.catalog.inspection import diff_if_readable
+from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.pages import page_blueprint
+from onnxgate.web.common.pictures.lineage import lineage
+from onnxgate.web.common.pictures.plots import trends
+from onnxgate.web.common.query import page_request, parse_query
+from onnxgate.web.common.rendering import render
+
+blueprint = page_blueprint("model")
+
+_REVISIONS_SHOWN = 5
+
+
+@blueprint.get("/")
+@authenticated
+def index() -> Response:
+    search = parse_query(ModelSearch)
+    found = models.list_models(current_registry(), current_actor(), search)
+    return render("catalog/models.html", models=found, search=search)
+
+
+@blueprint.get("/models/<name>")
+@authenticated
+def model(name: str) -> Response:
+    scope = (current_registry(), current_actor(), name)
+    page = versions.list_versions(*scope, page_request("cursor"))
+    checks = overview.newest_checks(*scope, [version.version for version in page.items])
+    served_aliases = overview.served_aliases(*scope)
+    return render(
+        "catalog/model.html",
+        model=models.get_model(*scope),
+        served_aliases=served_aliases,
+        diff=_diff_of_move(name, served_aliases[0].move) if served_aliases else None,
+        versions=page,
+        checks=checks,
+        lineage=lineage([(version.version, version.parent) for version in page.items]),
+        plots=trends(page.items[::-1], checks),
+        moves=overview.recent_moves(*scope),
+        policies=policies.list_revisions(*scope, page_request("policies", _REVISIONS_SHOWN)),
+        goldens=goldens.list_goldens(*scope, page_request("goldens", _REVISIONS_SHOWN)),
+    )
+
+
+def _diff_of_move(name: str, move: AliasMoveView) -> Diff | None:
+    if move.previous_version is None:
+        return None
+    return diff_if_readable(name, move.previous_version, move.version)

@@ -1,0 +1,51 @@
+"""One version's page, and its files."""
+
+from flask import Response
+
+from onnxgate.api.common.context import current_actor, current_registry
+from onnxgate.api.common.downloads import send_stored
+from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.reports import ReportView
+from onnxgate.domain.versions import VersionView
+from onnxgate.registry import overview
+from onnxgate.registry.catalog import models, reports, versions
+from onnxgate.registry.publishing import approvals
+from onnxgate.web.catalog.inspection import metadata_if_readable
+from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.pages import page_blueprint
+from onnxgate.web.common.query import page_request
+from onnxgate.web.common.rendering import render
+
+blueprint = page_blueprint("version")
+
+
+@blueprint.get("/models/<name>/versions/<ref>")
+@authenticated
+def version(name: str, ref: str) -> Response:
+    scope = (current_registry(), current_actor(), name)
+    found = versions.get_version(*scope, ref)
+    shown = reports.list_reports(*scope, found.version, page_request("reports", limit=1))
+    return render(
+        "catalog/version.html",
+        version=found,
+        newest=newest_report(found),
+        report=next(iter(shown.items), None),
+        has_earlier=shown.next_cursor is not None,
+        version_overview=overview.version_overview(*scope, found.version),
+        decisions=approvals.list_approvals(*scope, found.version, page_request("decisions")),
+        aliases=models.get_model(*scope).aliases,
+        metadata=metadata_if_readable(found),
+    )
+
+
+@blueprint.get("/models/<name>/versions/<int:number>/files/<path:path>")
+@authenticated
+def file(name: str, number: int, path: str) -> Response:
+    return send_stored(versions.find_file(current_registry(), current_actor(), name, number, path))
+
+
+def newest_report(version: VersionView) -> ReportView | None:
+    found = reports.list_reports(
+        current_registry(), current_actor(), version.model, version.version, PageRequest(limit=1)
+    )
+    return next(iter(found.items), None)
