@@ -8,7 +8,7 @@ import onnx
 from onnx import numpy_helper
 
 from onnxgate.domain.jobs import JobView
-from tests.service.web.browser import Tab, chromium
+from tests.service.web.browser import BrowserTab, chromium
 from tests.support.real_models import REAL_MODELS
 from tests.support.servers import Server
 
@@ -26,13 +26,15 @@ def main() -> None:
         token = make_history(server, Path(scratch))
         with chromium() as browser:
             size = {"width": 1240, "height": 1164}
-            page = Tab(browser, server.url, viewport=size, device_scale_factor=1.2).sign_in(token)
+            page = BrowserTab(browser, server.url, viewport=size, device_scale_factor=1.2).sign_in(
+                token
+            )
             page.goto(f"/models/{MODEL}")
             page.screenshot(path=TARGET)
 
 
 def make_history(server: Server, folder: Path) -> str:
-    """Take a real model through edits, a failure and a rollback. Gives the reviewer's token."""
+    """Take a real model through edits, a failure and a rollback. Returns the reviewer's token."""
     admin = server.client(server.client().create_token("admin", "admin").token)
     token = admin.create_token("reviewer", "approver").token
     reviewer = server.client(token)
@@ -50,18 +52,18 @@ def make_history(server: Server, folder: Path) -> str:
     admin.update_model(MODEL, description="Tells whether a line of text is upside down.")
     names = {"x": "image", "save_infer_model/scale_0.tmp_1": "probabilities"}
     first = pipeline.push(
-        MODEL, source, goldens=stripes(folder), rename=names, publish="production"
+        MODEL, source, goldens=write_stripe_cases(folder), rename=names, publish="production"
     )
     release(first, "The first release.")
     release(edit(2, "to_float16", "production"), "Half the size.")
     reviewer.rollback(MODEL, "production")
-    pipeline.push(MODEL, disturbed(source, folder), description="Nightly export")
+    pipeline.push(MODEL, with_scaled_weights(source, folder), description="Nightly export")
     release(edit(2, "simplify", "production"), "The same outputs from fewer nodes.")
     edit(5, "to_float16", "staging")
     return token
 
 
-def stripes(folder: Path) -> Path:
+def write_stripe_cases(folder: Path) -> Path:
     cases = folder / "cases"
     cases.mkdir()
     rows, columns = np.mgrid[:48, :192]
@@ -71,7 +73,7 @@ def stripes(folder: Path) -> Path:
     return cases
 
 
-def disturbed(source: Path, folder: Path) -> Path:
+def with_scaled_weights(source: Path, folder: Path) -> Path:
     """The model with one layer's weights scaled, as a faulty export might leave it."""
     model = onnx.load(source)
     tensors = [each.t for node in model.graph.node for each in node.attribute if each.t.dims]

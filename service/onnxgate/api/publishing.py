@@ -34,8 +34,8 @@ blueprint = APIBlueprint("publishing", __name__, tag="Aliases")
 @allow("reader")
 def resolve_alias(model: str, alias: str) -> Response:
     """Read the version that an alias serves."""
-    version = aliases.resolve_alias(current_registry(), current_actor(), model, alias)
-    return Response(version, mimetype="application/json")
+    version_json = aliases.resolve_alias(current_registry(), current_actor(), model, alias)
+    return Response(version_json, mimetype="application/json")
 
 
 @blueprint.put(ALIAS)

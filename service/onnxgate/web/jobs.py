@@ -42,12 +42,12 @@ def cancel(key: str) -> Response:
 @blueprint.route(f"{VERSION}/rename", methods=["GET", "POST"])
 @authenticated
 def rename(name: str, number: int) -> Response:
-    scope = (current_registry(), current_actor(), name)
-    version = versions.get_version(*scope, number)
+    args = (current_registry(), current_actor(), name)
+    version = versions.get_version(*args, number)
 
     def submit() -> Response:
         form = validate_form(EditRequest, steps=[{"op": "rename", "names": _new_names(version)}])
-        return _redirect_to_job(submissions.edit(*scope, str(number), form))
+        return _redirect_to_job(submissions.edit(*args, str(number), form))
 
     return handle_form("jobs/rename.html", submit, lambda: {"version": version})
 

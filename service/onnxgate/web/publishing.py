@@ -40,20 +40,20 @@ _DECISION_TEXTS = {"approve": "approved", "reject": "rejected", "lift": "lifted 
 @blueprint.get("/models/<name>/aliases/<alias>")
 @authenticated
 def alias_history(name: str, alias: str) -> Response:
-    scope = (current_registry(), current_actor(), name)
-    moves = aliases.alias_history(*scope, alias, page_request("cursor"))
+    args = (current_registry(), current_actor(), name)
+    moves = aliases.alias_history(*args, alias, page_request("cursor"))
     return render(
         "publishing/alias.html",
         alias=alias,
         moves=moves,
-        version=versions.get_version(*scope, alias),
+        version=versions.get_version(*args, alias),
     )
 
 
 @blueprint.route(f"{VERSION}/publish", methods=["GET", "POST"])
 @authenticated
 def publish(name: str, number: int) -> Response:
-    scope = (current_registry(), current_actor(), name)
+    args = (current_registry(), current_actor(), name)
     alias = form_field("alias") or form_field("new_alias")
 
     def submit() -> Response:
@@ -63,13 +63,13 @@ def publish(name: str, number: int) -> Response:
             expected_version=form_field(f"serving:{alias}") or 0,
             allow_breaking="allow_breaking" in request.form,
         )
-        publications.publish(*scope, alias, form)
+        publications.publish(*args, alias, form)
         return redirect(model_url(name), f"`{alias}` now serves version {number}.")
 
     def context() -> dict[str, Any]:
         return {
-            "version": versions.get_version(*scope, number),
-            "aliases": models.get_model(*scope).aliases,
+            "version": versions.get_version(*args, number),
+            "aliases": models.get_model(*args).aliases,
             "alias": alias,
             "codes_a_job_can_fix": {APPROVAL_REQUIRED, *FIXED_BY_CHECKING},
         }
@@ -80,21 +80,21 @@ def publish(name: str, number: int) -> Response:
 @blueprint.route("/models/<name>/aliases/<alias>/rollback", methods=["GET", "POST"])
 @authenticated
 def rollback(name: str, alias: str) -> Response:
-    scope = (current_registry(), current_actor(), name)
+    args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
         form = validate_form(RollbackRequest, expected_version=form_field("expected_version"))
-        version = rollbacks.rollback(*scope, alias, form)
+        version = rollbacks.rollback(*args, alias, form)
         return redirect(
             model_url(name), f"Rolled back: `{alias}` serves version {version.version}."
         )
 
     def context() -> dict[str, Any]:
-        current, target = rollbacks.rollback_plan(*scope, alias)
+        current, target = rollbacks.rollback_plan(*args, alias)
         return {
             "alias": alias,
-            "version": versions.get_version(*scope, current),
-            "target": target and versions.get_version(*scope, target),
+            "version": versions.get_version(*args, current),
+            "target": target and versions.get_version(*args, target),
             "diff": target and diff_if_readable(name, current, target),
         }
 
@@ -113,7 +113,7 @@ def approval_list() -> Response:
 @blueprint.route(f"{VERSION}/review", methods=["GET", "POST"])
 @authenticated
 def review(name: str, number: int) -> Response:
-    scope = (current_registry(), current_actor(), name)
+    args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
         form = validate_form(
@@ -122,15 +122,15 @@ def review(name: str, number: int) -> Response:
             comment=form_field("comment"),
             report=form_field("report") or None,
         )
-        approvals.decide(*scope, str(number), form)
+        approvals.decide(*args, str(number), form)
         return redirect(
             version_url(name, number), f"You {_DECISION_TEXTS[form.decision]} version {number}."
         )
 
     def context() -> dict[str, Any]:
-        version = versions.get_version(*scope, number)
-        version_overview = overview.version_overview(*scope, number)
-        served = models.get_model(*scope).aliases
+        version = versions.get_version(*args, number)
+        version_overview = overview.version_overview(*args, number)
+        served = models.get_model(*args).aliases
         replaced = [served[alias] for alias in version_overview.awaited_at if alias in served]
         baseline = next(iter(replaced), version.parent)
         return {
@@ -147,17 +147,17 @@ def review(name: str, number: int) -> Response:
 @blueprint.route(f"{VERSION}/withdraw", methods=["GET", "POST"])
 @authenticated
 def withdraw(name: str, number: int) -> Response:
-    scope = (current_registry(), current_actor(), name)
+    args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
         form = validate_form(
             WithdrawRequest, reason=form_field("reason"), rollback="rollback" in request.form
         )
-        withdrawals.withdraw(*scope, str(number), form)
+        withdrawals.withdraw(*args, str(number), form)
         return redirect(model_url(name), f"Version {number} is withdrawn.")
 
     return handle_form(
         "publishing/withdraw.html",
         submit,
-        lambda: {"version": versions.get_version(*scope, number)},
+        lambda: {"version": versions.get_version(*args, number)},
     )

@@ -9,7 +9,7 @@ from onnxgate.registry.auth import sessions
 from tests.support.in_process import URL, InProcessRegistry
 from tests.support.models import Samples
 
-RANKS = ["anyone", "reader", "writer", "approver", "admin"]
+ROLES = ["anyone", "reader", "writer", "approver", "admin"]
 MODEL = "/api/v1/models/<model>"
 VERSION = f"{MODEL}/versions/<ref>"
 MLFLOW = "/api/2.0/mlflow"
@@ -92,7 +92,7 @@ RULES = {
         "DELETE /api/v1/check-services/<name>",
         "GET /api/v1/check-services/<name>/deliveries",
     ],
-    # Only the one-time token of a check service opens these, and no role's does.
+    # Only the one-time token of a check service opens these, and no role's token does.
     "nobody": [
         "GET /api/v1/inquiries/<inquiry>/files/<path:path>",
         "POST /api/v1/inquiries/<inquiry>/result",
@@ -125,7 +125,7 @@ PAGE_RULES = {
     ],
     "approver": [f"POST {PAGE}/review"],
 }
-#: Enough for every form to get as far as asking who sent it.
+#: Enough for every form to get as far as the check of the sender's role.
 FORM = {"alias": "production", "expected_version": "1", "decision": "lift", "reason": "none"}
 
 
@@ -142,9 +142,9 @@ def routes_of(app):
 
 
 @pytest.fixture(scope="module")
-def closed(tmp_path_factory, sandbox):
+def with_tokens(tmp_path_factory, sandbox):
     with InProcessRegistry(tmp_path_factory.mktemp("roles"), sandbox) as inproc:
-        inproc.tokens = {"anyone": None} | {role: inproc.token(role, role) for role in RANKS[1:]}
+        inproc.tokens = {"anyone": None} | {role: inproc.token(role, role) for role in ROLES[1:]}
         inproc.outsider = inproc.token("outsider", "admin", models="other-*")
         samples = Samples(tmp_path_factory.mktemp("samples"))
         inproc.job = inproc.client("pipeline", "writer").push(
@@ -159,24 +159,26 @@ def status(inproc, token, method, path):
     return inproc.http(token).request(method, url, json=body).status_code
 
 
-def test_every_route_has_a_rule(closed):
-    ruled = {(method, path) for method, path, _ in (*calls(RULES), *calls(PAGE_RULES))}
+def test_every_route_has_a_rule(with_tokens):
+    with_a_rule = {(method, path) for method, path, _ in (*calls(RULES), *calls(PAGE_RULES))}
 
-    assert routes_of(closed.app) == ruled
+    assert routes_of(with_tokens.app) == with_a_rule
 
 
-@pytest.mark.parametrize(("method", "path", "least"), list(calls(RULES)))
-def test_a_route_serves_its_role_and_those_above(method, path, least, closed):
-    statuses = {role: status(closed, token, method, path) for role, token in closed.tokens.items()}
+@pytest.mark.parametrize(("method", "path", "min_role"), list(calls(RULES)))
+def test_a_route_serves_its_role_and_those_above(method, path, min_role, with_tokens):
+    statuses = {
+        role: status(with_tokens, token, method, path) for role, token in with_tokens.tokens.items()
+    }
 
-    let_in = [role for role, status in statuses.items() if status not in (401, 403)]
-    assert let_in == (RANKS[RANKS.index(least) :] if least in RANKS else [])
+    allowed = [role for role, status in statuses.items() if status not in (401, 403)]
+    assert allowed == (ROLES[ROLES.index(min_role) :] if min_role in ROLES else [])
     assert max(statuses.values()) < 500
-    if "<model>" in path or least == "admin":
-        assert status(closed, closed.outsider, method, path) == 403
+    if "<model>" in path or min_role == "admin":
+        assert status(with_tokens, with_tokens.outsider, method, path) == 403
 
 
-def is_let_in(inproc, token, method, path):
+def is_allowed(inproc, token, method, path):
     secret = sessions.start_session(inproc.registry, token) if token else "stranger"
     values = {"name": "m", "alias": "production", "key": inproc.job.id}
     url = URL + re.sub("<([^>]+)>", lambda part: values.get(part[1], "1"), path)
@@ -186,17 +188,19 @@ def is_let_in(inproc, token, method, path):
     answer = inproc.http().request(method, url, data=form, headers=cookie)
     assert answer.status_code < 500
     signs_out = token and path == "/sign-out"
-    sent_away = answer.headers.get("Location", "").startswith("/sign-in") and not signs_out
-    return answer.status_code != 403 and not sent_away
+    sent_to_sign_in = answer.headers.get("Location", "").startswith("/sign-in") and not signs_out
+    return answer.status_code != 403 and not sent_to_sign_in
 
 
-@pytest.mark.parametrize(("method", "path", "least"), list(calls(PAGE_RULES)))
-def test_a_page_serves_its_role_and_those_above(method, path, least, closed):
-    let_in = [role for role in RANKS if is_let_in(closed, closed.tokens[role], method, path)]
+@pytest.mark.parametrize(("method", "path", "min_role"), list(calls(PAGE_RULES)))
+def test_a_page_serves_its_role_and_those_above(method, path, min_role, with_tokens):
+    allowed = [
+        role for role in ROLES if is_allowed(with_tokens, with_tokens.tokens[role], method, path)
+    ]
 
-    assert let_in == RANKS[RANKS.index(least) :]
+    assert allowed == ROLES[ROLES.index(min_role) :]
     if "/<name>/" in path:
-        assert not is_let_in(closed, closed.outsider, method, path)
+        assert not is_allowed(with_tokens, with_tokens.outsider, method, path)
 
 
 def test_a_route_that_states_no_role_serves_nobody(inproc):

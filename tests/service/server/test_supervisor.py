@@ -1,4 +1,4 @@
-"""The supervisor's children are forks, and must inherit nothing that harms."""
+"""The supervisor's children are forks, and must inherit no thread, database or port."""
 
 import pickle
 import signal
@@ -76,9 +76,9 @@ def test_several_workers_are_restarted_and_stop_together(tmp_path, sandbox, samp
 
 def test_a_server_that_is_stopped_at_once_leaves_nothing_behind(tmp_path):
     with Server(tmp_path, drain_seconds=600) as server:
-        family = children_of(server.pid)
+        children = children_of(server.pid)
         assert server.stop() == 0
-    assert family and not any(Path(f"/proc/{child}").exists() for child in family)
+    assert children and not any(Path(f"/proc/{child}").exists() for child in children)
 
 
 @pytest.mark.parametrize("damaged", ["registry.db", "broker.db"])
@@ -107,7 +107,7 @@ def test_a_server_that_cannot_have_its_port_migrates_nothing(tmp_path):
 
 
 @pytest.fixture
-def held_up(tmp_path):
+def blocked_server(tmp_path):
     """A `serve` whose migration waits for a lock, and the id of that migration's process."""
 
     def migration():
@@ -122,8 +122,8 @@ def held_up(tmp_path):
             yield server, eventually(migration, "the migration")
 
 
-def test_ctrl_c_ends_a_start_that_waits_for_the_database(held_up):
-    server, migration = held_up
+def test_ctrl_c_ends_a_start_that_waits_for_the_database(blocked_server):
+    server, migration = blocked_server
 
     server.popen.send_signal(signal.SIGINT)
 
@@ -131,8 +131,8 @@ def test_ctrl_c_ends_a_start_that_waits_for_the_database(held_up):
     assert not is_running(migration)
 
 
-def test_nothing_is_served_after_the_migration_is_killed(held_up):
-    server, migration = held_up
+def test_nothing_is_served_after_the_migration_is_killed(blocked_server):
+    server, migration = blocked_server
 
     send(migration, signal.SIGKILL)
 

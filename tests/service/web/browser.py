@@ -1,4 +1,4 @@
-"""Headless Chromium, which notes every complaint and every request that a page makes."""
+"""Headless Chromium, which records every error and every request that a page makes."""
 
 import shutil
 from contextlib import contextmanager
@@ -27,16 +27,16 @@ def chromium():
         browser.close()
 
 
-class Tab:
+class BrowserTab:
     def __init__(self, browser, url, **options):
         self.url = url
-        self.complaints, self.requests = [], []
+        self.errors, self.requests = [], []
         self.context = browser.new_context(base_url=url, **options)
         self.context.set_default_timeout(60_000)
-        self.context.route(self._is_elsewhere, self._refuse)
+        self.context.route(self._is_other_host, self._block)
         self.context.on("request", lambda request: self.requests.append(request.url))
-        self.context.on("console", self._hear)
-        self.context.on("weberror", lambda error: self.complaints.append(str(error.error)))
+        self.context.on("console", self._record_console_error)
+        self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
         self.page = self.context.new_page()
 
     def sign_in(self, token):
@@ -46,13 +46,13 @@ class Tab:
         self.page.wait_for_url(f"{self.url}/")
         return self.page
 
-    def _is_elsewhere(self, url):
+    def _is_other_host(self, url):
         return not url.startswith(f"{self.url}/")
 
-    def _refuse(self, route):
-        self.complaints.append(f"A request left the server: {route.request.url}")
+    def _block(self, route):
+        self.errors.append(f"A request left the server: {route.request.url}")
         route.abort()
 
-    def _hear(self, message):
+    def _record_console_error(self, message):
         if message.type == "error":
-            self.complaints.append(message.text)
+            self.errors.append(message.text)

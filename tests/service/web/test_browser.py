@@ -8,8 +8,8 @@ import onnx
 import pytest
 from werkzeug.serving import make_server
 
-from tests.service.web.browser import Tab, chromium
-from tests.service.web.visitor import publish_versions
+from tests.service.web.browser import BrowserTab, chromium
+from tests.service.web.web_client import publish_versions
 from tests.support.real_models import REAL_MODELS, build_large_model
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
@@ -28,18 +28,18 @@ def open_tab(browser):
     tabs = []
 
     def open_tab(url, **options):
-        tabs.append(Tab(browser, url, **options))
+        tabs.append(BrowserTab(browser, url, **options))
         return tabs[-1]
 
     yield open_tab
     for tab in tabs:
         tab.context.close()
-    assert [complaint for tab in tabs for complaint in tab.complaints] == []
+    assert [error for tab in tabs for error in tab.errors] == []
 
 
 @pytest.fixture
 def inproc_url(inproc):
-    """The inproc behind a port, so that jobs still run only when the test says."""
+    """The in-process registry on a port, so that jobs still run only when the test says."""
     server = make_server("127.0.0.1", 0, inproc.app, threaded=True)
     Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     yield f"http://127.0.0.1:{server.port}"
@@ -81,13 +81,13 @@ def test_a_reviewer_browses_compares_approves_publishes_and_rolls_back(
 
 
 def test_markup_and_chinese_stay_text_and_fit_a_phone(inproc, inproc_url, samples, open_tab):
-    name, words = "文字识别", {"description": MARKUP, "tags": {MARKUP: MARKUP}}
+    name, fields = "文字识别", {"description": MARKUP, "tags": {MARKUP: MARKUP}}
     client = inproc.client(MARKUP, "writer")
     for scale in (1, 2):
         onnx.helper.set_model_props(model := onnx.load(samples.model(scale)), {MARKUP: MARKUP})
         model.producer_name = model.graph.node[0].name = MARKUP
-        client.push(name, samples.save(model), goldens=samples.goldens, publish="生产", **words)
-    client.update_model(name, **words)
+        client.push(name, samples.save(model), goldens=samples.goldens, publish="生产", **fields)
+    client.update_model(name, **fields)
     client.update_version(name, 1, metrics={MARKUP: 1})
     tab = open_tab(inproc_url, viewport={"width": 360, "height": 740}, color_scheme="dark")
     page = tab.sign_in(inproc.token("reviewer", "approver"))

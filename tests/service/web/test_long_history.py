@@ -4,7 +4,7 @@ from sqlalchemy import event, insert, select, update
 
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Alias, AliasMove
-from tests.service.web.visitor import Visitor, publish_versions
+from tests.service.web.web_client import WebClient, publish_versions
 
 MANY = 10_000
 
@@ -19,20 +19,20 @@ def paths(last):
     ]
 
 
-def count_queries(inproc, visitor, path):
+def count_queries(inproc, web, path):
     statements = []
 
-    def note(connection, cursor, statement, *_):
+    def record(connection, cursor, statement, *_):
         statements.append(statement)
 
-    event.listen(inproc.registry.database.engine, "before_cursor_execute", note)
-    page = visitor.get(path)
-    event.remove(inproc.registry.database.engine, "before_cursor_execute", note)
+    event.listen(inproc.registry.database.engine, "before_cursor_execute", record)
+    page = web.get(path)
+    event.remove(inproc.registry.database.engine, "before_cursor_execute", record)
     assert page.status == 200, page.text
     return len(statements)
 
 
-def grow(inproc):
+def add_long_history(inproc):
     """Copy version 3 into a chain of edits, each published in turn, and add more aliases."""
     numbers = range(4, MANY + 1)
     with inproc.registry.write() as session:
@@ -53,11 +53,11 @@ def test_each_page_makes_a_fixed_number_of_queries(inproc, samples):
     client = inproc.client("pipeline", "writer")
     publish_versions(client, samples, 2)
     client.edit("m", 2, rename={"weight": "kernel"}, publish="production")
-    visitor = Visitor(inproc.app, inproc.token("reviewer", "approver"))
-    few = [count_queries(inproc, visitor, path) for path in paths(3)]
+    web = WebClient(inproc.app, inproc.token("reviewer", "approver"))
+    few = [count_queries(inproc, web, path) for path in paths(3)]
 
-    grow(inproc)
+    add_long_history(inproc)
 
-    assert [count_queries(inproc, visitor, path) for path in paths(MANY)] == few
-    [older] = [link for link in visitor.get("/models/m").links if "cursor=" in link]
-    assert f"/models/m/versions/{MANY - 99}" in visitor.get(older).links
+    assert [count_queries(inproc, web, path) for path in paths(MANY)] == few
+    [older] = [link for link in web.get("/models/m").links if "cursor=" in link]
+    assert f"/models/m/versions/{MANY - 99}" in web.get(older).links

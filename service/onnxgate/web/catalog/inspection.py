@@ -29,16 +29,16 @@ _UNREADABLE = (Problem, OSError)
 @blueprint.get("/models/<name>/compare")
 @authenticated
 def compare(name: str) -> Response:
-    scope = (current_registry(), current_actor(), name)
-    new = versions.get_version(*scope, _ref_in_query("new") or LATEST)
-    old = versions.get_version(*scope, _ref_in_query("old") or new.parent or _predecessor(new))
+    args = (current_registry(), current_actor(), name)
+    new = versions.get_version(*args, _ref_in_query("new") or LATEST)
+    old = versions.get_version(*args, _ref_in_query("old") or new.parent or _predecessor(new))
     return render(
         "catalog/compare.html",
         old=old,
         new=new,
-        checks=overview.newest_checks(*scope, [old.version, new.version]),
-        diff=inspection.diff(*scope, old.version, new.version),
-        aliases=models.get_model(*scope).aliases,
+        checks=overview.newest_checks(*args, [old.version, new.version]),
+        diff=inspection.diff(*args, old.version, new.version),
+        aliases=models.get_model(*args).aliases,
     )
 
 
@@ -75,9 +75,9 @@ def diff_if_readable(name: str, old: int, new: int) -> Diff | None:
 
 
 def metadata_if_readable(version: VersionView) -> dict[str, str]:
-    scope = (current_registry(), current_actor(), version.model, version.version)
+    args = (current_registry(), current_actor(), version.model, version.version)
     try:
-        return inspection.structure(*scope).overview.metadata
+        return inspection.structure(*args).overview.metadata
     except _UNREADABLE:
         return {}
 

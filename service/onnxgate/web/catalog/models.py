@@ -32,22 +32,22 @@ def index() -> Response:
 @blueprint.get("/models/<name>")
 @authenticated
 def model(name: str) -> Response:
-    scope = (current_registry(), current_actor(), name)
-    page = versions.list_versions(*scope, page_request("cursor"))
-    checks = overview.newest_checks(*scope, [version.version for version in page.items])
-    served_aliases = overview.served_aliases(*scope)
+    args = (current_registry(), current_actor(), name)
+    page = versions.list_versions(*args, page_request("cursor"))
+    checks = overview.newest_checks(*args, [version.version for version in page.items])
+    served_aliases = overview.served_aliases(*args)
     return render(
         "catalog/model.html",
-        model=models.get_model(*scope),
+        model=models.get_model(*args),
         served_aliases=served_aliases,
         diff=_diff_of_move(name, served_aliases[0].move) if served_aliases else None,
         versions=page,
         checks=checks,
         lineage=lineage([(version.version, version.parent) for version in page.items]),
         plots=trends(page.items[::-1], checks),
-        moves=overview.recent_moves(*scope),
-        policies=policies.list_revisions(*scope, page_request("policies", _REVISIONS_SHOWN)),
-        goldens=goldens.list_goldens(*scope, page_request("goldens", _REVISIONS_SHOWN)),
+        moves=overview.recent_moves(*args),
+        policies=policies.list_revisions(*args, page_request("policies", _REVISIONS_SHOWN)),
+        goldens=goldens.list_goldens(*args, page_request("goldens", _REVISIONS_SHOWN)),
     )
 
 

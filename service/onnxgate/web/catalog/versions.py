@@ -22,18 +22,18 @@ blueprint = page_blueprint("version")
 @blueprint.get("/models/<name>/versions/<ref>")
 @authenticated
 def version(name: str, ref: str) -> Response:
-    scope = (current_registry(), current_actor(), name)
-    found = versions.get_version(*scope, ref)
-    shown = reports.list_reports(*scope, found.version, page_request("reports", limit=1))
+    args = (current_registry(), current_actor(), name)
+    found = versions.get_version(*args, ref)
+    shown = reports.list_reports(*args, found.version, page_request("reports", limit=1))
     return render(
         "catalog/version.html",
         version=found,
         newest=newest_report(found),
         report=next(iter(shown.items), None),
         has_earlier=shown.next_cursor is not None,
-        version_overview=overview.version_overview(*scope, found.version),
-        decisions=approvals.list_approvals(*scope, found.version, page_request("decisions")),
-        aliases=models.get_model(*scope).aliases,
+        version_overview=overview.version_overview(*args, found.version),
+        decisions=approvals.list_approvals(*args, found.version, page_request("decisions")),
+        aliases=models.get_model(*args).aliases,
         metadata=metadata_if_readable(found),
     )
 

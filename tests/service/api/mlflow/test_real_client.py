@@ -145,7 +145,7 @@ def test_an_alias_is_set_only_through_the_gate(mlflow, client, name, samples):
 
 
 @pytest.mark.parametrize(
-    ("call", "complaint"),
+    ("call", "message"),
     [
         ("create_registered_model('new')", "does not support MLflow's POST registered-models/cr"),
         ("delete_registered_model_alias(name, 'staging')", "does not support MLflow's DELETE"),
@@ -157,6 +157,6 @@ def test_an_alias_is_set_only_through_the_gate(mlflow, client, name, samples):
         ("get_model_version_by_alias(name, 'nightly')", "INVALID_PARAMETER_VALUE: Nothing is pub"),
     ],
 )
-def test_what_cannot_be_done_says_so(mlflow, call, complaint):
-    with pytest.raises(PeerError, match=complaint):
+def test_what_cannot_be_done_says_so(mlflow, call, message):
+    with pytest.raises(PeerError, match=message):
         mlflow(f"client.{call}", name=NAME)

@@ -20,7 +20,7 @@ def refusal(answer):
     return answer.status_code, answer.json()["error_code"]
 
 
-def test_tokens_and_their_scope_hold_on_every_route(inproc_each_db, samples):
+def test_tokens_and_their_scope_apply_on_every_route(inproc_each_db, samples):
     inproc = inproc_each_db
     for name in ("ocr", "secret"):
         publish(inproc.client(), name, samples.model(), samples)
@@ -40,8 +40,8 @@ def test_tokens_and_their_scope_hold_on_every_route(inproc_each_db, samples):
 
     writer = inproc.http(inproc.token("pipeline", "writer", models="o*"))
     for http, name in [(reader, "ocr"), (writer, "secret")]:
-        order = {"name": name, "alias": "staging", "version": "1"}
-        answer = http.post(f"{API}/registered-models/alias", json=order)
+        body = {"name": name, "alias": "staging", "version": "1"}
+        answer = http.post(f"{API}/registered-models/alias", json=body)
         assert refusal(answer) == (403, "PERMISSION_DENIED")
 
 
@@ -75,7 +75,7 @@ def test_files_are_at_the_public_address(sandbox, samples, tmp_path):
     assert answer.json() == {"artifact_uri": expected}
 
 
-def test_a_damaged_file_never_gets_its_end(inproc, samples):
+def test_a_damaged_file_is_never_sent_completely(inproc, samples):
     publish(inproc.client(), "ocr", heavy(samples.folder), samples)
     damage_largest_blob(inproc.registry.settings.data_dir)
     with pytest.raises(Problem, match="has lost its SHA-256"):
@@ -93,7 +93,7 @@ _WORDS = ["name", "version_number", "tags.", "`a b`", "=", "<", " IN ", " LIKE "
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from([*_WORDS, "('1')", "1", "'", " "]), max_size=7).map("".join))
-def test_a_filter_is_refused_or_can_be_judged(text):
+def test_a_filter_is_refused_or_can_be_evaluated(text):
     entity = {"name": "ocr", "version": "1", "tags": [{"key": "a b", "value": "x"}]}
     try:
         clauses = parse_filter(text, {"name": "name", "version_number": "version"})

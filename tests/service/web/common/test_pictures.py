@@ -3,7 +3,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onnxgate.web.common.filters import message_html
 from onnxgate.web.common.pictures.gauges import gauges
 from onnxgate.web.common.pictures.lineage import lineage
 
@@ -45,7 +44,3 @@ def test_other_rules_are_drawn_as_the_share_of_their_allowance_that_is_used():
         ("Top-1 agreement", 100, False),
         ("Accuracy drop", 50, True),
     ]
-
-
-def test_a_message_gains_no_markup_but_code():
-    assert message_html("<b> `<i>` `&") == "&lt;b&gt; <code>&lt;i&gt;</code> `&amp;"

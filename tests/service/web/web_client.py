@@ -1,4 +1,4 @@
-"""A browser without the browser: it keeps cookies, reads a page's text and sends its forms."""
+"""A client for the pages that needs no browser: it keeps cookies, reads text and sends forms."""
 
 from html.parser import HTMLParser
 
@@ -26,7 +26,7 @@ class Page(HTMLParser):
         self._words.append(data)
 
 
-class Visitor:
+class WebClient:
     def __init__(self, app, token=None):
         transport = httpx.WSGITransport(app)
         self.http = httpx.Client(transport=transport, base_url=URL, follow_redirects=True)

@@ -1,4 +1,4 @@
-"""A session gives what its token gives, for as long as the token does, to its own forms only."""
+"""A session has its token's rights and lifetime, and accepts only its own forms."""
 
 from datetime import timedelta
 
@@ -9,7 +9,7 @@ from onnxgate.registry import Registry
 from onnxgate.server.app import create_app
 from onnxgate.store.columns import now
 from onnxgate.store.tables.auth import BrowserSession, Token
-from tests.service.web.visitor import Visitor, publish_versions
+from tests.service.web.web_client import WebClient, publish_versions
 from tests.support.in_process import InProcessRegistry
 
 COOKIE = "onnxgate_session"
@@ -27,82 +27,84 @@ def page_paths(app, method):
     ]
 
 
-def is_signed_in(visitor):
-    return visitor.get("/jobs").path == "/jobs"
+def is_signed_in(web):
+    return web.get("/jobs").path == "/jobs"
 
 
 def test_with_tokens_on_every_page_asks_to_sign_in_and_then_leads_back(inproc):
     token = inproc.token("reader", "reader")
-    visitor = Visitor(inproc.app)
+    web = WebClient(inproc.app)
 
     for method in ("GET", "POST"):
-        ends = {visitor.http.request(method, at).url.path for at in page_paths(inproc.app, method)}
+        ends = {web.http.request(method, at).url.path for at in page_paths(inproc.app, method)}
         assert ends == {"/sign-in"}
 
-    assert "does not know that token" in visitor.submit("/sign-in", token="ogt_wrong").text
-    landed = visitor.submit("/jobs?state=failed", token=token)
+    assert "does not know that token" in web.submit("/sign-in", token="ogt_wrong").text
+    landed = web.submit("/jobs?state=failed", token=token)
     assert landed.response.url.raw_path == b"/jobs?state=failed"
 
 
 def test_signing_in_never_leads_to_another_site(inproc):
     token = inproc.token("reader", "reader")
-    visitor = Visitor(inproc.app)
+    web = WebClient(inproc.app)
     for wanted in ("//other.invalid", "/\\other.invalid", "https://other.invalid", "/\t/other"):
-        form = visitor.get("/sign-in", params={"next": wanted})
+        form = web.get("/sign-in", params={"next": wanted})
         fields = form.hidden | {"token": token}
-        answer = visitor.http.post(form.response.url, data=fields, follow_redirects=False)
+        answer = web.http.post(form.response.url, data=fields, follow_redirects=False)
         assert answer.headers["Location"] == "/"
 
 
-def test_a_session_holds_in_another_process_and_ends_with_its_token(inproc_each_db):
+def test_a_session_is_valid_in_another_process_and_ends_with_its_token(inproc_each_db):
     admin = inproc_each_db.client("admin", "admin")
-    visitor = Visitor(inproc_each_db.app, inproc_each_db.token("reader", "reader"))
+    web = WebClient(inproc_each_db.app, inproc_each_db.token("reader", "reader"))
     registry = Registry(inproc_each_db.registry.settings)
-    elsewhere = Visitor(create_app(registry))
-    elsewhere.http.cookies = visitor.http.cookies
-    assert is_signed_in(elsewhere)
+    other_process = WebClient(create_app(registry))
+    other_process.http.cookies = web.http.cookies
+    assert is_signed_in(other_process)
 
     admin.revoke_token("reader")
-    inproc_each_db.token("reader", "reader")  # a new token of that name revives nothing
+    inproc_each_db.token(
+        "reader", "reader"
+    )  # a new token of that name does not bring the session back
 
-    assert "The token reader was revoked." in visitor.get("/").text
-    assert not is_signed_in(elsewhere)
+    assert "The token reader was revoked." in web.get("/").text
+    assert not is_signed_in(other_process)
     registry.database.engine.dispose()
 
 
 @pytest.mark.parametrize("table", [Token, BrowserSession])
 def test_a_session_ends_when_it_or_its_token_expires(inproc, table):
-    visitor = Visitor(inproc.app, inproc.token("reader", "reader"))
+    web = WebClient(inproc.app, inproc.token("reader", "reader"))
     with inproc.registry.write() as session:
         session.execute(update(table).values(expires_at=now() - timedelta(seconds=1)))
-    assert not is_signed_in(visitor)
+    assert not is_signed_in(web)
 
 
 def test_only_the_cookie_of_a_live_session_signs_in(inproc):
     token = inproc.token("reader", "reader")
-    visitor = Visitor(inproc.app)
-    form = visitor.get("/sign-in")
-    before = visitor.http.cookies[COOKIE]
-    set_cookie = visitor.submit(form, token=token).response.history[0].headers["Set-Cookie"]
-    cookie = visitor.http.cookies[COOKIE]
+    web = WebClient(inproc.app)
+    form = web.get("/sign-in")
+    before = web.http.cookies[COOKIE]
+    set_cookie = web.submit(form, token=token).response.history[0].headers["Set-Cookie"]
+    cookie = web.http.cookies[COOKIE]
     with inproc.registry.read() as session:
         stored = [*session.scalars(select(Token.sha256).union(select(BrowserSession.sha256)))]
 
-    def admits(value):
-        other = Visitor(inproc.app)
+    def signs_in(value):
+        other = WebClient(inproc.app)
         other.http.cookies[COOKIE] = value
         return is_signed_in(other)
 
     assert "HttpOnly" in set_cookie and "SameSite=Lax" in set_cookie and token not in set_cookie
-    assert admits(cookie)
-    assert [admits(value) for value in (before, *stored)] == [False] * 3
-    visitor.submit("/", to="/sign-out")
-    assert not admits(cookie)
+    assert signs_in(cookie)
+    assert [signs_in(value) for value in (before, *stored)] == [False] * 3
+    web.submit("/", to="/sign-out")
+    assert not signs_in(cookie)
 
 
 def test_behind_https_the_cookie_is_secure_and_commands_use_the_public_address(tmp_path, sandbox):
     with InProcessRegistry(tmp_path, sandbox, public_url="https://models.invalid/") as inproc:
-        page = Visitor(inproc.app).get("/")
+        page = WebClient(inproc.app).get("/")
     assert "; Secure" in page.response.headers["Set-Cookie"]
     assert "export ONNXGATE_URL=https://models.invalid " in page.text
 
@@ -110,35 +112,35 @@ def test_behind_https_the_cookie_is_secure_and_commands_use_the_public_address(t
 @pytest.mark.parametrize("tokens_on", [False, True])
 def test_no_form_is_taken_from_another_browser_or_site(inproc, samples, tokens_on):
     token = inproc.token("admin", "admin") if tokens_on else None
-    visitor, other = Visitor(inproc.app, token), Visitor(inproc.app, token)
+    web, other = WebClient(inproc.app, token), WebClient(inproc.app, token)
     inproc.client("pipeline" if tokens_on else None, "writer").push(
         "m", samples.model(), wait=False
     )
-    [job] = [link for link in visitor.get("/jobs").links if link.startswith("/jobs/")]
-    own, foreign = visitor.get(job), other.get(job)
+    [job] = [link for link in web.get("/jobs").links if link.startswith("/jobs/")]
+    own, foreign = web.get(job), other.get(job)
     paths = page_paths(inproc.app, "POST") + ["/sign-in"] * tokens_on
 
     for path in paths:
         answers = [
-            visitor.submit(own, to=path, csrf=""),
-            visitor.submit(foreign, to=path),
-            visitor.submit(own, to=path, headers={"Sec-Fetch-Site": "same-site"}),
+            web.submit(own, to=path, csrf=""),
+            web.submit(foreign, to=path),
+            web.submit(own, to=path, headers={"Sec-Fetch-Site": "same-site"}),
         ]
         assert ["403 foreign_form" in answer.text for answer in answers] == [True] * 3, path
     assert len(paths) >= 8
-    assert "Cancelled" in visitor.submit(own, to=f"{job}/cancel").text
+    assert "Cancelled" in web.submit(own, to=f"{job}/cancel").text
 
 
 def test_an_open_server_shows_its_pages_only_under_its_own_host_name(inproc):
-    page = Visitor(inproc.app).get("/", headers={"Host": "other.invalid"})
+    page = WebClient(inproc.app).get("/", headers={"Host": "other.invalid"})
     assert (page.status, "foreign_host" in page.text) == (403, True)
 
 
-def test_a_session_has_its_tokens_role_and_reach(inproc, samples):
+def test_a_session_has_its_tokens_role_and_scope(inproc, samples):
     client = inproc.client("pipeline", "writer")
     publish_versions(client, samples, 2)
     publish_versions(client, samples, 1, "secret")
-    reader = Visitor(inproc.app, inproc.token("reader", "reader", models="m"))
+    reader = WebClient(inproc.app, inproc.token("reader", "reader", models="m"))
 
     assert not [link for link in reader.get("/models/m").links if "rollback" in link]
     assert "needs the role writer" in reader.submit("/models/m/aliases/production/rollback").text

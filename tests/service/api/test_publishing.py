@@ -83,7 +83,7 @@ def test_batching_leaves_out_the_first_dimension(peer):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "shape", "batch", "cure"),
+    ("dtype", "shape", "batch", "fix"),
     [
         ("sequence<map<int64,float32>>", None, 0, "remove_zipmap"),
         ("complex64", [1], 0, "no type for"),
@@ -92,23 +92,24 @@ def test_batching_leaves_out_the_first_dimension(peer):
         ("float32", [], 4, "dynamic first dimension"),
     ],
 )
-def test_what_triton_would_refuse_is_refused_with_the_cure(dtype, shape, batch, cure):
+def test_what_triton_would_refuse_is_refused_with_the_fix(dtype, shape, batch, fix):
     ports = signature([("x", "float32", ["N"])], [("y", dtype, shape)])
-    with pytest.raises(Problem, match=f"output `y` .*{cure}"):
+    with pytest.raises(Problem, match=f"output `y` .*{fix}"):
         triton_config("m", 1, ports, batch)
 
 
 @pytest.mark.parametrize(
-    ("layout", "home"), [("triton", "1/model.onnx"), ("kserve", "1/model.onnx"), ("openvino", "1")]
+    ("layout", "model_dir"),
+    [("triton", "1/model.onnx"), ("kserve", "1/model.onnx"), ("openvino", "1")],
 )
-def test_a_bundle_with_external_data_runs(inproc, samples, tmp_path, layout, home):
+def test_a_bundle_with_external_data_runs(inproc, samples, tmp_path, layout, model_dir):
     file = heavy(samples.folder, external="data/weights.bin")
     publish(inproc.client(), "ocr", file, samples)
     answer = inproc.http().get(f"/models/ocr/versions/production/bundles/{layout}.tar.gz")
     with tarfile.open(fileobj=io.BytesIO(answer.content), mode="r:gz") as archive:
         archive.extractall(tmp_path, filter="data")
-    assert contents(tmp_path / "ocr" / home) == contents(file.parent)
-    outputs = run(tmp_path / "ocr" / home / "model.onnx", {"x": FEED})
+    assert contents(tmp_path / "ocr" / model_dir) == contents(file.parent)
+    outputs = run(tmp_path / "ocr" / model_dir / "model.onnx", {"x": FEED})
     np.testing.assert_allclose(outputs["y"], EXPECTED)
 
 
@@ -132,10 +133,10 @@ def test_only_what_is_published_is_bundled(inproc, samples):
 def test_kserve_fetches_a_bundle_with_a_token(peer, inproc, samples, tmp_path):
     publish(inproc.client(), "ocr", file := heavy(samples.folder), samples)
     token = inproc.token("kserve", "reader")
-    signed_in = {"127.0.0.1-headers": json.dumps({"Authorization": f"Bearer {token}"})}
+    auth_headers = {"127.0.0.1-headers": json.dumps({"Authorization": f"Bearer {token}"})}
     with listening(inproc.app) as root:
         url = f"{root}/api/v1/models/ocr/versions/production/bundles/kserve.tar.gz?name=eye"
-        peer(FETCH, signed_in, url=url, folder=tmp_path / "good")
+        peer(FETCH, auth_headers, url=url, folder=tmp_path / "good")
         with pytest.raises(PeerError, match=r"401|[Aa]uth"):
             peer(FETCH, url=url, folder=tmp_path / "unsigned")
     assert contents(tmp_path / "good").keys() == {"eye/config.pbtxt", "eye/1/model.onnx"}
