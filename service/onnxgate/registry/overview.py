@@ -33,7 +33,7 @@ class ServedAlias:
     checks: list[CheckResult]
     """Those of the report that it was published on, which need not be its newest."""
     approvers: list[str]
-    has_past: bool
+    has_earlier_moves: bool
     """Whether the alias has earlier moves for a rollback to look at."""
 
 
@@ -44,7 +44,7 @@ class VersionOverview:
     changes: list[str]
     """What has changed since its report."""
     rejections: list[Rejection]
-    awaited_at: list[str]
+    pending_aliases: list[str]
     """The aliases that will move to it once it is approved."""
     moves: list[AliasMoveView]
     children: list[int]
@@ -75,7 +75,7 @@ def served_aliases(registry: Registry, actor: Actor, name: str) -> list[ServedAl
                 version=view,
                 checks=checks or [],
                 approvers=sorted({who for report, who in approvals if report == move.report_id}),
-                has_past=move.fallback_id is not None,
+                has_earlier_moves=move.fallback_id is not None,
             )
             for (move, _, checks), view in zip(rows, views, strict=True)
         ]
@@ -118,7 +118,7 @@ def version_overview(registry: Registry, actor: Actor, name: str, number: int) -
         return VersionOverview(
             changes=version_status(session, model, version).changes,
             rejections=blocking_rejections(session, version),
-            awaited_at=sorted(filter(None, session.scalars(pending.distinct()))),
+            pending_aliases=sorted(filter(None, session.scalars(pending.distinct()))),
             moves=_moves(session, model_id=model.id, version=number),
             children=list(session.scalars(children.limit(_MAX_CHILDREN))),
             running_job=session.scalar(running.limit(1)),

@@ -131,7 +131,7 @@ def review(name: str, number: int) -> Response:
         version = versions.get_version(*args, number)
         version_overview = overview.version_overview(*args, number)
         served = models.get_model(*args).aliases
-        replaced = [served[alias] for alias in version_overview.awaited_at if alias in served]
+        replaced = [served[alias] for alias in version_overview.pending_aliases if alias in served]
         baseline = next(iter(replaced), version.parent)
         return {
             "version": version,
