@@ -129,6 +129,12 @@ def test_a_lone_text_column_keeps_its_separators(tmp_path):
     assert column(driver, "inputs", "text").tolist() == ["one; two", "three,\nfour", "5,5"]
 
 
+def test_a_replacement_character_in_valid_utf_8_is_a_value_like_any_other(tmp_path):
+    driver = EngineDriver(tmp_path, COLUMNS)
+    driver.send("age,visits,city\n1,2,K\ufffdln\n")
+    assert column(driver, "inputs", "city").tolist() == [["K\ufffdln"]]
+
+
 def test_rows_are_grouped_where_the_model_fixes_its_batch(tmp_path):
     driver = EngineDriver(
         tmp_path, parse("(float[2,3] x) => (float[2,3] scores) { scores = Neg(x) }")

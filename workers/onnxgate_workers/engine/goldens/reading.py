@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from onnxgate.domain.documents import decode_text, parse_json
+from onnxgate.domain.documents import parse_json
 from onnxgate.domain.errors import TooLarge, byte_size, quoted
+from onnxgate.domain.formats.text import decode_text, strip_paste_marks
 from onnxgate_workers.engine.archives import Unpacker, by_path, is_archive
 from onnxgate_workers.engine.calls import Workspace
 from onnxgate_workers.engine.content import Content
@@ -50,7 +51,7 @@ class _Reader:
         subject = what if path else "The golden file"
         name = _GOLDEN_FILE.sub("", path)
         head = content[:_HEAD]
-        text = decode_text(head, what, errors="replace")
+        text = strip_paste_marks(decode_text(head, what, errors="replace"))
         if not head:
             raise bad_goldens(f"{subject} is empty. {_FORMATS}")
         if head.startswith(numpy_files.MAGIC):

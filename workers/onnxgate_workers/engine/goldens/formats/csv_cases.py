@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxgate.domain.documents import decode_text
-from onnxgate.domain.errors import Malformed, quoted
+from onnxgate.domain.errors import quoted
+from onnxgate.domain.formats.text import decode_text, strip_paste_marks
 from onnxgate.domain.signature import shape_text
 from onnxgate_workers.engine.goldens.formats.csv_columns import (
     Slot,
@@ -24,27 +24,24 @@ from onnxgate_workers.engine.goldens.formats.csv_numbers import (
     looks_numeric,
     parse_number,
 )
-from onnxgate_workers.engine.goldens.formats.csv_table import Row, Table, read_table
+from onnxgate_workers.engine.goldens.formats.csv_table import UNDECODED, Row, Table, read_table
 from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 def read(raw: bytes, name: str, what: str, audience: Audience) -> Iterator[RawCase]:
-    try:
-        text, garbled = decode_text(raw, what), False
-    except Malformed:  # a legacy encoding does no harm while it touches no value
-        text, garbled = decode_text(raw, what, errors="replace"), True
+    # Bytes that are not UTF-8 do no harm in a title or a header, so only values are checked.
+    text = strip_paste_marks(decode_text(raw, what, errors="surrogateescape"))
     least = sum(row_width(port) or 1 for port in audience.signature.inputs)
     table = read_table(text, what, lambda title: is_familiar(title, audience), least)
-    return _Sheet(table, what, audience, garbled).cases(name)
+    return _Sheet(table, what, audience).cases(name)
 
 
 class _Sheet:
-    def __init__(self, table: Table, what: str, audience: Audience, garbled: bool) -> None:
+    def __init__(self, table: Table, what: str, audience: Audience) -> None:
         self._table = table
         self._what = what
-        self._garbled = garbled
         self._layout = layout = lay_out(table, what, audience)
         slots = [*layout.inputs.values(), *layout.outputs.values()]
         self._numeric = {i for s in slots if s.port.dtype != "string" for i in s.columns.values()}
@@ -119,7 +116,8 @@ class _Sheet:
             return self._string(row, index)
         cell = row.cells[index]
         if (number := parse_number(cell, self._mark)) is None:
-            found = f"holds `{cell[:80]}`, which is no number" if cell else "is empty"
+            shown = UNDECODED.sub("\ufffd", cell[:80])
+            found = f"holds `{shown}`, which is no number" if cell else "is empty"
             raise bad_goldens(
                 f"{self._place(row, index)} {found}. Write a plain number such as -1.5, or NaN "
                 "for a missing one."
@@ -131,7 +129,7 @@ class _Sheet:
         return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
     def _string(self, row: Row, index: int) -> str:
-        if self._garbled and "\ufffd" in row.cells[index]:
+        if UNDECODED.search(row.cells[index]):
             raise bad_goldens(f"{self._place(row, index)} is not UTF-8. Save the file as UTF-8.")
         return row.cells[index]
 

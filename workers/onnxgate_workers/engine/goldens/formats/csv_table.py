@@ -12,6 +12,8 @@ from typing import NamedTuple
 from onnxgate_workers.engine.goldens.formats.csv_numbers import looks_numeric
 from onnxgate_workers.engine.goldens.raw import bad_goldens
 
+#: What decoding with `surrogateescape` leaves of a byte that is not UTF-8.
+UNDECODED = re.compile("[\udc80-\udcff]")
 #: A comma comes last, because it is also a decimal mark.
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
@@ -75,8 +77,12 @@ def read_table(text: str, what: str, is_known: Callable[[str], bool], least: int
         header, rows = _split_at_numbers(list(_rows(text, separator, what)), what)
     if not rows:
         raise bad_goldens(f"There is no row of values in {what}.")
-    names = header and [name.removeprefix("#").strip() for name in header.cells]
+    names = header and [_column_name(cell) for cell in header.cells]
     return Table(separator, names, [_squared(row, header or rows[0], what) for row in rows])
+
+
+def _column_name(cell: str) -> str:
+    return UNDECODED.sub("\ufffd", cell).removeprefix("#").strip()
 
 
 def _rows(text: str, separator: str, what: str, *, strict: bool = True) -> Iterator[Row]:
