@@ -1,4 +1,4 @@
-"""Reads, edits, runs and judges models: files in, results out."""
+"""Reads, edits, runs and checks models: files in, results out."""
 
 import os
 

@@ -17,7 +17,13 @@ from onnxgate_workers.engine.content import BLOCK, Content
 
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSED_MAGIC = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
+_DAMAGED_ARCHIVE_ERRORS = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+)
 
 
 def is_archive(content: Content) -> bool:
@@ -41,9 +47,9 @@ class Unpacker:
             for name, content in read(archive):
                 if entries.setdefault(name, content) is not content:
                     raise Invalid("bad_archive", f"The archive holds `{name}` twice.")
-        except (*_DAMAGE, ValueError, NotImplementedError, OSError) as error:
+        except (*_DAMAGED_ARCHIVE_ERRORS, ValueError, NotImplementedError, OSError) as error:
             if isinstance(error, OSError) and error.errno:
-                raise  # our disk, not their archive
+                raise  # a fault of our disk, not of the archive
             raise Invalid(
                 "bad_archive",
                 f"The file starts like a zip or tar archive, but is damaged, cut off or only "
@@ -57,7 +63,7 @@ class Unpacker:
                 self._count(entry.file_size)
             for entry in zipped.infolist():
                 if stat.S_ISLNK(entry.external_attr >> 16):
-                    raise _link(entry.filename)
+                    raise _link_error(entry.filename)
                 if entry.is_dir():
                     continue
                 try:
@@ -74,7 +80,7 @@ class Unpacker:
                 if entry.isdir():
                     continue
                 if not entry.isfile() or (source := tar.extractfile(entry)) is None:
-                    raise _link(entry.name)
+                    raise _link_error(entry.name)
                 if in_place and not entry.issparse():
                     yield entry.name, archive.part(entry.offset_data, entry.size)
                 else:
@@ -102,27 +108,27 @@ class Unpacker:
 
 
 def by_path(entries: Mapping[str, Content]) -> dict[str, Content]:
-    """Entries by their plain paths, without what desktops leave behind."""
+    """Entries by their plain paths, without the metadata files of macOS and Windows."""
     files: dict[str, Content] = {}
     for name, content in entries.items():
         if (path := inner_path(name)) is None:
             raise Invalid("unsafe_path", f"The path `{name}` leaves the archive.")
-        if not _is_litter(path) and files.setdefault(path, content) is not content:
+        if not _is_os_metadata(path) and files.setdefault(path, content) is not content:
             raise Invalid("bad_archive", f"The archive holds `{path}` twice.")
     return files
 
 
-def _is_litter(path: str) -> bool:
+def _is_os_metadata(path: str) -> bool:
     parts = path.split("/")
-    litter = (".DS_Store", "Thumbs.db", "desktop.ini")
-    return "__MACOSX" in parts or parts[-1].startswith("._") or parts[-1] in litter
+    names = (".DS_Store", "Thumbs.db", "desktop.ini")
+    return "__MACOSX" in parts or parts[-1].startswith("._") or parts[-1] in names
 
 
 def _is_plain_tar(content: Content) -> bool:
     return content[257:263] in (b"ustar\0", b"ustar ")
 
 
-def _link(name: str) -> Invalid:
+def _link_error(name: str) -> Invalid:
     return Invalid(
         "unsafe_path",
         f"`{name}` in the archive is a link or a device. Pack the file itself (tar -h does).",

@@ -26,7 +26,7 @@ RUNNING_PARENT = "Running the parent"
 
 
 class WorkerConfig(Record):
-    """What the operator has settled for this worker."""
+    """The operator's settings for this worker."""
 
     limits: Limits = Limits()
     threads: int = 1
@@ -140,7 +140,7 @@ class GateRequest(Record):
 class GateResult(Record):
     checks: list[CheckResult]
     fingerprints: dict[str, str] = {}
-    """A digest of each output over the golden set, which spares a child running its parent."""
+    """A digest of each output over the golden set, so that a child need not run its parent."""
     runtime: dict[str, Any] = {}
     model_path: Path | None = None
     outputs_path: Path | None = None

@@ -1,4 +1,4 @@
-"""A file's bytes as extents over local files, so that large parts are named and not copied."""
+"""A file's bytes as extents over local files, so that large parts are referenced, not copied."""
 
 import hashlib
 import io
@@ -36,7 +36,7 @@ class Content:
 
     @classmethod
     def written(cls, blocks: Iterable[bytes], scratch: Path) -> Self:
-        """Hold new bytes in a file of their own."""
+        """Write new bytes to a file of their own."""
         path = scratch / uuid4().hex
         with path.open("wb") as file:
             file.writelines(blocks)
@@ -74,7 +74,7 @@ class Content:
         return b"".join(self.blocks(2**30))
 
     def same_as(self, other: "Content") -> bool:
-        """Ranges that are one and the same extent, as unchanged weights are, are not read."""
+        """Ranges that are the same extent, such as unchanged weights, are not read."""
         if len(self) != len(other):
             return False
         for start, end in pairwise(sorted({*self._starts, *other._starts})):
@@ -112,7 +112,7 @@ def extents_of(files: Mapping[str, Content]) -> Files:
 
 
 def save_files(files: Mapping[str, Content], scratch: Path) -> Path:
-    """Lay a model's files out in a new folder, and give the path of its graph."""
+    """Write a model's files to a new folder, and return the path of its graph."""
     folder = scratch / uuid4().hex
     for path, content in files.items():
         content.save(folder / path)
@@ -120,7 +120,7 @@ def save_files(files: Mapping[str, Content], scratch: Path) -> Path:
 
 
 def _copy_in_kernel(extent: LocalExtent, target: int) -> LocalExtent:
-    """Copy what the system can copy or share by itself, and give the rest."""
+    """Copy what the system can copy or share by itself, and return the rest."""
     offset, left = extent.offset, extent.length
     if hasattr(os, "copy_file_range"):
         with Path(extent.path).open("rb", buffering=0) as source, suppress(OSError):

@@ -18,7 +18,7 @@ from onnxgate_workers.engine.calls import (
     ProofRequest,
     Workspace,
 )
-from onnxgate_workers.engine.checks.context import Finding, Gate, judged
+from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
 from onnxgate_workers.engine.checks.regression import regression
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
@@ -29,13 +29,13 @@ from onnxgate_workers.engine.values import normalized
 
 Forward = Callable[[Sequence[Any]], list[Any]]
 
-_CURE = "If the version itself passes, widen the policy's tolerance or mend the converter."
-_EXTRA = ("torch", "safetensors")
+_FIX_HINT = "If the version itself passes, widen the policy's tolerance or fix the converter."
+_TORCH_PACKAGES = ("torch", "safetensors")
 
 
 def convert(request: ConvertRequest, workspace: Workspace) -> ExportArchive:
     workspace.progress("Converting to PyTorch")
-    with _needing_torch():
+    with _requiring_torch():
         from onnxgate_workers.engine.pytorch.export import write_archive
     archive = workspace.scratch / "export.zip"
     write_archive(save_files(contents(request.files), workspace.scratch), archive)
@@ -44,18 +44,20 @@ def convert(request: ConvertRequest, workspace: Workspace) -> ExportArchive:
 
 def prove(request: ProofRequest, workspace: Workspace) -> GateResult:
     workspace.progress("Loading the export")
-    with _needing_torch():
+    with _requiring_torch():
         from onnxgate_workers.engine.pytorch.export import load_archive
-    gate = _ExportGate(request, workspace, lambda: load_archive(request.archive, workspace.scratch))
-    findings = {"regression": regression(gate, _CURE), "fidelity": _fidelity(gate)}
+    context = _ExportContext(
+        request, workspace, lambda: load_archive(request.archive, workspace.scratch)
+    )
+    assessments = {"regression": regression(context, _FIX_HINT), "fidelity": _fidelity(context)}
     return GateResult(
-        checks=[CheckResult(name=name, **vars(f)) for name, f in findings.items() if f],
-        runtime={package: version(package) for package in _EXTRA},
+        checks=[CheckResult(name=name, **vars(f)) for name, f in assessments.items() if f],
+        runtime={package: version(package) for package in _TORCH_PACKAGES},
     )
 
 
-class _ExportGate(Gate):
-    """A gate whose candidate's outputs come from the export, and not from onnxruntime."""
+class _ExportContext(CheckContext):
+    """Takes the candidate's outputs from the export, not from onnxruntime."""
 
     def __init__(
         self, request: ProofRequest, workspace: Workspace, load: Callable[[], Forward]
@@ -64,22 +66,22 @@ class _ExportGate(Gate):
         self._load = load
 
     @cached_property
-    def trial(self) -> RunResult:
-        trial = RunResult()
-        trial.path = write_pack(self._results(trial), self.workspace.scratch)
-        return trial
+    def candidate_run(self) -> RunResult:
+        run = RunResult()
+        run.path = write_pack(self._results(run), self.workspace.scratch)
+        return run
 
-    def _results(self, trial: RunResult) -> Iterator[GoldenCase]:
+    def _results(self, run: RunResult) -> Iterator[GoldenCase]:
         inputs = [port.name for port in self.model.signature.inputs]
         outputs = [value.name for value in self.model.proto.graph.output]
-        doing = "be loaded"
+        action = "be loaded"
         try:
             forward = self._load()
             for case in self.golden_cases():
-                doing = f"run case `{case.name}`"
+                action = f"run case `{case.name}`"
                 self.workspace.progress(f"Running case {case.name} in PyTorch")
                 if overridden := sorted(case.inputs.keys() - set(inputs)):
-                    trial.run_error = (
+                    run.run_error = (
                         f"Case `{case.name}` feeds {quoted(overridden)}, which the export holds "
                         "as a weight. Replace the goldens with cases that leave it out."
                     )
@@ -90,40 +92,47 @@ class _ExportGate(Gate):
             raise
         except Exception as error:  # torch's exceptions have no common base
             cause = " ".join(str(error).split())[:1000]
-            trial.run_error = f"The export cannot {doing}: {type(error).__name__}: {cause}"
+            run.run_error = f"The export cannot {action}: {type(error).__name__}: {cause}"
 
 
-def _fidelity(gate: Gate) -> Finding | None:
-    """Where the policy compares no values with the goldens, hold the export to its own version.
+def _fidelity(context: CheckContext) -> Assessment | None:
+    """Where the policy compares no values with the goldens, compare the export with its version.
 
-    Metrics that a pipeline attached say nothing of an export, so they must not pass it alone.
+    Metrics that a pipeline attached say nothing about an export, so they are not enough.
     """
-    tallies = {
+    comparisons = {
         port.name: Tally(Tolerance(), port)
-        for port in gate.model.signature.outputs
-        if (rule := gate.tolerance(port.name)).judges_quality or rule.nondeterministic
+        for port in context.model.signature.outputs
+        if (rule := context.tolerance(port.name)).judges_quality or rule.nondeterministic
     }
-    if not tallies or gate.why_no_goldens() or gate.trial.error:
+    if not comparisons or context.goldens_error() or context.candidate_run.error:
         return None
-    original = gate.candidate.trial(gate.golden_cases())
+    original = context.candidate.run(context.golden_cases())
     if original.error:
-        return Finding("fail", f"The export cannot be compared with its version. {original.error}")
-    for ours, theirs in zip(gate.trial.results(), original.results(), strict=True):
-        for output, tally in tallies.items():
-            tally.add(ours.name, ours.outputs[output], theirs.outputs[output])
-    faults = {output: list(distance_faults(output, tally)) for output, tally in tallies.items()}
-    finding = judged(chain(*faults.values()), "The export gives its version's own outputs.")
-    rules = [gate.tolerance(output) for output in faults if faults[output]]
-    held_to_labels = all(rule.needs_accuracy or rule.needs_mean_error for rule in rules)
-    return replace(finding, outcome="warn") if rules and held_to_labels else finding
+        return Assessment(
+            "fail", f"The export cannot be compared with its version. {original.error}"
+        )
+    for ours, theirs in zip(context.candidate_run.results(), original.results(), strict=True):
+        for output, comparison in comparisons.items():
+            comparison.add(ours.name, ours.outputs[output], theirs.outputs[output])
+    faults = {
+        output: list(distance_faults(output, comparison))
+        for output, comparison in comparisons.items()
+    }
+    assessment = pass_or_fail(
+        chain(*faults.values()), "The export gives its version's own outputs."
+    )
+    rules = [context.tolerance(output) for output in faults if faults[output]]
+    has_label_rules = all(rule.needs_accuracy or rule.needs_mean_error for rule in rules)
+    return replace(assessment, outcome="warn") if rules and has_label_rules else assessment
 
 
 @contextmanager
-def _needing_torch() -> Iterator[None]:
+def _requiring_torch() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRA:
+        if error.name not in _TORCH_PACKAGES:
             raise
         raise Invalid(
             "torch_missing",

@@ -26,7 +26,7 @@ _BY_FLATBUFFER_ID = {
 
 
 def lookalike(head: bytes) -> str | None:
-    """What a file that starts so looks like, as the end of a sentence."""
+    """The type of the file that starts with `head`, worded to end a sentence."""
     for prefix, kind in _BY_PREFIX.items():
         if head.startswith(prefix):
             return kind
@@ -36,7 +36,7 @@ def lookalike(head: bytes) -> str | None:
         return "a safetensors file, which holds weights and no graph. Export the model to ONNX"
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith(b"<") and (b"<html" in text or b"<!doctype html" in text):
-        return "an HTML page. Its download probably met a sign-in or error page"
+        return "an HTML page. The download probably returned a sign-in or error page"
     if text.startswith(b"<?xml"):
         return "an XML document"
     if text.startswith((b"{", b"[")):
@@ -44,7 +44,7 @@ def lookalike(head: bytes) -> str | None:
     return None
 
 
-def archive_lookalike(names: Collection[str]) -> str | None:
+def describe_archive(names: Collection[str]) -> str | None:
     if any(name.endswith("data.pkl") for name in names):
         return _PYTORCH
     if any(name.endswith(("saved_model.pb", ".weights.h5")) for name in names):

@@ -28,7 +28,7 @@ from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack, write_pack
-from onnxgate_workers.engine.goldens.raw import Audience, bad_goldens
+from onnxgate_workers.engine.goldens.raw import ReadContext, bad_goldens
 from onnxgate_workers.engine.goldens.reading import read_cases
 from onnxgate_workers.engine.lazy_model import LazyModel
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
@@ -37,7 +37,7 @@ from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.values import Values, non_finite_kinds, value_digest
 
 GENERATED_CASES = 8
-GENERATED_RANDOM_CASES = 3  # each of these costs a fresh session, in every check
+GENERATED_RANDOM_CASES = 3  # each one needs a new session, in every check
 _HOW_TO_CHANGE = "Use `append` to add cases, or `replace` to start over."
 
 
@@ -52,8 +52,8 @@ class _Builder:
         self._workspace = workspace
         self._version = LazyModel(request.subject, request.policy.runtime, workspace)
         self._signature = self._version.model.signature
-        other_names = (_later_names(request, workspace), request.subject.golden_names)
-        self._audience = Audience(
+        other_names = (_names_after_renames(request, workspace), request.subject.golden_names)
+        self._context = ReadContext(
             self._signature, [names for names in other_names if isinstance(names, Pairing)]
         )
 
@@ -63,13 +63,13 @@ class _Builder:
             return self._revision(self._incoming())
         if mode == "rerecord":
             return self._rerecorded()
-        unseen = (
-            self._unseen() if mode == "append" or self._request.upload is not None else iter(())
+        new_cases = (
+            self._new_cases() if mode == "append" or self._request.upload is not None else iter(())
         )
-        if (case := next(unseen, None)) is None:
+        if (case := next(new_cases, None)) is None:
             return BuiltGoldens(extents=None, summary=stored.summary)
         if mode == "append":
-            return self._revision(chain(self._stored(), [case], unseen), stored.summary.notes)
+            return self._revision(chain(self._stored(), [case], new_cases), stored.summary.notes)
         raise Conflict(
             "goldens_differ",
             f"The model has goldens, and case `{case.name}` is not among them. {_HOW_TO_CHANGE}",
@@ -81,10 +81,10 @@ class _Builder:
             count = GENERATED_RANDOM_CASES if random_operators(model.proto) else GENERATED_CASES
             yield from generate_cases(self._signature.inputs, self._runner.run_again, count, model)
             return
-        raw = read_cases(Content(self._request.upload), self._audience, self._workspace)
+        raw = read_cases(Content(self._request.upload), self._context, self._workspace)
         if (first := next(raw, None)) is None:
             raise bad_goldens("The golden file holds no case.")
-        yield from map(Fitter(self._audience).fit, chain([first], raw))
+        yield from map(Fitter(self._context).fit, chain([first], raw))
 
     def _stored(self) -> Iterator[GoldenCase]:
         """The stored cases, in this version's names."""
@@ -99,15 +99,15 @@ class _Builder:
             )
         return (case.renamed(names) for case in read_pack(Content(stored.extents)))
 
-    def _unseen(self) -> Iterator[GoldenCase]:
+    def _new_cases(self) -> Iterator[GoldenCase]:
         """The incoming cases whose inputs are not stored. None may contradict a stored one."""
         known: dict[bytes, list[set[bytes]]] = {}
         for case in self._stored():
-            known.setdefault(case.inputs_digest(), []).append(_claims(case))
+            known.setdefault(case.inputs_digest(), []).append(_expectations(case))
         for case in self._incoming():
-            if (twins := known.get(case.inputs_digest())) is None:
+            if (same_inputs := known.get(case.inputs_digest())) is None:
                 yield case
-            elif not any(_claims(case) <= claims for claims in twins):
+            elif not any(_expectations(case) <= expectations for expectations in same_inputs):
                 raise Conflict(
                     "goldens_differ",
                     f"Case `{case.name}` has the inputs of a stored case, with other expected "
@@ -120,11 +120,16 @@ class _Builder:
         built = self._revision(cases, self._request.stored.summary.notes)
         if built.extents is None:
             return built
-        tallies: dict[str, Tally] = {}
+        comparisons: dict[str, Tally] = {}
         for old, new in zip(self._stored(), read_pack(Content(built.extents)), strict=True):
             for name, value in old.outputs.items():
-                tallies.setdefault(name, Tally(Tolerance())).add(old.name, new.outputs[name], value)
-        moved = {name: None if t.misfit else t.max_abs_error for name, t in tallies.items()}
+                comparisons.setdefault(name, Tally(Tolerance())).add(
+                    old.name, new.outputs[name], value
+                )
+        moved = {
+            name: None if each.mismatch else each.max_abs_error
+            for name, each in comparisons.items()
+        }
         return built.model_copy(update={"moved": moved})
 
     def _revision(self, cases: Iterable[GoldenCase], notes: Iterable[str] = ()) -> BuiltGoldens:
@@ -133,11 +138,11 @@ class _Builder:
         stored = self._request.stored
         if stored is not None and self._repeats(stored, pack):
             return BuiltGoldens(extents=None, summary=stored.summary)
-        summary = _summarize(read_pack(pack), [*dict.fromkeys([*notes, *self._audience.notes])])
+        summary = _summarize(read_pack(pack), [*dict.fromkeys([*notes, *self._context.notes])])
         return BuiltGoldens(extents=pack.extents, summary=summary)
 
     def _repeats(self, stored: StoredGoldens, pack: Content) -> bool:
-        """Whether the pack says what the stored revision says, of the same tensors."""
+        """Whether the pack has the same cases as the stored revision, for the same tensors."""
         names = self._request.subject.golden_names
         if not isinstance(names, Pairing):
             return False
@@ -150,16 +155,16 @@ class _Builder:
         """The case with every expected output, the missing ones recorded from this version."""
         ports = {port.name: port for port in self._signature.outputs}
         missing = [name for name in ports if name not in case.outputs]
-        # A declared shape can be out of date, so only a run can tell that a value is wrong.
-        doubtful = [
+        # A declared shape can be out of date, so only a run can show that a value is wrong.
+        unexpected_shape = [
             name
             for name, value in case.outputs.items()
             if isinstance(value, np.ndarray) and not ports[name].accepts(value.shape)
         ]
-        if not missing and not doubtful:
+        if not missing and not unexpected_shape:
             return case
         actual = self._run(case)
-        for name in doubtful:
+        for name in unexpected_shape:
             given, real = (np.shape(np.asarray(values[name])) for values in (case.outputs, actual))
             if given != real:
                 raise bad_goldens(
@@ -193,11 +198,11 @@ class _Builder:
         try:
             return self._version.runner()
         except Unrunnable as error:
-            cure = "If a step can repair that, edit first, and add the goldens to the result."
-            raise Unrunnable(f"No outputs can be recorded. {error.detail} {cure}") from None
+            hint = "If a step can repair that, edit first, and add the goldens to the result."
+            raise Unrunnable(f"No outputs can be recorded. {error.detail} {hint}") from None
 
 
-def _later_names(request: BuildGoldensRequest, workspace: Workspace) -> Pairing | None:
+def _names_after_renames(request: BuildGoldensRequest, workspace: Workspace) -> Pairing | None:
     """The names that the push's renames will give → the uploaded version's."""
     renames = [step for step in request.steps if isinstance(step, Rename | StandardizeNames)]
     if not renames:
@@ -216,7 +221,7 @@ def _later_names(request: BuildGoldensRequest, workspace: Workspace) -> Pairing 
 
 
 def _distinctly_named(cases: Iterable[GoldenCase]) -> Iterator[GoldenCase]:
-    """A report points at a case by its name alone."""
+    """Make names unique, because a report identifies a case by its name alone."""
     uses: Counter[str] = Counter()
     for case in cases:
         name = case.name
@@ -232,13 +237,13 @@ def _is_repeat(new: GoldenCase, old: GoldenCase) -> bool:
     return (
         (new.name, new.generated, new.inputs_digest())
         == (old.name, old.generated, old.inputs_digest())
-        and _claims(new) == _claims(old)
+        and _expectations(new) == _expectations(old)
         and new.recorded in ({}, old.recorded)
     )
 
 
-def _claims(case: GoldenCase) -> set[bytes]:
-    """What a case says beyond its inputs."""
+def _expectations(case: GoldenCase) -> set[bytes]:
+    """Digests of a case's expected outputs and labels."""
     parts = {"output": case.outputs, "label": case.labels}
     return {
         f"{role} {name}".encode() + value_digest(value)

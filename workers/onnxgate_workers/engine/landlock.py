@@ -11,7 +11,7 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
 _SET_NO_NEW_PRIVS = 38
 #: By the interface's version: write, create and remove; then also move; then also truncate.
-_CHANGES = {1: 0x1FF2, 2: 0x3FF2, 3: 0x7FF2}
+_WRITE_RIGHTS = {1: 0x1FF2, 2: 0x3FF2, 3: 0x7FF2}
 
 
 def version() -> int:
@@ -20,19 +20,19 @@ def version() -> int:
 
 
 def write_only_within(*folders: Path) -> None:
-    """Binds this thread, and all that it starts, for good. Does nothing without Landlock."""
-    if not (known := version()):
+    """Permanently restrict this thread and all that it starts. Does nothing without Landlock."""
+    if not (abi := version()):
         return
-    rights = _CHANGES[min(known, max(_CHANGES))]
+    rights = _WRITE_RIGHTS[min(abi, max(_WRITE_RIGHTS))]
     handled = struct.pack("=Q", rights)
-    ruleset = _succeeded(_syscall(_CREATE_RULESET, handled, len(handled), 0))
+    ruleset = _checked(_syscall(_CREATE_RULESET, handled, len(handled), 0))
     for folder in folders:
         opened = os.open(folder, os.O_RDONLY)
         rule = struct.pack("=Qi", rights, opened)
-        _succeeded(_syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0))
+        _checked(_syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0))
         os.close(opened)
-    _succeeded(_libc().prctl(*map(ctypes.c_ulong, (_SET_NO_NEW_PRIVS, 1, 0, 0, 0))))
-    _succeeded(_syscall(_RESTRICT_SELF, ruleset, 0))
+    _checked(_libc().prctl(*map(ctypes.c_ulong, (_SET_NO_NEW_PRIVS, 1, 0, 0, 0))))
+    _checked(_syscall(_RESTRICT_SELF, ruleset, 0))
     os.close(ruleset)
 
 
@@ -44,7 +44,7 @@ def _syscall(*arguments: int | bytes) -> int:
     return int(_libc().syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)))
 
 
-def _succeeded(result: int) -> int:
+def _checked(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"Landlock: {os.strerror(ctypes.get_errno())}")
     return result

@@ -19,7 +19,7 @@ from onnxgate_workers.engine.values import non_finite_kinds, value_digest
 
 @dataclass
 class RunResult:
-    """What came of running a version. After an error, the cases before it are kept."""
+    """The result of running a version. After an error, the cases before it are kept."""
 
     path: Path | None = None
     load_error: str | None = None
@@ -37,11 +37,11 @@ class RunResult:
 
 
 class LazyModel:
-    """A version whose files are laid out on disk only once something runs them."""
+    """A version whose files are written to disk only when something runs them."""
 
-    def __init__(self, subject: ModelInput, runtime: Runtime, workspace: Workspace) -> None:
-        self.subject = subject
-        self.files = contents(subject.files)
+    def __init__(self, model_input: ModelInput, runtime: Runtime, workspace: Workspace) -> None:
+        self.model_input = model_input
+        self.files = contents(model_input.files)
         self._runtime = runtime
         self._workspace = workspace
 
@@ -66,36 +66,40 @@ class LazyModel:
             ]
             raise Unrunnable(" ".join(sentences)) from None
 
-    def trial(self, cases: Iterable[GoldenCase], stage: str | None = None) -> RunResult:
-        """`stage` replaces the progress that would be told."""
+    def run(self, cases: Iterable[GoldenCase], stage: str | None = None) -> RunResult:
+        """Run every case. `stage` replaces the default progress messages."""
         self._workspace.progress(stage or LOADING)
-        trial = RunResult()
+        result = RunResult()
         try:
             runner = self.runner()
         except Unrunnable as error:
-            trial.load_error = error.detail
+            result.load_error = error.detail
         else:
-            trial.path = write_pack(self._run(runner, cases, trial, stage), self._workspace.scratch)
-        return trial
+            result.path = write_pack(
+                self._outputs(runner, cases, result, stage), self._workspace.scratch
+            )
+        return result
 
-    def _run(
-        self, runner: Runner, cases: Iterable[GoldenCase], trial: RunResult, stage: str | None
+    def _outputs(
+        self, runner: Runner, cases: Iterable[GoldenCase], result: RunResult, stage: str | None
     ) -> Iterator[GoldenCase]:
-        identities = self.subject.identities
+        identities = self.model_input.identities
         digests = {key: hashlib.sha256() for key in identities.outputs.values()}
         for case in cases:
             self._workspace.progress(stage or f"Running case {case.name}")
             try:
                 outputs = runner.run(case.inputs)
             except Unrunnable as error:
-                trial.run_error = f"The model cannot run case `{case.name}`: {error.detail}"
+                result.run_error = f"The model cannot run case `{case.name}`: {error.detail}"
                 return
             by_key = {identities.all_inputs[name]: value for name, value in case.inputs.items()}
-            fed = GoldenCase(case.name, by_key).inputs_digest()
+            inputs_digest = GoldenCase(case.name, by_key).inputs_digest()
             for key, value in {identities.outputs[n]: v for n, v in outputs.items()}.items():
-                digests[key].update(fed + value_digest(value))
-                trial.has_non_finite |= bool(non_finite_kinds(value))
+                digests[key].update(inputs_digest + value_digest(value))
+                result.has_non_finite |= bool(non_finite_kinds(value))
             yield GoldenCase(case.name, outputs=outputs)
-        untouched = hashlib.sha256().hexdigest()  # no case ran, which proves nothing
+        empty_digest = hashlib.sha256().hexdigest()  # no case ran, which proves nothing
         found = {key: digest.hexdigest() for key, digest in digests.items()}
-        trial.fingerprints = {key: digest for key, digest in found.items() if digest != untouched}
+        result.fingerprints = {
+            key: digest for key, digest in found.items() if digest != empty_digest
+        }

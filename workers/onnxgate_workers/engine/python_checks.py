@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from reprlib import repr as brief
+from reprlib import repr as short_repr
 from tempfile import TemporaryDirectory
 
 from onnxgate.checks import Candidate, Case, Result
@@ -48,8 +48,10 @@ def _installed(name: str) -> EntryPoint:
             f"of `{GROUP}`. Installed checks: {quoted(sorted(installed.names))}.",
         )
     if len(found) > 1:
-        rivals = quoted(entry.value for entry in found)
-        raise Invalid("hook_ambiguous", f"Several checks are named `{name}`: {rivals}. Keep one.")
+        duplicates = quoted(entry.value for entry in found)
+        raise Invalid(
+            "hook_ambiguous", f"Several checks are named `{name}`: {duplicates}. Keep one."
+        )
     return found[0]
 
 
@@ -59,11 +61,13 @@ def _candidate(request: PythonCheckRequest, folder: Path) -> Candidate:
 
     def cases() -> Iterator[Case]:
         goldens = (case.renamed(names) for case in read_pack(Content(request.goldens.extents)))
-        for golden, ran in zip(goldens, read_pack(Content.of(request.outputs_path)), strict=True):
+        for golden, result in zip(
+            goldens, read_pack(Content.of(request.outputs_path)), strict=True
+        ):
             yield Case(
                 name=golden.name,
                 inputs=golden.inputs,
-                outputs=ran.outputs,
+                outputs=result.outputs,
                 expected=golden.outputs,
                 labels=golden.labels,
             )
@@ -82,8 +86,8 @@ def _call(entry: EntryPoint, candidate: Candidate) -> object:
         return entry.load()(candidate)
     except MemoryError:
         raise
-    except BaseException as error:  # even `sys.exit(0)` is no verdict
-        log.exception("The check %s broke", entry.name)
+    except BaseException as error:  # even `sys.exit(0)` is not a result
+        log.exception("The check %s crashed", entry.name)
         cause = f"{type(error).__name__}: {error}"
         raise Invalid("hook_broke", f"The check raised {cause}. See the worker's log.") from None
 
@@ -91,6 +95,7 @@ def _call(entry: EntryPoint, candidate: Candidate) -> object:
 def _answer(returned: object) -> Answer:
     if not isinstance(returned, Result):
         raise Invalid(
-            "hook_broke", f"The check returned {brief(returned)}, not an `onnxgate.checks.Result`."
+            "hook_broke",
+            f"The check returned {short_repr(returned)}, not an `onnxgate.checks.Result`.",
         )
     return validate(Answer, vars(returned), "the check's result")

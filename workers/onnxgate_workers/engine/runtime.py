@@ -28,7 +28,7 @@ _RANDOM_OPERATORS = frozenset(
 )
 _REMOTE_PROVIDER = "AzureExecutionProvider"
 _OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory")
-_NOISE = re.compile(
+_MESSAGE_BOILERPLATE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed: ?"
     r"|/onnxruntime_src/\S+ (?:[\w:<>&*, ]+\([^)]*\)(?: const)? )?"
 )
@@ -69,7 +69,7 @@ def runtime_facts(runtime: Runtime, config: WorkerConfig) -> dict[str, Any]:
 
 
 class Runner:
-    """One model in onnxruntime. One with random operators gets a fresh, seeded session a run."""
+    """One model in onnxruntime. One with random operators gets a new, seeded session per run."""
 
     def __init__(
         self, model: OnnxModel, path: Path, runtime: Runtime, config: WorkerConfig
@@ -88,10 +88,10 @@ class Runner:
         return self.run_again(feed)
 
     def run_again(self, feed: Values) -> Values:
-        """Run in the present session, whatever that does to random numbers."""
+        """Run in the current session, without resetting the random seed."""
         self._used = True
         results: dict[str, Any] = {}
-        with _explained():
+        with _translating_errors():
             if names := self._names_for_ort_values:
                 wrapped = {name: _ort_value(name, value) for name, value in feed.items()}
                 values = self._session.run_with_ort_values(names, wrapped)
@@ -105,7 +105,7 @@ class Runner:
     def _names_for_ort_values(self) -> list[str]:
         """Every tensor output if one needs OrtValues, which in turn cannot carry containers."""
         tensors = [name for name, dtype in self._outputs.items() if dtype is not None]
-        return tensors if any(map(_is_foreign, self._outputs.values())) else []
+        return tensors if any(map(_needs_ort_value, self._outputs.values())) else []
 
     def _load(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
@@ -115,7 +115,7 @@ class Runner:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         provider = self._runtime.provider
         onnxruntime.set_seed(SEED)
-        with _explained():
+        with _translating_errors():
             for library in _libraries(self._runtime, self._config):
                 options.register_custom_ops_library(str(library))
             session = onnxruntime.InferenceSession(
@@ -143,25 +143,25 @@ def _libraries(runtime: Runtime, config: WorkerConfig) -> list[Path]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, Unavailable):
         raise
     except Exception as error:  # onnxruntime's exceptions have no common base
-        message = " ".join(_NOISE.sub("", str(error)).split())
+        message = " ".join(_MESSAGE_BOILERPLATE.sub("", str(error)).split())
         if any(sign in message for sign in _OUT_OF_MEMORY):
             raise MemoryError(message) from None
         raise Unrunnable(message) from None
 
 
-def _is_foreign(dtype: np.dtype[Any] | None) -> bool:
+def _needs_ort_value(dtype: np.dtype[Any] | None) -> bool:
     """bfloat16, float8 and the packed types, which plain `session.run` cannot carry."""
     return dtype is not None and dtype.type.__module__ != "numpy"
 
 
 def _feedable(name: str, value: Value) -> Any:
-    if isinstance(value, np.ndarray) and _is_foreign(value.dtype):
+    if isinstance(value, np.ndarray) and _needs_ort_value(value.dtype):
         return _ort_value(name, value)
     if isinstance(value, dict):
         return {key: np.asarray(item).item() for key, item in value.items()}
@@ -183,7 +183,7 @@ def _ort_value(name: str, array: Value) -> onnxruntime.OrtValue:
 
 def _from_ort_value(value: onnxruntime.OrtValue) -> Array:
     element_type = value.element_type()
-    if not _is_foreign(np.dtype(helper.tensor_dtype_to_np_dtype(element_type))):
+    if not _needs_ort_value(np.dtype(helper.tensor_dtype_to_np_dtype(element_type))):
         return np.array(value.numpy())
     raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
     return numpy_helper.to_array(

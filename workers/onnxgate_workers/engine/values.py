@@ -1,4 +1,4 @@
-"""What models take and give: tensors, sequences, maps and empty optionals."""
+"""The values of model inputs and outputs: tensors, sequences, maps and empty optionals."""
 
 import hashlib
 from collections.abc import Iterator

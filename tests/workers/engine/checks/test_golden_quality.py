@@ -57,7 +57,7 @@ def test_goldens_that_prove_little_get_a_warning(tmp_path, rows, tolerance, labe
         ([[1, 2]] * 3 + [[2, 1]], {"min_accuracy": 0.8}, [1, 1, 1, 0]),
     ],
 )
-def test_telling_goldens_get_no_entry(tmp_path, rows, tolerance, labels):
+def test_good_goldens_get_no_entry(tmp_path, rows, tolerance, labels):
     assert warning(tmp_path, rows, tolerance, labels) is None
 
 

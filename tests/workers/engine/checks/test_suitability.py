@@ -23,7 +23,7 @@ def with_typed_list():
     return model
 
 
-#: code → a model with that flaw alone, what it names, and the cure's parameters
+#: code → a model with that flaw alone, what it names, and the parameters of the step that fixes it
 FLAWS = {
     "fixed_batch": (parse("(float[1,2] x) => (float[1,2] y) { y = Relu(x) }"), ["x"], {}),
     "negative_dimension": (
@@ -58,17 +58,17 @@ def check_named(name, result):
 
 
 @pytest.mark.parametrize("code", FLAWS)
-def test_each_piece_of_advice_is_cured_by_the_step_that_it_names(code, saved, tmp_path):
+def test_each_piece_of_advice_is_fixed_by_the_step_that_it_names(code, saved, tmp_path):
     model, names, parameters = FLAWS[code]
     path = saved(model)
     (advice,) = local.inspect(path).advice
     assert (advice.code, advice.names) == (code, names)
     assert f"`{advice.step}`" in advice.message
-    local.edit(path, [{"op": advice.step, **parameters}], tmp_path / "cured.onnx")
-    assert local.inspect(tmp_path / "cured.onnx").advice == []
+    local.edit(path, [{"op": advice.step, **parameters}], tmp_path / "fixed.onnx")
+    assert local.inspect(tmp_path / "fixed.onnx").advice == []
 
 
-def test_nothing_that_is_needed_draws_advice(saved):
+def test_nothing_that_is_needed_gets_advice(saved):
     path = saved(
         """(float[N,2] x, bool c, float[3] scales) => (float[N,2] y, float[3] same) {
             wide = Cast <to = 11> (x)

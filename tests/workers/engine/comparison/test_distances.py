@@ -24,9 +24,9 @@ EVERY_RULE = [
 
 
 def faults(actual, expected, **tolerance):
-    tally = Tally(Tolerance(**tolerance))
-    tally.add("case", actual, expected)
-    return " ".join(distance_faults("y", tally))
+    comparison = Tally(Tolerance(**tolerance))
+    comparison.add("case", actual, expected)
+    return " ".join(distance_faults("y", comparison))
 
 
 def figures(check):
@@ -85,7 +85,7 @@ def test_one_bit_is_visible_in_the_message():
         ([floats([1])], floats([[1]]), "a sequence, not a tensor"),
     ],
 )
-def test_no_rule_forgives_another_structure_or_a_misplaced_nan(actual, expected, words, rule):
+def test_no_rule_allows_another_structure_or_a_misplaced_nan(actual, expected, words, rule):
     assert words in faults(actual, expected, **rule)
 
 
@@ -183,7 +183,7 @@ def test_top1_knows_vectors_batches_of_probabilities_and_quantized_scores(
         ([[0.9, 0.1]], [[0.1, 0.9]], {"min_topk_agreement": 1}),
     ],
 )
-def test_a_rule_that_cannot_see_a_change_does_not_pass_it(judge, actual, expected, rule):
+def test_a_rule_that_cannot_measure_a_change_does_not_pass_it(judge, actual, expected, rule):
     check = judge(actual, expected, **rule)
     assert check.outcome == "fail"
     assert "was compared value by value" in check.message
@@ -203,7 +203,7 @@ def test_one_bad_case_among_many_fails_and_is_named(tmp_path):
     assert "differs in case `case_17`" in driver.gate()["regression"].message
 
 
-def test_nothing_passes_for_want_of_goldens(tmp_path):
+def test_nothing_passes_without_goldens(tmp_path):
     body = "{ y = Neg(x) z = Abs(x) }"
     driver = EngineDriver(tmp_path, parse(f"(float[1] x) => (float[1] y) {body}"))
     assert driver.gate()["regression"].outcome == "fail"

@@ -110,10 +110,10 @@ def agrees(actual, expected):
     return np.allclose(actual.astype(float), expected.astype(float), 1e-3, 1e-5, equal_nan=True)
 
 
-def spoiled(value, seed):
+def corrupted(value, seed):
     """With one value changed, or where there is none, with one added."""
     if isinstance(value, list) and value:
-        return [*value[:-1], spoiled(value[-1], seed)]
+        return [*value[:-1], corrupted(value[-1], seed)]
     if isinstance(value, list):
         return [np.ones(1, np.float32)]
     if value is None or not value.size:
@@ -153,17 +153,17 @@ def outcome(case, scratch):
         return f"wrongly blocked: {faults}"
 
     position = random.Random(case.name).randrange(len(outputs))
-    outputs[position] = spoiled(outputs[position], case.name)
+    outputs[position] = corrupted(outputs[position], case.name)
     try:
         driver.send(archive(case.model, inputs, outputs), "replace")
     except Invalid as refusal:  # a value added to an empty output can go against its shape
         return "proved" if "has the shape" in refusal.detail else refusal.detail
     regression = driver.gate(renamed)["regression"]
     caught = regression.outcome == "fail" and f"`output_{position}`" in regression.message
-    return "proved" if caught else "passed though spoiled"
+    return "proved" if caught else "passed though corrupted"
 
 
-def test_each_case_passes_after_renaming_and_fails_once_spoiled(tmp_path):
+def test_each_case_passes_after_renaming_and_fails_once_corrupted(tmp_path):
     outcomes = {}
     for case in chosen(operator_cases()):
         (scratch := tmp_path / case.name).mkdir()

@@ -67,7 +67,7 @@ def test_the_right_value_passes_and_a_wrong_one_fails(tmp_path, kind):
         assert "error" not in [check.outcome for check in checks.values()]
 
 
-def test_what_onnxruntime_cannot_carry_is_refused_with_the_cure(tmp_path):
+def test_what_onnxruntime_cannot_carry_is_refused_with_the_fix(tmp_path):
     model = parse("(string[1] x) => (bfloat16[1] y) { f = Cast<to=1>(x) y = Cast<to=16>(f) }")
     with pytest.raises(Problem, match="Cast those outputs to float32"):
         EngineDriver(tmp_path, model).send([{"inputs": {"x": ["1"]}}])

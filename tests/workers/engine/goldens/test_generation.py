@@ -78,7 +78,7 @@ def test_generation_is_seeded(tmp_path):
         "(seq(float[]) x) => (float[] y) { y = ConcatFromSequence<axis=0>(x) }",
     ],
 )
-def test_the_ladder_finds_inputs_for_a_fussy_model(tmp_path, model):
+def test_the_search_finds_inputs_for_a_model_with_constraints(tmp_path, model):
     assert generated(tmp_path, model)
 
 
@@ -86,7 +86,7 @@ def test_a_model_without_inputs_gets_one_case(tmp_path):
     assert generated(tmp_path, "() => (float y) { y = Constant<value_float=1.0>() }") == [{}]
 
 
-def test_a_model_that_nothing_suits_asks_for_real_inputs(tmp_path):
+def test_a_model_that_no_generated_input_fits_asks_for_real_inputs(tmp_path):
     model = "(float[N] x) => (float[N] y) { zero = Sub(x, x) y = Div(x, zero) }"
     with pytest.raises(Problem, match="upload real ones"):
         generated(tmp_path, model)

@@ -1,4 +1,4 @@
-"""The gate's checks, in the order of a report. One that does not apply gives None."""
+"""The gate's checks, in the order of a report. One that does not apply returns None."""
 
 from collections.abc import Callable
 
@@ -12,9 +12,9 @@ from onnxgate_workers.engine.checks import (
     rules,
     suitability,
 )
-from onnxgate_workers.engine.checks.context import Finding, Gate
+from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 
-CHECKS: dict[str, Callable[[Gate], Finding | None]] = {
+CHECKS: dict[str, Callable[[CheckContext], Assessment | None]] = {
     "onnx_checker": loading.onnx_checker,
     "runtime_load": loading.runtime_load,
     "equivalence": equivalence.equivalence,

@@ -9,37 +9,39 @@ import numpy as np
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import Tolerance
-from onnxgate_workers.engine.checks.context import Finding, Gate
+from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.tally import Tally
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.runtime import random_operators
 from onnxgate_workers.engine.values import Value, leaves, value_digest, zeros_like
 
-_MOST_TOLD = 5
-_MOST_CLASSES = 10_000
+_MAX_REPORTED = 5
+_MAX_CLASSES = 10_000
 
 
-def golden_quality(gate: Gate) -> Finding | None:
-    if gate.why_no_goldens():
+def golden_quality(context: CheckContext) -> Assessment | None:
+    if context.goldens_error():
         return None
-    inputs = _Inputs()
-    outputs = [_Output(port, gate.tolerance(port.name)) for port in gate.model.signature.outputs]
-    for case in gate.golden_cases():
+    inputs = _InputStats()
+    outputs = [
+        _OutputStats(port, context.tolerance(port.name)) for port in context.model.signature.outputs
+    ]
+    for case in context.golden_cases():
         inputs.add(case)
         for output in outputs:
             output.add(case)
-    is_random = bool(random_operators(gate.model.proto))
+    is_random = bool(random_operators(context.model.proto))
     weaknesses = list(inputs.weaknesses())
     for output in outputs:
         weaknesses += islice(output.weaknesses(inputs.vary, is_random), 1)
     weaknesses = list(dict.fromkeys(weaknesses))
     if not weaknesses:
         return None
-    return Finding("warn", " ".join(weaknesses[:_MOST_TOLD]), {"found": len(weaknesses)})
+    return Assessment("warn", " ".join(weaknesses[:_MAX_REPORTED]), {"found": len(weaknesses)})
 
 
-class _Inputs:
+class _InputStats:
     def __init__(self) -> None:
         self.vary = False
         self._cases = 0
@@ -65,32 +67,32 @@ class _Inputs:
             yield f"All {self._cases} golden cases have the same inputs. Add different ones."
 
 
-class _Impostor:
-    """A stand-in for the model, held to the real tolerance until it has failed for good."""
+class _TrivialModel:
+    """A model that ignores its inputs, compared with the goldens under the real tolerance."""
 
     def __init__(self, port: Port, tolerance: Tolerance) -> None:
-        self._tally = Tally(tolerance, port)
-        # Shares can recover over later cases; a value outside its bounds cannot.
+        self._comparison = Tally(tolerance, port)
+        # Agreement rates can recover over later cases; a value outside its bounds cannot.
         floors = (tolerance.min_top1_agreement, tolerance.min_topk_agreement)
         self._can_recover = any(floor is not None for floor in floors)
-        self._out = False
+        self._failed = False
 
     def add(self, case: str, answer: Value, expected: Value) -> None:
-        if not self._out:
-            self._tally.add(case, answer, expected)
-            self._out = not self._can_recover and not self.passes
+        if not self._failed:
+            self._comparison.add(case, answer, expected)
+            self._failed = not self._can_recover and not self.passes
 
     @property
     def passes(self) -> bool:
-        return not any(distance_faults("", self._tally))
+        return not any(distance_faults("", self._comparison))
 
 
-class _Output:
+class _OutputStats:
     def __init__(self, port: Port, tolerance: Tolerance) -> None:
         self._name = port.name
         self._tolerance = tolerance
-        self._zeros = _Impostor(port, tolerance)
-        self._constant = _Impostor(port, tolerance)
+        self._zeros = _TrivialModel(port, tolerance)
+        self._constant = _TrivialModel(port, tolerance)
         self._first: Value = None
         self._cases = 0
         self._values = 0
@@ -110,45 +112,45 @@ class _Output:
             self._constant.add(case.name, self._first, expected)
 
     def weaknesses(self, inputs_vary: bool, is_random: bool) -> Iterator[str]:
-        """The gravest first."""
-        subject, tolerance = f"Output `{self._name}`", self._tolerance
+        """The most serious first."""
+        what, tolerance = f"Output `{self._name}`", self._tolerance
         if not self._cases:
             return
         if not self._values:
-            yield f"{subject} is empty in every case. Add a case in which it holds values."
+            yield f"{what} is empty in every case. Add a case in which it holds values."
         elif tolerance.nondeterministic:
             if not is_random:
                 yield (
-                    f"{subject} is marked `nondeterministic`, so its values are not compared, and "
+                    f"{what} is marked `nondeterministic`, so its values are not compared, and "
                     "the model has no random operator. Give it a tolerance."
                 )
         elif tolerance.judges_quality:
-            yield from self._lopsided_labels(subject)
+            yield from self._imbalanced_labels(what)
         elif self._zeros.passes:
             yield (
-                f"{subject} would pass if it were all zeros. Add cases in which it is far from "
+                f"{what} would pass if it were all zeros. Add cases in which it is far from "
                 "zero, or tighten its tolerance."
             )
         elif inputs_vary and self._cases > 1 and self._constant.passes:
             yield (
-                f"{subject} is the same in all {self._cases} cases, as far as its tolerance "
-                "tells, so a constant would pass. Add cases in which it differs."
+                f"{what} is the same in all {self._cases} cases, within its "
+                "tolerance, so a constant would pass. Add cases in which it differs."
             )
 
     def _count_labels(self, labels: Value, expected: Value) -> None:
-        if not isinstance(labels, np.ndarray) or len(self._labels) > _MOST_CLASSES:
+        if not isinstance(labels, np.ndarray) or len(self._labels) > _MAX_CLASSES:
             return
         one_hot = isinstance(expected, np.ndarray) and labels.ndim > 1 and labels.shape[-1] > 1
         if one_hot and labels.shape == np.shape(np.asarray(expected)) and labels.dtype != object:
             labels = np.asarray(labels.argmax(axis=-1))
         self._labels.update(labels.ravel().tolist())
 
-    def _lopsided_labels(self, subject: str) -> Iterator[str]:
+    def _imbalanced_labels(self, what: str) -> Iterator[str]:
         floor = self._tolerance.min_accuracy
         for label, count in self._labels.most_common(1):
             share = count / self._labels.total()
             if share >= (1 if floor is None else floor):
                 yield (
-                    f"{subject} would reach an accuracy of {share:.4g} by always answering "
+                    f"{what} would reach an accuracy of {share:.4g} by always answering "
                     f"`{label}`. Add cases of other classes, or raise `min_accuracy`."
                 )

@@ -1,23 +1,23 @@
-"""The checker and the runtime: two verdicts on whether the file is a sound model."""
+"""Whether onnx.checker accepts the model, and whether onnxruntime loads it."""
 
 from onnxgate.domain.errors import quoted
-from onnxgate_workers.engine.checks.context import Finding, Gate
+from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 
 
-def onnx_checker(gate: Gate) -> Finding:
-    if (fault := gate.checker_fault) is None:
-        return Finding("pass", "onnx.checker accepts the model, with shape inference.")
-    graph = gate.model.proto.graph
+def onnx_checker(context: CheckContext) -> Assessment:
+    if (fault := context.checker_fault) is None:
+        return Assessment("pass", "onnx.checker accepts the model, with shape inference.")
+    graph = context.model.proto.graph
     shapeless = [
         value.name
         for value in (*graph.input, *graph.output)
         if value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape")
     ]
     hint = f" No shape is declared for {quoted(shapeless)}." if shapeless else ""
-    return Finding("fail", f"onnx.checker rejects the model: {fault}{hint}")
+    return Assessment("fail", f"onnx.checker rejects the model: {fault}{hint}")
 
 
-def runtime_load(gate: Gate) -> Finding:
-    if gate.trial.load_error:
-        return Finding("fail", gate.trial.load_error)
-    return Finding("pass", f"onnxruntime loads the model on {gate.policy.runtime.provider}.")
+def runtime_load(context: CheckContext) -> Assessment:
+    if context.candidate_run.load_error:
+        return Assessment("fail", context.candidate_run.load_error)
+    return Assessment("pass", f"onnxruntime loads the model on {context.policy.runtime.provider}.")

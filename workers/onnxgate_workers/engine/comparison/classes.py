@@ -30,7 +30,7 @@ def as_scores(value: Value) -> Scores | None:
 
 
 def holds_scores(array: Array) -> bool:
-    """Floats do, and so does a quantized classifier's matrix. Other tensors hold classes."""
+    """Floats and a quantized classifier's matrix hold scores. Other tensors hold classes."""
     quantized = array.dtype in (np.int8, np.uint8) and array.ndim == 2 and array.shape[1] > 1
     return quantized or is_inexact(array.dtype)
 
@@ -50,7 +50,7 @@ def top_agreement(actual: Array, expected: Array, k: int) -> tuple[float, int] |
     """The summed overlap of each row's `k` best classes, and the number of rows.
 
     None where any output would agree: with no more than `k` classes, or with one column that is
-    no binary classifier's probability.
+    not a binary classifier's probability.
     """
     if not holds_scores(actual):
         return float(np.sum(actual == expected)), actual.size

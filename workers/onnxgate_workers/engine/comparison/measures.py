@@ -30,7 +30,7 @@ class Distance:
     expected: Any
 
 
-def misfit(actual: Value, expected: Value, *, sizes: bool = True, path: str = "") -> str | None:
+def mismatch(actual: Value, expected: Value, *, sizes: bool = True, path: str = "") -> str | None:
     """Why two values cannot be compared element by element, if they cannot."""
     at = f" at {path}" if path else ""
     if kind_of(actual) != kind_of(expected):
@@ -49,12 +49,12 @@ def misfit(actual: Value, expected: Value, *, sizes: bool = True, path: str = ""
         if actual.keys() != expected.keys():
             return f"its keys{at} are {sorted(actual)[:10]}, not {sorted(expected)[:10]}"
         pairs = [(key, actual[key], expected[key]) for key in actual]
-    faults = (misfit(a, e, sizes=sizes, path=f"{path}[{key!r}]") for key, a, e in pairs)
+    faults = (mismatch(a, e, sizes=sizes, path=f"{path}[{key!r}]") for key, a, e in pairs)
     return next(filter(None, faults), None)
 
 
 def misplaced_non_finite(actual: Array, expected: Array) -> str | None:
-    """NaN and each infinity must stand where they are expected, and nowhere else."""
+    """NaN and each infinity must be where they are expected, and nowhere else."""
     if not is_inexact(actual.dtype) or (np.isfinite(actual).all() and np.isfinite(expected).all()):
         return None
     ours, theirs = widened(actual), widened(expected)
@@ -96,10 +96,10 @@ def distance(actual: Array, expected: Array, rtol: float, atol: float) -> Distan
     )
 
 
-def least_cosine(actual: Array, expected: Array) -> float | None:
+def min_cosine(actual: Array, expected: Array) -> float | None:
     """The least cosine similarity of a sample: a slice along the first axis, or a lone vector.
 
-    None if a sample is a single value, whose cosine tells only its sign.
+    None if a sample is a single value, whose cosine shows only its sign.
     """
     samples = len(actual) if actual.ndim > 1 else 1
     if actual.size == samples:
@@ -124,7 +124,7 @@ def number_text(value: Any) -> str:
     if not is_inexact(np.asarray(value).dtype):
         return str(value)
     wide = widened(np.asarray(value)).item()
-    # The fewest digits that tell this value from its neighbours in its own type.
+    # The fewest digits that distinguish this value from its neighbours in its own type.
     text = str(value) if np.asarray(value).dtype.kind in "fc" else f"{wide:.7g}"
     return text.removesuffix(".0").replace("nan", "NaN")
 

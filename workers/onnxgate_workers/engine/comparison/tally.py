@@ -11,13 +11,11 @@ from onnxgate_workers.engine.comparison.measures import Distance, number_text
 from onnxgate_workers.engine.values import Array, Value, is_inexact, leaves, non_finite_kinds
 
 Similarity = Literal["cosine", "top1", "topk"]
-_WORST_KEPT = 5
+_MAX_WORST_CASES = 5
 
 
 @dataclass
-class Share:
-    """A running mean."""
-
+class RunningMean:
     total: float = 0
     count: int = 0
 
@@ -58,33 +56,33 @@ class Tally:
 
     tolerance: Tolerance
     port: Port | None = None
-    """The output's declaration, which tells a batch from a vector of scores."""
+    """The output's declaration, which distinguishes a batch from a vector of scores."""
     cases: int = 0
     cases_outside: int = 0
     values: int = 0
     outside: int = 0
     max_abs_error: float = 0
     min_cosine: float | None = None
-    top1: Share = field(default_factory=Share)
-    topk: Share = field(default_factory=Share)
+    top1: RunningMean = field(default_factory=RunningMean)
+    topk: RunningMean = field(default_factory=RunningMean)
     worst: list[CaseDistance] = field(default_factory=list)
-    misfit: str | None = None
-    """The first difference that no tolerance forgives, with its case."""
+    mismatch: str | None = None
+    """The first difference that no tolerance allows, with its case."""
     exact_type: bool = False
     """Whether the values are integers, booleans or text."""
-    blind: set[Similarity] = field(default_factory=set)
-    """The measures that could not see some of the values."""
+    unmeasurable: set[Similarity] = field(default_factory=set)
+    """The measures that do not apply to some of the values."""
 
     def add(self, case: str, actual: Value, expected: Value) -> None:
         self.cases += 1
         if self.tolerance.nondeterministic:
             kinds = set(non_finite_kinds(actual)) - set(non_finite_kinds(expected))
-            fault = measures.misfit(actual, expected, sizes=False)
-            self._note(
+            fault = measures.mismatch(actual, expected, sizes=False)
+            self._note_mismatch(
                 case, fault or (f"it holds {' and '.join(sorted(kinds))}" if kinds else None)
             )
-        elif fault := measures.misfit(actual, expected):
-            self._note(case, fault)
+        elif fault := measures.mismatch(actual, expected):
+            self._note_mismatch(case, fault)
         else:
             both = zip(leaves(actual), leaves(expected), strict=True)
             tensors = [(path, ours, theirs) for (path, ours), (_, theirs) in both if ours.size]
@@ -121,14 +119,14 @@ class Tally:
         """The (rtol, atol) that `outside` counts by."""
         return self.tolerance.bounds or (DEFAULT_RTOL, DEFAULT_ATOL)
 
-    def _note(self, case: str, fault: str | None) -> None:
-        if fault and not self.misfit:
-            self.misfit = f"in case `{case}`: {fault}"
+    def _note_mismatch(self, case: str, fault: str | None) -> None:
+        if fault and not self.mismatch:
+            self.mismatch = f"in case `{case}`: {fault}"
 
     def _add_distances(self, case: str, tensors: list[tuple[str, Array, Array]]) -> None:
         distances = {}
         for path, ours, theirs in tensors:
-            self._note(case, measures.misplaced_non_finite(ours, theirs))
+            self._note_mismatch(case, measures.misplaced_non_finite(ours, theirs))
             self.exact_type |= not is_inexact(ours.dtype)
             distances[path] = measures.distance(ours, theirs, *self.bounds)
         if not distances:
@@ -148,13 +146,13 @@ class Tally:
         self.max_abs_error = max(self.max_abs_error, found.max_abs_error)
         self.worst.append(found)
         self.worst.sort(key=lambda each: (each.worst.ratio, each.max_abs_error), reverse=True)
-        del self.worst[_WORST_KEPT:]
+        del self.worst[_MAX_WORST_CASES:]
 
     def _add_similarities(self, ours: Array, theirs: Array) -> None:
-        if is_inexact(ours.dtype) and (cosine := measures.least_cosine(ours, theirs)) is not None:
+        if is_inexact(ours.dtype) and (cosine := measures.min_cosine(ours, theirs)) is not None:
             self.min_cosine = cosine if self.min_cosine is None else min(self.min_cosine, cosine)
         else:
-            self.blind.add("cosine")
+            self.unmeasurable.add("cosine")
         if self._is_batch(theirs):
             ours, theirs = ours[:, None], theirs[:, None]
         self._add_agreement("top1", self.top1, classes.top_agreement(ours, theirs, 1))
@@ -162,15 +160,15 @@ class Tally:
         self._add_agreement("topk", self.topk, classes.top_agreement(ours, theirs, k))
 
     def _add_agreement(
-        self, name: Similarity, share: Share, found: tuple[float, int] | None
+        self, name: Similarity, mean: RunningMean, found: tuple[float, int] | None
     ) -> None:
         if found is None:
-            self.blind.add(name)
+            self.unmeasurable.add(name)
         else:
-            share.add(*found)
+            mean.add(*found)
 
     def _is_batch(self, vector: Array) -> bool:
-        """A vector of dynamic length holds one probability a sample, unless it is a softmax."""
+        """A vector of dynamic length holds one probability per sample, unless it is a softmax."""
         shape = self.port.shape if self.port else None
         dynamic = shape is not None and len(shape) == 1 and not isinstance(shape[0], int)
         return (

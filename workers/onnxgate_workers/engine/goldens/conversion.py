@@ -9,7 +9,7 @@ from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.values import Array, Value, dtype_text, is_inexact, normalized
 
 CONTAINER = re.compile(r"(sequence|optional|map)<(.*)>")
-_LARGEST_EXACT_FLOAT = 2**53
+_MAX_EXACT_FLOAT = 2**53
 
 
 class Unconvertible(ValueError):
@@ -29,7 +29,7 @@ def converted(value: Any, dtype: str) -> Value:
     if kind == "map" and isinstance(value, dict):
         key_type, _, item_type = inner.partition(",")
         return {_key(key, key_type): converted(item, item_type) for key, item in value.items()}
-    raise Unconvertible(f"is no {kind}, and the model declares {dtype}")
+    raise Unconvertible(f"is not a {kind}, and the model declares {dtype}")
 
 
 def tensor_of(value: Any, dtype: str | None = None) -> Array:
@@ -58,8 +58,10 @@ def _from_lists(value: Any, wanted: np.dtype[Any] | None) -> Array:
         raise Unconvertible("holds null. Write NaN for a missing number")
     if kinds == {str}:
         return items
-    if odd := [item for item in flat if type(item) not in (bool, int, float)][:1]:
-        raise Unconvertible(f"holds {repr(odd[0])[:80]} where only numbers or only text can stand")
+    if invalid := [item for item in flat if type(item) not in (bool, int, float)][:1]:
+        raise Unconvertible(
+            f"holds {repr(invalid[0])[:80]} where only numbers or only text are allowed"
+        )
     if kinds == {bool}:
         return items.astype(bool)
     try:
@@ -73,8 +75,8 @@ def _from_lists(value: Any, wanted: np.dtype[Any] | None) -> Array:
 def _integers(numbers: list[int | float]) -> Array:
     for number in numbers:
         if isinstance(number, float) and not number.is_integer():
-            raise Unconvertible(f"holds {number}, which is no integer")
-        if isinstance(number, float) and abs(number) > _LARGEST_EXACT_FLOAT:
+            raise Unconvertible(f"holds {number}, which is not an integer")
+        if isinstance(number, float) and abs(number) > _MAX_EXACT_FLOAT:
             raise Unconvertible(f"holds {number}, whose last digits are lost. Write it in full")
     unsigned = max(numbers, default=0) > np.iinfo(np.int64).max
     return np.array([int(number) for number in numbers], np.uint64 if unsigned else np.int64)

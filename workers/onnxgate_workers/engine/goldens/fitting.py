@@ -13,31 +13,31 @@ from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, shape_text
 from onnxgate_workers.engine.goldens.conversion import Unconvertible, converted, tensor_of
 from onnxgate_workers.engine.goldens.pack import GoldenCase
-from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens, labelled_output
+from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens, labelled_output
 from onnxgate_workers.engine.values import Value, Values, dtype_text, non_finite_kinds
 
-_LONGEST_NAME = 200
+_MAX_NAME_LENGTH = 200
 
 
 class Fitter:
-    def __init__(self, audience: Audience) -> None:
-        self._audience = audience
-        self._signature = audience.signature
+    def __init__(self, context: ReadContext) -> None:
+        self._context = context
+        self._signature = context.signature
 
     def fit(self, raw: RawCase) -> GoldenCase:
         raw.name = _printable(raw.name)
         inputs, outputs, labels = self._named(raw)
         return GoldenCase(
             raw.name,
-            inputs=self._typed(raw.name, "Input", inputs, self._audience.inputs),
-            outputs=self._typed(raw.name, "Output", outputs, self._audience.outputs),
+            inputs=self._typed(raw.name, "Input", inputs, self._context.inputs),
+            outputs=self._typed(raw.name, "Output", outputs, self._context.outputs),
             labels={name: _labels(raw.name, labels[name]) for name in sorted(labels)},
             generated=raw.generated,
         )
 
     def _named(self, raw: RawCase) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         refusals = []
-        for names in self._audience.namings:
+        for names in self._context.name_mappings:
             try:
                 return self._named_by(raw, names)
             except Invalid as refusal:
@@ -51,7 +51,7 @@ class Fitter:
         outputs = _resolve(raw.name, "output", raw.outputs, names.outputs, self._signature.outputs)
         label_names = names.outputs | {ANY_OUTPUT: ANY_OUTPUT}
         labels = _resolve(raw.name, "output", raw.labels, label_names, self._signature.outputs)
-        for key, value in raw.unsorted.items():
+        for key, value in raw.unassigned.items():
             output = labelled_output(key)
             if key in names.inputs:
                 inputs[names.inputs[key]] = value
@@ -75,19 +75,19 @@ class Fitter:
         return {port.name: self._value(case, role, values[port.name], port) for port in present}
 
     def _value(self, case: str, role: str, given: Any, port: Port) -> Value:
-        subject = f"{role} `{port.name}`"
+        what = f"{role} `{port.name}`"
         try:
             value = converted(given, port.dtype)
         except Unconvertible as cause:
-            raise bad_goldens(f"{subject} of case `{case}` {cause}.") from None
+            raise bad_goldens(f"{what} of case `{case}` {cause}.") from None
         if not isinstance(value, np.ndarray):
             return value
         if isinstance(given, np.ndarray) and (before := dtype_text(given)) != dtype_text(value):
-            self._audience.note(f"{subject} was converted from {before} to {port.dtype}.")
+            self._context.note(f"{what} was converted from {before} to {port.dtype}.")
         if role == "Input" and not port.accepts(value.shape):
             batched = " It may lack a batch dimension." if port.accepts((1, *value.shape)) else ""
             raise bad_goldens(
-                f"{subject} of case `{case}` has the shape {shape_text(value.shape)}, and the "
+                f"{what} of case `{case}` has the shape {shape_text(value.shape)}, and the "
                 f"model takes {shape_text(port.shape)}.{batched}"
             )
         return value
@@ -124,14 +124,14 @@ def _labels(case: str, given: Any) -> Value:
 
 
 def _printable(name: str) -> str:
-    """A case's name stands in reports and terminals."""
-    name = unicodedata.normalize("NFC", " ".join(storable(name).split()))[:_LONGEST_NAME]
+    """A case's name is shown in reports and terminals."""
+    name = unicodedata.normalize("NFC", " ".join(storable(name).split()))[:_MAX_NAME_LENGTH]
     return "".join("\ufffd" if unicodedata.category(each) == "Cc" else each for each in name)
 
 
 def _unknown(case: str, role: str, name: str, known: list[str]) -> Invalid:
     hint = " Name the arrays: np.savez(path, **feed)." if name.startswith("arr_") else ""
     return bad_goldens(
-        f"Case `{case}` holds `{name}`, which is no {role} of the model."
+        f"Case `{case}` holds `{name}`, which is not an {role} of the model."
         f"{suggestion(name, known)} The model has {quoted(known)}.{hint}"
     )

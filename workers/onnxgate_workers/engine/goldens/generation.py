@@ -1,7 +1,7 @@
-"""Seeded inputs from a signature, for when no real ones are at hand.
+"""Seeded inputs from a signature, for when no real ones are available.
 
-The graph tells what it can about an input's values. The rest is found by trial: a ladder of
-plans, from the most telling inputs down to the tamest, is descended until the model runs.
+The graph gives hints about an input's values. The rest is found by trying a list of plans,
+from the most varied inputs to the simplest, until the model runs.
 """
 
 import math
@@ -25,10 +25,10 @@ from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, non
 _SIZES = (32, 512, 224, 8, 3, 1)
 _RANKS = (2, 1, 4, 3)
 _BATCHES = (1, 2, 3)
-_STRETCHES = (1, 1.5, 2, 1.25)
-_SPREADS = (1, 1, 0.25, 4)
-_MOST_VALUES = 2**22
-_MOST_SETTINGS = 4
+_SIZE_FACTORS = (1, 1.5, 2, 1.25)
+_STANDARD_DEVIATIONS = (1, 1, 0.25, 4)
+_MAX_VALUES = 2**22
+_MAX_SETTING_SIZE = 4
 _WORDS = ("red", "green", "blue", "north", "south", "one two", "A longer text.", "")
 
 _Shapes = dict[str, list[int]]
@@ -41,11 +41,11 @@ class _Plan(NamedTuple):
     """Of the inputs that declare none."""
     inner_batch: bool
     """Whether a state such as [2, ?, 128] follows the batch of the other inputs."""
-    tameness: int
+    simplicity: int
     """0 for any values, 1 for positive floats and integers 0 and 1, 2 for integers that are 1."""
 
 
-_LADDER = [_Plan(*choice) for choice in product(_SIZES, _RANKS, (True, False), range(3))]
+_PLANS = [_Plan(*choice) for choice in product(_SIZES, _RANKS, (True, False), range(3))]
 
 
 def generate_cases(
@@ -76,24 +76,24 @@ class _Search:
         self._ports = ports
         self._run = run
         self._hints = hints
-        self._rung = 0
+        self._first_plan = 0
         self.cause = ""
 
     def feed(self, number: int) -> Values | None:
         """A feed that runs, from the plan that last worked or a later one."""
         tried = set()
-        for rung in range(self._rung, len(_LADDER)):
-            plan = _LADDER[rung]
+        for index in range(self._first_plan, len(_PLANS)):
+            plan = _PLANS[index]
             for shapes in _shape_choices(self._ports, plan, number):
-                if (attempt := (str(shapes), plan.tameness)) in tried:
+                if (attempt := (str(shapes), plan.simplicity)) in tried:
                     continue
                 tried.add(attempt)
-                draw = _Draw(np.random.default_rng(number), shapes, plan.tameness, number)
+                sampler = _Sampler(np.random.default_rng(number), shapes, plan.simplicity, number)
                 feed = {
-                    p.name: draw.value(p.dtype, p, self._hints.get(p.name)) for p in self._ports
+                    p.name: sampler.value(p.dtype, p, self._hints.get(p.name)) for p in self._ports
                 }
                 if self._works(feed):
-                    self._rung = rung
+                    self._first_plan = index
                     return feed
         return None
 
@@ -108,10 +108,10 @@ class _Search:
 def _shape_choices(ports: Sequence[Port], plan: _Plan, number: int) -> Iterator[_Shapes]:
     """Shapes for one case, from the most varied to the plainest, without any that are huge."""
     batch = _BATCHES[number % len(_BATCHES)]
-    one, other = (int(plan.size * _STRETCHES[number * k % len(_STRETCHES)]) for k in (1, 3))
-    most = max(_MOST_VALUES, 4 * _count(_shapes(ports, plan, 1, [1])))
+    one, other = (int(plan.size * _SIZE_FACTORS[number * k % len(_SIZE_FACTORS)]) for k in (1, 3))
+    limit = max(_MAX_VALUES, 4 * _count(_shapes(ports, plan, 1, [1])))
     for rows, sizes in product((batch, 1), ([one, other], [one], [plan.size])):
-        if _count(shapes := _shapes(ports, plan, rows, sizes)) <= most:
+        if _count(shapes := _shapes(ports, plan, rows, sizes)) <= limit:
             yield shapes
 
 
@@ -120,7 +120,7 @@ def _shapes(ports: Sequence[Port], plan: _Plan, batch: int, sizes: Sequence[int]
     declared = {p.name: [None] * plan.rank if p.shape is None else p.shape for p in ports}
     batch_axes = _batch_axes(declared, plan)
     known: dict[Dimension, int] = {declared[name][axis]: batch for name, axis in batch_axes.items()}
-    turns = cycle(sizes)
+    next_sizes = cycle(sizes)
 
     def size_of(name: str, axis: int) -> int:
         if isinstance(size := declared[name][axis], int):
@@ -128,7 +128,7 @@ def _shapes(ports: Sequence[Port], plan: _Plan, batch: int, sizes: Sequence[int]
         if batch_axes.get(name) == axis:
             return batch
         if (symbol := size or axis) not in known:
-            known[symbol] = next(turns)
+            known[symbol] = next(next_sizes)
         return known[symbol]
 
     return {n: [size_of(n, axis) for axis in range(len(shape))] for n, shape in declared.items()}
@@ -143,8 +143,10 @@ def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dic
     if not leading or not plan.inner_batch:
         return leading
     uses = Counter(size for shape in declared.values() for size in shape if isinstance(size, str))
-    lone = {name: axes[0] for name, axes in dynamic.items() if len(axes) == 1}
-    return {n: axis for n, axis in lone.items() if uses[str(declared[n][axis])] < 2} | leading
+    only_dynamic = {name: axes[0] for name, axes in dynamic.items() if len(axes) == 1}
+    return {
+        n: axis for n, axis in only_dynamic.items() if uses[str(declared[n][axis])] < 2
+    } | leading
 
 
 def _count(shapes: _Shapes) -> int:
@@ -152,10 +154,10 @@ def _count(shapes: _Shapes) -> int:
 
 
 @dataclass(frozen=True)
-class _Draw:
+class _Sampler:
     random: np.random.Generator
     shapes: _Shapes
-    tameness: int
+    simplicity: int
     number: int
 
     def value(self, dtype: str, port: Port, hint: Hint | None) -> Value:
@@ -184,17 +186,20 @@ class _Draw:
 
     def _floats(self, shape: list[int]) -> Array:
         # A few numbers beside larger inputs are settings, such as scales and thresholds.
-        is_setting = len(shape) < 2 and math.prod(shape) <= _MOST_SETTINGS
+        is_setting = len(shape) < 2 and math.prod(shape) <= _MAX_SETTING_SIZE
         if is_setting and any(len(other) > 1 for other in self.shapes.values()):
             return self.random.uniform(0.5, 1, shape)
-        if self.tameness:
+        if self.simplicity:
             return self.random.uniform(0.05, 0.95, shape)
-        return self.random.standard_normal(shape) * _SPREADS[self.number % len(_SPREADS)]
+        return (
+            self.random.standard_normal(shape)
+            * _STANDARD_DEVIATIONS[self.number % len(_STANDARD_DEVIATIONS)]
+        )
 
     def _integers(self, dtype: str, shape: list[int], hint: Hint | None) -> Array:
-        if hint is None or self.tameness > 1:
+        if hint is None or self.simplicity > 1:
             bound = {"bool": 2, "uint8": 256, "int8": 128}.get(dtype, 10)
-            low, high = [(0, bound), (0, 2), (1, 2)][self.tameness]
+            low, high = [(0, bound), (0, 2), (1, 2)][self.simplicity]
             return self.random.integers(low, high, shape)
         if hint.kind == "index":
             return self.random.integers(0, hint.rows, shape)

@@ -20,7 +20,7 @@ _KEEP_VALUES = frozenset(
 _RECURRENT = ("GRU", "LSTM", "RNN")
 _SEQUENCE_LENS = 4
 _CATEGORIES = ("cats", "keys", "pool")
-_MOST_CHOICES = 4096
+_MAX_CHOICES = 4096
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,16 @@ def input_hints(model: OnnxModel) -> dict[str, Hint]:
     hints = {}
     for port in model.signature.inputs:
         found = list(graph.hints(port.name))
-        lone = port.shape is not None and all(size == 1 for size in port.shape)
+        is_single_value = port.shape is not None and all(size == 1 for size in port.shape)
         choices = tuple(dict.fromkeys(each for hint in found for each in hint.choices))
         tables = [hint for hint in found if hint.kind == "index" and hint.rows]
         if tables:
             hints[port.name] = min(tables, key=lambda hint: hint.rows)
         elif role := next((hint for hint in found if hint.kind in ("lengths", "mask")), None):
             hints[port.name] = role
-        elif len(choices) > 1 or (choices and lone):  # one value in a tensor is only a marker
+        elif len(choices) > 1 or (
+            choices and is_single_value
+        ):  # one value in a tensor is only a marker
             hints[port.name] = Hint("choice", choices=choices)
     return hints
 
@@ -52,17 +54,17 @@ class _Graph:
     def __init__(self, model: OnnxModel) -> None:
         self._model = model
         self._constants = dict(all_tensors(model.proto))
-        self._makers: dict[str, NodeProto] = {}
-        self._readers: dict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
+        self._producers: dict[str, NodeProto] = {}
+        self._consumers: dict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
         for node in all_nodes(model.proto):
-            self._makers |= dict.fromkeys(node.output, node)
+            self._producers |= dict.fromkeys(node.output, node)
             for position, name in enumerate(node.input):
-                self._readers[name].append((node, position))
+                self._consumers[name].append((node, position))
 
     def hints(self, name: str) -> Iterator[Hint]:
         pending, seen = [name], {name}
         while pending:
-            for node, position in self._readers[pending.pop()]:
+            for node, position in self._consumers[pending.pop()]:
                 if node.op_type in _KEEP_VALUES and position == 0:
                     pending += [output for output in node.output if output not in seen]
                     seen.update(node.output)
@@ -80,7 +82,7 @@ class _Graph:
             case "Equal", _:
                 return Hint("choice", choices=self._values(other))
             case "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual", _ if (
-                other in self._makers and self._makers[other].op_type == "Range"
+                other in self._producers and self._producers[other].op_type == "Range"
             ):
                 return Hint("lengths")
         if node.op_type in _RECURRENT and position == _SEQUENCE_LENS:
@@ -92,17 +94,17 @@ class _Graph:
 
     def _source(self, name: str) -> str:
         """The value that `name` is a reshaped or dequantized copy of."""
-        for _ in range(len(self._makers)):
-            maker = self._makers.get(name)
-            if not maker or maker.op_type not in ("Cast", "DequantizeLinear", "Unsqueeze"):
+        for _ in range(len(self._producers)):
+            producer = self._producers.get(name)
+            if not producer or producer.op_type not in ("Cast", "DequantizeLinear", "Unsqueeze"):
                 break
-            name = maker.input[0]
+            name = producer.input[0]
         return name
 
     def _values(self, name: str) -> tuple[int | str, ...]:
-        """The texts or whole numbers in a small constant."""
+        """The strings or integers in a small constant."""
         tensor = self._constants.get(name)
-        if tensor is None or math.prod(tensor.dims) > _MOST_CHOICES:
+        if tensor is None or math.prod(tensor.dims) > _MAX_CHOICES:
             return ()
         values = np.unique(self._model.array(tensor)).tolist()
         return tuple(v if isinstance(v, str) else int(v) for v in values if _is_discrete(v))

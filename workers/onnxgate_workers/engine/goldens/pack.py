@@ -26,7 +26,7 @@ from onnxgate_workers.engine.values import (
 )
 
 T = TypeVar("T")
-MANIFEST = "case.json"
+MANIFEST_FILE = "case.json"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class GoldenCase:
     inputs: Values = field(default_factory=dict)
     outputs: Values = field(default_factory=dict)
     labels: Values = field(default_factory=dict)
-    """By output name, or under `*` for whichever output a rule holds to labels."""
+    """By output name, or under `*` for any output that a rule compares with labels."""
     generated: bool = False
     recorded: dict[str, int] = field(default_factory=dict)
     """For each expected output that was recorded, the version that gave it."""
@@ -57,7 +57,7 @@ class GoldenCase:
         return digest.digest()
 
 
-class Manifest(Record):
+class CaseManifest(Record):
     name: str
     generated: bool = False
     recorded: dict[str, int] = {}
@@ -72,7 +72,7 @@ def write_pack(cases: Iterable[GoldenCase], scratch: Path) -> Path:
     with zipfile.ZipFile(path, "w") as pack:
         for number, case in enumerate(cases):
             folder = f"test_data_set_{number}"
-            manifest = Manifest(
+            manifest = CaseManifest(
                 name=case.name,
                 generated=case.generated,
                 recorded=case.recorded,
@@ -80,7 +80,7 @@ def write_pack(cases: Iterable[GoldenCase], scratch: Path) -> Path:
                 outputs=[kind_of(value) for value in case.outputs.values()],
                 labels=[kind_of(value) for value in case.labels.values()],
             )
-            pack.writestr(zipfile.ZipInfo(f"{folder}/{MANIFEST}"), manifest.model_dump_json())
+            pack.writestr(zipfile.ZipInfo(f"{folder}/{MANIFEST_FILE}"), manifest.model_dump_json())
             roles = {"input": case.inputs, "output": case.outputs, "label": case.labels}
             for role, values in roles.items():
                 for index, (name, value) in enumerate(values.items()):
@@ -93,8 +93,8 @@ def read_pack(content: Content) -> Iterator[GoldenCase]:
     with zipfile.ZipFile(content.open()) as pack:
         for entry in pack.namelist():
             folder, _, name = entry.partition("/")
-            if name == MANIFEST:
-                manifest = Manifest.model_validate_json(pack.read(entry))
+            if name == MANIFEST_FILE:
+                manifest = CaseManifest.model_validate_json(pack.read(entry))
                 yield GoldenCase(
                     manifest.name,
                     _read_values(pack, f"{folder}/input", manifest.inputs),

@@ -11,7 +11,7 @@ from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, Signature
 
 LABEL_KEYS = ("labels", "label")
-_MOST_NOTES = 50
+_MAX_NOTES = 50
 
 
 @dataclass
@@ -22,12 +22,12 @@ class RawCase:
     inputs: dict[str | int, Any] = field(default_factory=dict)
     outputs: dict[str | int, Any] = field(default_factory=dict)
     labels: dict[str | int, Any] = field(default_factory=dict)
-    unsorted: dict[str, Any] = field(default_factory=dict)
-    """Values for which only the signature can tell whether they are inputs."""
+    unassigned: dict[str, Any] = field(default_factory=dict)
+    """Values that only the signature can assign to inputs, outputs or labels."""
     generated: bool = False
 
 
-class Audience:
+class ReadContext:
     """The version that cases are read for, and the notes that its user should see.
 
     Each of `other_names` maps names that a file may use instead to the version's own.
@@ -38,14 +38,14 @@ class Audience:
         self.inputs = {port.name: port for port in signature.inputs + signature.optional_inputs}
         self.outputs = {port.name: port for port in signature.outputs}
         own = Pairing(inputs={n: n for n in self.inputs}, outputs={n: n for n in self.outputs})
-        self.namings = [own, *other_names]
+        self.name_mappings = [own, *other_names]
         self.notes: list[str] = []
 
-    def knows(self, name: str) -> bool:
-        return any(name in names.inputs or name in names.outputs for names in self.namings)
+    def has_tensor(self, name: str) -> bool:
+        return any(name in names.inputs or name in names.outputs for names in self.name_mappings)
 
-    def ports_by(self, names: Pairing) -> tuple[dict[str, Port], dict[str, Port]]:
-        """The inputs and the outputs under one naming."""
+    def ports_named(self, names: Pairing) -> tuple[dict[str, Port], dict[str, Port]]:
+        """The inputs and the outputs under one name mapping."""
         return (
             {name: self.inputs[own] for name, own in names.inputs.items()},
             {name: self.outputs[own] for name, own in names.outputs.items()},
@@ -53,7 +53,7 @@ class Audience:
 
     def note(self, sentence: str) -> None:
         sentence = storable(sentence)
-        if sentence not in self.notes and len(self.notes) < _MOST_NOTES:
+        if sentence not in self.notes and len(self.notes) < _MAX_NOTES:
             self.notes.append(sentence)
 
 

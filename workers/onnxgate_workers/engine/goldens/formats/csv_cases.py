@@ -12,11 +12,11 @@ from onnxgate.domain.errors import quoted
 from onnxgate.domain.formats.text import decode_text, strip_paste_marks
 from onnxgate.domain.signature import shape_text
 from onnxgate_workers.engine.goldens.formats.csv_columns import (
-    Slot,
+    TensorColumns,
     is_class_scores,
-    is_familiar,
+    is_known_title,
     is_unbatched,
-    lay_out,
+    map_columns,
     row_width,
 )
 from onnxgate_workers.engine.goldens.formats.csv_numbers import (
@@ -24,59 +24,68 @@ from onnxgate_workers.engine.goldens.formats.csv_numbers import (
     looks_numeric,
     parse_number,
 )
-from onnxgate_workers.engine.goldens.formats.csv_table import UNDECODED, Row, Table, read_table
-from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens
+from onnxgate_workers.engine.goldens.formats.csv_table import (
+    UNDECODED,
+    CsvRow,
+    CsvTable,
+    read_table,
+)
+from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
-def read(raw: bytes, name: str, what: str, audience: Audience) -> Iterator[RawCase]:
+def read(raw: bytes, name: str, what: str, context: ReadContext) -> Iterator[RawCase]:
     # Bytes that are not UTF-8 do no harm in a title or a header, so only values are checked.
     text = strip_paste_marks(decode_text(raw, what, errors="surrogateescape"))
-    least = sum(row_width(port) or 1 for port in audience.signature.inputs)
-    table = read_table(text, what, lambda title: is_familiar(title, audience), least)
-    return _Sheet(table, what, audience).cases(name)
+    min_columns = sum(row_width(port) or 1 for port in context.signature.inputs)
+    table = read_table(text, what, lambda title: is_known_title(title, context), min_columns)
+    return _CaseReader(table, what, context).cases(name)
 
 
-class _Sheet:
-    def __init__(self, table: Table, what: str, audience: Audience) -> None:
+class _CaseReader:
+    def __init__(self, table: CsvTable, what: str, context: ReadContext) -> None:
         self._table = table
         self._what = what
-        self._layout = layout = lay_out(table, what, audience)
-        slots = [*layout.inputs.values(), *layout.outputs.values()]
-        self._numeric = {i for s in slots if s.port.dtype != "string" for i in s.columns.values()}
-        self._text = {i for s in slots for i in s.columns.values()} - self._numeric
+        self._mapping = mapping = map_columns(table, what, context)
+        tensors = [*mapping.inputs.values(), *mapping.outputs.values()]
+        self._numeric = {i for t in tensors if t.port.dtype != "string" for i in t.columns.values()}
+        self._text = {i for t in tensors for i in t.columns.values()} - self._numeric
         # A model that predicts text wants text labels, even where they read `1` and `2`.
-        predicts_text = any("string" in port.dtype for port in audience.signature.outputs)
-        for index in layout.labels.values():
+        predicts_text = any("string" in port.dtype for port in context.signature.outputs)
+        for index in mapping.labels.values():
             if not predicts_text and all(looks_numeric(c) for c in table.column(index) if c):
                 self._numeric.add(index)
             else:
                 self._text.add(index)
-                _note_near_twins(set(table.column(index)), audience)
+                _note_similar_labels(set(table.column(index)), context)
         cells = ((row.line, row.cells[i]) for row in table.rows for i in sorted(self._numeric))
-        self._mark = decimal_mark(cells, table.separator, what)
+        self._decimal_mark = decimal_mark(cells, table.separator, what)
 
     def cases(self, file: str) -> Iterator[RawCase]:
-        layout, rows, size = self._layout, self._table.rows, self._batch_size()
+        mapping, rows, size = self._mapping, self._table.rows, self._batch_size()
         self._refuse_totals(rows[-1])
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             numbered = f"row_{start + 1}" if size == 1 else f"rows_{start + 1}-{start + size}"
-            given = "" if layout.name is None else self._string(batch[0], layout.name)
+            given = "" if mapping.name is None else self._string(batch[0], mapping.name)
             yield RawCase(
                 given or posixpath.join(file, numbered),
-                inputs={name: self._tensor(slot, batch) for name, slot in layout.inputs.items()},
-                outputs={name: self._tensor(slot, batch) for name, slot in layout.outputs.items()},
+                inputs={
+                    name: self._tensor(tensor, batch) for name, tensor in mapping.inputs.items()
+                },
+                outputs={
+                    name: self._tensor(tensor, batch) for name, tensor in mapping.outputs.items()
+                },
                 labels={
                     output: [self._label(row, index) for row in batch]
-                    for output, index in layout.labels.items()
+                    for output, index in mapping.labels.items()
                     if any(row.cells[index] for row in batch)
                 },
             )
 
     def _batch_size(self) -> int:
-        ports = [slot.port for slot in self._layout.inputs.values()]
+        ports = [tensor.port for tensor in self._mapping.inputs.values()]
         firsts = [port.shape[0] for port in ports if port.shape and not is_unbatched(port)]
         size = max((first for first in firsts if isinstance(first, int)), default=1) or 1
         if len(self._table.rows) % size:
@@ -86,18 +95,18 @@ class _Sheet:
             )
         return size
 
-    def _refuse_totals(self, last: Row) -> None:
+    def _refuse_totals(self, last: CsvRow) -> None:
         for index, cell in enumerate(last.cells):
             if index not in self._text and _SUMMARY.fullmatch(cell):
                 raise bad_goldens(
                     f"Line {last.line} of {self._what} is a row of totals. Remove it."
                 )
 
-    def _tensor(self, slot: Slot, batch: Sequence[Row]) -> Any:
-        port = slot.port
-        values = [[self._cell(row, index) for index in slot.columns.values()] for row in batch]
+    def _tensor(self, tensor: TensorColumns, batch: Sequence[CsvRow]) -> Any:
+        port = tensor.port
+        values = [[self._cell(row, index) for index in tensor.columns.values()] for row in batch]
         if is_class_scores(port):
-            return [dict(zip(slot.columns, row, strict=True)) for row in values]
+            return [dict(zip(tensor.columns, row, strict=True)) for row in values]
         if port.shape is None:
             return values
         sizes = port.shape if is_unbatched(port) else [len(batch), *port.shape[1:]]
@@ -107,41 +116,41 @@ class _Sheet:
         except ValueError:
             raise bad_goldens(
                 f"`{port.name}` has the shape {shape_text(port.shape)}, which the column "
-                f"{quoted(map(self._table.title, slot.columns.values()))} of {self._what} cannot "
+                f"{quoted(map(self._table.title, tensor.columns.values()))} of {self._what} cannot "
                 f"fill. Give each value a column: `{port.name}_0`, `{port.name}_1` and so on."
             ) from None
 
-    def _cell(self, row: Row, index: int) -> str | int | float:
+    def _cell(self, row: CsvRow, index: int) -> str | int | float:
         if index not in self._numeric:
             return self._string(row, index)
         cell = row.cells[index]
-        if (number := parse_number(cell, self._mark)) is None:
+        if (number := parse_number(cell, self._decimal_mark)) is None:
             shown = UNDECODED.sub("\ufffd", cell[:80])
-            found = f"holds `{shown}`, which is no number" if cell else "is empty"
+            found = f"holds `{shown}`, which is not a number" if cell else "is empty"
             raise bad_goldens(
                 f"{self._place(row, index)} {found}. Write a plain number such as -1.5, or NaN "
                 "for a missing one."
             )
         return number
 
-    def _label(self, row: Row, index: int) -> str | int | float:
+    def _label(self, row: CsvRow, index: int) -> str | int | float:
         label = self._cell(row, index)
         return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
-    def _string(self, row: Row, index: int) -> str:
+    def _string(self, row: CsvRow, index: int) -> str:
         if UNDECODED.search(row.cells[index]):
             raise bad_goldens(f"{self._place(row, index)} is not UTF-8. Save the file as UTF-8.")
         return row.cells[index]
 
-    def _place(self, row: Row, index: int) -> str:
+    def _place(self, row: CsvRow, index: int) -> str:
         return f"Column `{self._table.title(index)}` in line {row.line} of {self._what}"
 
 
-def _note_near_twins(labels: set[str], audience: Audience) -> None:
+def _note_similar_labels(labels: set[str], context: ReadContext) -> None:
     seen: dict[str, str] = {}
     for label in sorted({unicodedata.normalize("NFC", label) for label in labels if label}):
         key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        if (twin := seen.setdefault(key, label)) != label:
-            audience.note(
-                f"The labels `{twin}` and `{label}` look alike, and count as two classes."
+        if (similar := seen.setdefault(key, label)) != label:
+            context.note(
+                f"The labels `{similar}` and `{label}` look alike, and count as two classes."
             )

@@ -10,8 +10,8 @@ from onnxgate.domain.errors import quoted, suggestion
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.goldens.formats.csv_numbers import looks_numeric
-from onnxgate_workers.engine.goldens.formats.csv_table import Table
-from onnxgate_workers.engine.goldens.raw import Audience, bad_goldens, labelled_output
+from onnxgate_workers.engine.goldens.formats.csv_table import CsvTable
+from onnxgate_workers.engine.goldens.raw import ReadContext, bad_goldens, labelled_output
 
 _LABEL_TITLES = ("label", "labels", "target", "class", "y")
 _NAME_TITLES = ("name", "case", "id")
@@ -21,7 +21,7 @@ _CLASS_SCORES = "sequence<map<"
 
 
 @dataclass(frozen=True)
-class Slot:
+class TensorColumns:
     """The columns of one tensor, in the order of its values, each with its index or class."""
 
     port: Port
@@ -29,9 +29,9 @@ class Slot:
 
 
 @dataclass
-class Layout:
-    inputs: dict[str, Slot] = field(default_factory=dict)
-    outputs: dict[str, Slot] = field(default_factory=dict)
+class ColumnMapping:
+    inputs: dict[str, TensorColumns] = field(default_factory=dict)
+    outputs: dict[str, TensorColumns] = field(default_factory=dict)
     labels: dict[str, int] = field(default_factory=dict)
     name: int | None = None
 
@@ -56,83 +56,95 @@ def is_unbatched(port: Port) -> bool:
     )
 
 
-def is_familiar(title: str, audience: Audience) -> bool:
+def is_known_title(title: str, context: ReadContext) -> bool:
     """Whether a cell is a column name that means something for this model."""
-    names = (name for naming in audience.namings for name in (*naming.inputs, *naming.outputs))
+    names = (name for each in context.name_mappings for name in (*each.inputs, *each.outputs))
     return not looks_numeric(title) and (
-        _folded(title) in _LABEL_TITLES
-        or any(_folded(title) == _folded(name) or _index(title, name) for name in names)
+        _normalized(title) in _LABEL_TITLES
+        or any(_normalized(title) == _normalized(name) or _index(title, name) for name in names)
     )
 
 
-def lay_out(table: Table, what: str, audience: Audience) -> Layout:
-    """Under the naming that explains the most columns."""
-    matchers = [_Matcher(table, what, *audience.ports_by(names)) for names in audience.namings]
-    return min(matchers, key=lambda matcher: len(matcher.free)).finish(audience)
+def map_columns(table: CsvTable, what: str, context: ReadContext) -> ColumnMapping:
+    """Assign the columns, under the name mapping that matches the most of them."""
+    matchers = [
+        _Matcher(table, what, *context.ports_named(names)) for names in context.name_mappings
+    ]
+    return min(matchers, key=lambda matcher: len(matcher.unassigned)).finish(context)
 
 
 class _Matcher:
     def __init__(
-        self, table: Table, what: str, inputs: Mapping[str, Port], outputs: Mapping[str, Port]
+        self, table: CsvTable, what: str, inputs: Mapping[str, Port], outputs: Mapping[str, Port]
     ) -> None:
         self._table = table
         self._what = what
         self._inputs = inputs
         titles = table.header or [""] * len(table.rows[0].cells)
-        self.free = {i: title for i, title in enumerate(titles) if title or any(table.column(i))}
-        self._layout = layout = Layout()
-        roles = [(layout.inputs, name, [name], port) for name, port in inputs.items()]
+        self.unassigned = {
+            i: title for i, title in enumerate(titles) if title or any(table.column(i))
+        }
+        self._mapping = mapping = ColumnMapping()
+        roles = [(mapping.inputs, name, [name], port) for name, port in inputs.items()]
         for name, port in outputs.items():
             bare = [_EXPECTED] if len(outputs) == 1 else []
-            roles.append((layout.outputs, name, [name, f"{_EXPECTED}_{name}", *bare], port))
+            roles.append((mapping.outputs, name, [name, f"{_EXPECTED}_{name}", *bare], port))
         # Whole names first, so that the input `x_1` is not taken for a part of the input `x`.
         for find in (self._exact, self._similar, self._parts):
-            for slots, name, spellings, port in roles:
+            for tensors, name, spellings, port in roles:
                 for spelling in spellings:
-                    if name not in slots and (columns := find(spelling, port)):
-                        slots[name] = Slot(port, columns)
-                        self.free = {
-                            i: t for i, t in self.free.items() if i not in columns.values()
+                    if name not in tensors and (columns := find(spelling, port)):
+                        tensors[name] = TensorColumns(port, columns)
+                        self.unassigned = {
+                            i: t for i, t in self.unassigned.items() if i not in columns.values()
                         }
 
-    def finish(self, audience: Audience) -> Layout:
-        layout, required = self._layout, {port.name for port in audience.signature.inputs}
-        self._take_labels(audience)
-        layout.name = next((i for i, t in self.free.items() if _folded(t) in _NAME_TITLES), None)
-        self.free.pop(-1 if layout.name is None else layout.name, None)
-        if self._table.header and _PANDAS_INDEX.fullmatch(_folded(self.free.get(0, "-"))):
-            del self.free[0]
+    def finish(self, context: ReadContext) -> ColumnMapping:
+        mapping, required = self._mapping, {port.name for port in context.signature.inputs}
+        self._take_labels(context)
+        mapping.name = next(
+            (i for i, t in self.unassigned.items() if _normalized(t) in _NAME_TITLES), None
+        )
+        self.unassigned.pop(-1 if mapping.name is None else mapping.name, None)
+        if self._table.header and _PANDAS_INDEX.fullmatch(_normalized(self.unassigned.get(0, "-"))):
+            del self.unassigned[0]
         missing = [
-            n for n, p in self._inputs.items() if p.name in required and n not in layout.inputs
+            n for n, p in self._inputs.items() if p.name in required and n not in mapping.inputs
         ]
         if len(missing) == len(required) == 1:
-            self._take_features(missing[0], audience)
+            self._take_features(missing[0], context)
         elif missing:
-            titles = [title for title in self.free.values() if title]
+            titles = [title for title in self.unassigned.values() if title]
             raise bad_goldens(
                 f"There is no column for the input {quoted(missing)} in {self._what}."
                 f"{suggestion(missing[0], titles)} Name a column after each input."
             )
-        if self.free:
-            audience.note(
-                f"The column {quoted(map(self._table.title, self.free))} of {self._what} was not "
-                "used. Labels go in `label`, and expected values in a column named after their "
-                "output."
+        if self.unassigned:
+            context.note(
+                f"The column {quoted(map(self._table.title, self.unassigned))} of {self._what} was "
+                "not used. Labels go in `label`, and expected values in a column named after "
+                "their output."
             )
-        return layout
+        return mapping
 
     def _exact(self, name: str, port: Port) -> dict[str, int]:
-        return self._once([("", index) for index, title in self.free.items() if title == name])
+        return self._once(
+            [("", index) for index, title in self.unassigned.items() if title == name]
+        )
 
     def _similar(self, name: str, port: Port) -> dict[str, int]:
-        return self._once([("", i) for i, t in self.free.items() if _folded(t) == _folded(name)])
+        return self._once(
+            [("", i) for i, t in self.unassigned.items() if _normalized(t) == _normalized(name)]
+        )
 
     def _parts(self, name: str, port: Port) -> dict[str, int]:
         if is_class_scores(port):
             form = re.compile(rf"{re.escape(name)}(?:\[(.+)\]|[_.](.+))", re.IGNORECASE)
-            matches = ((form.fullmatch(title), index) for index, title in self.free.items())
+            matches = ((form.fullmatch(title), index) for index, title in self.unassigned.items())
             return self._once([(match[1] or match[2], index) for match, index in matches if match])
-        found = [(key, index) for index, title in self.free.items() if (key := _index(title, name))]
+        found = [
+            (key, index) for index, title in self.unassigned.items() if (key := _index(title, name))
+        ]
         columns = self._once(sorted(found, key=lambda pair: int(pair[0])))
         numbers = [int(key) for key in columns]
         if numbers and (numbers[0] > 1 or numbers[-1] - numbers[0] >= len(numbers)):
@@ -148,55 +160,63 @@ class _Matcher:
             if (first := columns.setdefault(key, index)) != index:
                 raise bad_goldens(
                     f"The columns `{self._table.title(first)}` and `{self._table.title(index)}` of "
-                    f"{self._what} both claim the same values. Rename or remove one."
+                    f"{self._what} are both for the same values. Rename or remove one."
                 )
         return columns
 
-    def _take_labels(self, audience: Audience) -> None:
+    def _take_labels(self, context: ReadContext) -> None:
         found = [
-            (ANY_OUTPUT if _folded(title) in _LABEL_TITLES else labelled_output(title), index)
-            for index, title in self.free.items()
+            (ANY_OUTPUT if _normalized(title) in _LABEL_TITLES else labelled_output(title), index)
+            for index, title in self.unassigned.items()
         ]
         labelled = [(output, index) for output, index in found if output]
-        # `class` and `y` can be features too, so they give way to a plainer name.
-        plain = [(o, i) for o, i in labelled if _folded(self.free[i]) not in ("class", "y")]
-        self._layout.labels = labels = self._once(plain or labelled)
-        self.free = {i: title for i, title in self.free.items() if i not in labels.values()}
-        for name, slot in self._layout.outputs.items():
-            index = slot.columns.get("")
+        # `class` and `y` can be features too, so a clearer name wins over them.
+        plain = [
+            (o, i) for o, i in labelled if _normalized(self.unassigned[i]) not in ("class", "y")
+        ]
+        self._mapping.labels = labels = self._once(plain or labelled)
+        self.unassigned = {
+            i: title for i, title in self.unassigned.items() if i not in labels.values()
+        }
+        for name, tensor in self._mapping.outputs.items():
+            index = tensor.columns.get("")
             if (
                 not labels
                 and index is not None
-                and _folded(self._table.title(index)) in _LABEL_TITLES
+                and _normalized(self._table.title(index)) in _LABEL_TITLES
             ):
                 labels[ANY_OUTPUT] = index
-                audience.note(
+                context.note(
                     f"The column `{self._table.title(index)}` is both the labels and the expected "
                     f"output `{name}`. Call it `labels` if the model need not match every row."
                 )
 
-    def _take_features(self, name: str, audience: Audience) -> None:
+    def _take_features(self, name: str, context: ReadContext) -> None:
         """The model's one input gets the remaining columns, in the order of the file."""
         table, port = self._table, self._inputs[name]
-        if port.dtype == "string" and not any(is_familiar(t, audience) for t in table.header or ()):
+        if port.dtype == "string" and not any(
+            is_known_title(t, context) for t in table.header or ()
+        ):
             raise bad_goldens(
                 f"Input `{name}` takes text, so {self._what} needs a header that names it: "
                 f"`{name}`, or `{name}_0`, `{name}_1` and so on."
             )
-        width, features = row_width(port), list(self.free)
+        width, features = row_width(port), list(self.unassigned)
         if len(features) != width and port.dtype != "string" and table.header:
             features = [i for i in features if any(map(looks_numeric, table.column(i)))]
         if not features or width not in (None, len(features)):
             raise bad_goldens(
-                f"Input `{name}` takes {width or 'some'} values a row, and {self._what} has "
+                f"Input `{name}` takes {width or 'some'} values per row, and {self._what} has "
                 f"{len(features)} columns for it: {quoted(map(table.title, features))}. In a "
                 f"header, call the labels `label`, and the input's columns `{name}_0`, `{name}_1` "
                 "and so on."
             )
-        self._layout.inputs[name] = Slot(port, {str(n): i for n, i in enumerate(features)})
-        self.free = {i: title for i, title in self.free.items() if i not in features}
+        self._mapping.inputs[name] = TensorColumns(
+            port, {str(n): i for n, i in enumerate(features)}
+        )
+        self.unassigned = {i: title for i, title in self.unassigned.items() if i not in features}
         if table.header and len(features) > 1:
-            audience.note(
+            context.note(
                 f"Input `{name}` was read from the columns {quoted(map(table.title, features))}, "
                 "in this order."
             )
@@ -204,7 +224,7 @@ class _Matcher:
 
 def _index(title: str, name: str) -> str | None:
     """The `3` of `x3`, `x_3`, `x.3` or `x[3]`."""
-    title, name = _folded(title), _folded(name)
+    title, name = _normalized(title), _normalized(name)
     if not title.startswith(name):
         return None
     bare = "" if name[-1:].isdigit() else "?"
@@ -212,5 +232,5 @@ def _index(title: str, name: str) -> str | None:
     return str(int(match[1] or match[2])) if match else None
 
 
-def _folded(title: str) -> str:
+def _normalized(title: str) -> str:
     return "_".join(unicodedata.normalize("NFKC", title).casefold().split())

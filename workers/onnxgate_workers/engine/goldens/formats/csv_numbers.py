@@ -20,7 +20,7 @@ _NUMBER = {
     )
     for mark, other in _OTHER_MARK.items()
 }
-_LONGEST_INTEGER = 20
+_MAX_INTEGER_DIGITS = 20
 
 
 def looks_numeric(cell: str) -> bool:
@@ -29,23 +29,23 @@ def looks_numeric(cell: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]], separator: str, what: str) -> str:
-    """The mark that the cells, each with its line, agree on. `1,234` alone settles nothing."""
-    witnesses: dict[str, str] = {}
-    doubtful: dict[str, str] = {}
+    """The mark that the cells, each with its line, agree on. `1,234` alone is ambiguous."""
+    certain: dict[str, str] = {}
+    ambiguous: dict[str, str] = {}
     for line, cell in cells:
         marks = _possible_marks(_plain(cell))
         if len(marks) == 1:
-            witnesses.setdefault(marks[0], f"`{cell}` in line {line}")
+            certain.setdefault(marks[0], f"`{cell}` in line {line}")
         elif marks and (mark := next((each for each in marks if each in cell), None)):
-            doubtful.setdefault(mark, f"`{cell}` in line {line}")
-    if len(witnesses) > 1:
+            ambiguous.setdefault(mark, f"`{cell}` in line {line}")
+    if len(certain) > 1:
         raise bad_goldens(
-            f"In {what}, {witnesses['.']} has a decimal point and {witnesses[',']} a decimal "
+            f"In {what}, {certain['.']} has a decimal point and {certain[',']} a decimal "
             "comma. Use one of them throughout."
         )
-    if witnesses:
-        return next(iter(witnesses))
-    if place := doubtful.get(",") or (separator == ";" and doubtful.get(".")):
+    if certain:
+        return next(iter(certain))
+    if place := ambiguous.get(",") or (separator == ";" and ambiguous.get(".")):
         raise bad_goldens(
             f"In {what}, {place} may have a decimal mark or a thousands separator. Save the "
             "numbers without thousands separators, and with another number of decimals than three."
@@ -64,7 +64,7 @@ def parse_number(cell: str, mark: str) -> int | float | None:
         number = Decimal(re.sub(f"[{_OTHER_MARK[mark]} ']", "", text).replace(mark, "."))
     except InvalidOperation:
         return None
-    is_whole = number.adjusted() < _LONGEST_INTEGER and number == number.to_integral_value()
+    is_whole = number.adjusted() < _MAX_INTEGER_DIGITS and number == number.to_integral_value()
     if is_whole and (number or not number.is_signed()):  # only a float has a minus zero
         return int(number)
     return float(number) if math.isfinite(float(number)) else None

@@ -21,7 +21,7 @@ _SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _SAMPLED_ROWS = 60
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -41,12 +41,12 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     """Every row has a cell for each column."""
 
     separator: str
     header: list[str] | None
-    rows: list[Row]
+    rows: list[CsvRow]
 
     def column(self, index: int) -> Iterator[str]:
         return (row.cells[index] for row in self.rows)
@@ -55,15 +55,17 @@ class Table:
         return self.header[index] if self.header and self.header[index] else str(index + 1)
 
 
-def read_table(text: str, what: str, is_known: Callable[[str], bool], least: int) -> Table:
-    """The header is a row of `least` names or more. `is_known` tells those that prove it one."""
+def read_table(text: str, what: str, is_known: Callable[[str], bool], min_columns: int) -> CsvTable:
+    """The header is a row of at least `min_columns` names. `is_known` recognizes a column name."""
     separators = _SEPARATORS
-    if announced := _SEPARATOR_LINE.match(text):
-        separators, text = announced[1], text[announced.end() :]
+    if declared := _SEPARATOR_LINE.match(text):
+        separators, text = declared[1], text[declared.end() :]
     samples = {each: _sample(text, each) for each in separators}
 
-    def known(row: Row) -> int:
-        return sum(map(is_known, row.cells)) if row.filled >= least and row.has_only_names else 0
+    def known(row: CsvRow) -> int:
+        return (
+            sum(map(is_known, row.cells)) if row.filled >= min_columns and row.has_only_names else 0
+        )
 
     separator = max(
         separators,
@@ -78,21 +80,21 @@ def read_table(text: str, what: str, is_known: Callable[[str], bool], least: int
     if not rows:
         raise bad_goldens(f"There is no row of values in {what}.")
     names = header and [_column_name(cell) for cell in header.cells]
-    return Table(separator, names, [_squared(row, header or rows[0], what) for row in rows])
+    return CsvTable(separator, names, [_padded(row, header or rows[0], what) for row in rows])
 
 
 def _column_name(cell: str) -> str:
     return UNDECODED.sub("\ufffd", cell).removeprefix("#").strip()
 
 
-def _rows(text: str, separator: str, what: str, *, strict: bool = True) -> Iterator[Row]:
+def _rows(text: str, separator: str, what: str, *, strict: bool = True) -> Iterator[CsvRow]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     source = io.StringIO(text, newline=None)
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
-            row = Row(line, [cell.strip().rstrip("\0\x1a") for cell in cells])
+            row = CsvRow(line, [cell.strip().rstrip("\0\x1a") for cell in cells])
             line = reader.line_num + 1
             if row.filled:
                 yield row
@@ -102,27 +104,27 @@ def _rows(text: str, separator: str, what: str, *, strict: bool = True) -> Itera
         ) from None
 
 
-def _sample(text: str, separator: str) -> list[Row]:
+def _sample(text: str, separator: str) -> list[CsvRow]:
     return list(islice(_rows(text, separator, "the file", strict=False), _SAMPLED_ROWS))
 
 
-def _regularity(rows: list[Row]) -> int:
+def _regularity(rows: list[CsvRow]) -> int:
     """How many rows split into the same number of cells."""
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _split_at_numbers(rows: list[Row], what: str) -> tuple[Row | None, list[Row]]:
-    """With no familiar name to go by, the header is what stands right above the numbers."""
-    most = max((row.numbers for row in rows[:_SAMPLED_ROWS]), default=0)
-    if not most:
+def _split_at_numbers(rows: list[CsvRow], what: str) -> tuple[CsvRow | None, list[CsvRow]]:
+    """With no known column name, the header is the row just above the numbers."""
+    max_numbers = max((row.numbers for row in rows[:_SAMPLED_ROWS]), default=0)
+    if not max_numbers:
         raise bad_goldens(
             f"Read as CSV, {what} has no row of numbers and no header that names an input. Check "
             "the file, and that commas, semicolons or tabs separate its columns."
         )
-    start = next(index for index, row in enumerate(rows) if 2 * row.numbers > most)
+    start = next(index for index, row in enumerate(rows) if 2 * row.numbers > max_numbers)
     if _is_numbering(rows[start], rows[start + 1 :], what):
         return rows[start], rows[start + 1 :]
-    headers = [row for row in rows[:start] if row.filled >= most and not row.numbers]
+    headers = [row for row in rows[:start] if row.filled >= max_numbers and not row.numbers]
     if len(headers) > 1 and headers[-2].line + 1 == headers[-1].line:
         raise bad_goldens(
             f"Lines {headers[-2].line} and {headers[-1].line} of {what} both look like a header. "
@@ -138,7 +140,7 @@ def _split_at_numbers(rows: list[Row], what: str) -> tuple[Row | None, list[Row]
     return None, rows[start:]
 
 
-def _is_numbering(first: Row, below: list[Row], what: str) -> bool:
+def _is_numbering(first: CsvRow, below: list[CsvRow], what: str) -> bool:
     if not first.has_only_names or first.numbers < first.filled or first.line > 1:
         return False
     if first.cells[0] and all(cell.isdigit() for row in below for cell in row.cells if cell):
@@ -149,11 +151,12 @@ def _is_numbering(first: Row, below: list[Row], what: str) -> bool:
     return True
 
 
-def _squared(row: Row, model: Row, what: str) -> Row:
-    width = len(model.cells)
-    if any(row.cells[width:]) or any(model.cells[len(row.cells) :]):
+def _padded(row: CsvRow, reference: CsvRow, what: str) -> CsvRow:
+    width = len(reference.cells)
+    if any(row.cells[width:]) or any(reference.cells[len(row.cells) :]):
         raise bad_goldens(
-            f"Line {row.line} of {what} has {len(row.cells)} columns, and line {model.line} has "
-            f"{width}. Complete or remove the line, and quote any value that holds the separator."
+            f"Line {row.line} of {what} has {len(row.cells)} columns, and line {reference.line} "
+            f"has {width}. Complete or remove the line, and quote any value that holds the "
+            "separator."
         )
-    return Row(row.line, (row.cells + [""] * width)[:width])
+    return CsvRow(row.line, (row.cells + [""] * width)[:width])

@@ -24,17 +24,17 @@ def read(document: Any, what: str) -> list[RawCase]:
     return [_case(case, f"Case {number} of {what}") for number, case in enumerate(cases)]
 
 
-def _case(case: Any, subject: str) -> RawCase:
+def _case(case: Any, where: str) -> RawCase:
     if isinstance(case, dict) and (unknown := [key for key in case if key not in _KEYS]):
         raise bad_goldens(
-            f"{subject} has the unknown key {quoted(unknown)}.{suggestion(unknown[0], _KEYS)} "
+            f"{where} has the unknown key {quoted(unknown)}.{suggestion(unknown[0], _KEYS)} "
             f"A case has {quoted(_KEYS)}."
         )
     if not isinstance(case, dict) or not isinstance(case.get("inputs"), dict):
-        raise bad_goldens(f'{subject} has no "inputs" object.')
+        raise bad_goldens(f'{where} has no "inputs" object.')
     name, outputs, labels = case.get("name"), case.get("outputs"), case.get("labels")
     if not isinstance(outputs, dict | None):
-        raise bad_goldens(f'{subject} must have its "outputs" as an object keyed by output name.')
+        raise bad_goldens(f'{where} must have its "outputs" as an object keyed by output name.')
     if not isinstance(labels, dict):
         labels = {} if labels is None else {ANY_OUTPUT: labels}
     return RawCase("" if name is None else str(name), case["inputs"], outputs or {}, labels)

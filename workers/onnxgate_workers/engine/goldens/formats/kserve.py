@@ -79,7 +79,7 @@ def _tensor(entry: dict[str, Any]) -> Array:
     if datatype not in _DTYPES:
         raise Unconvertible(f"has the datatype `{datatype}`, not one of {quoted(_DTYPES, 20)}")
     if not isinstance(shape, list) or not all(map(_is_size, shape)):
-        raise Unconvertible(f"has the shape {shape}, which is no list of sizes")
+        raise Unconvertible(f"has the shape {shape}, which is not a list of sizes")
     shape = [int(size) for size in shape]
     array = tensor_of(entry["data"], _DTYPES[datatype])
     if array.size != math.prod(shape) or (array.ndim > 1 and list(array.shape) != shape):

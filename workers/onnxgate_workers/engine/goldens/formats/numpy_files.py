@@ -12,22 +12,22 @@ import numpy as np
 
 from onnxgate.domain.errors import quoted
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens
+from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
 from onnxgate_workers.engine.values import Array
 
 MAGIC = np.lib.format.MAGIC_PREFIX
 _SUFFIX = ".npy"
-#: The time and date in a zip entry's header that numpy writes, and desktops don't: 1980-01-01.
+#: The time and date in a zip entry's header that only numpy writes: 1980-01-01.
 _NUMPY_TIMESTAMP = b"\x00\x00\x21\x00"
 _NO_INPUT = re.compile(r"(outputs?|expected|labels?|targets?)(?![a-z])", re.IGNORECASE)
 
 
-def is_npz(archive: Content, entries: Mapping[str, Content], audience: Audience) -> bool:
+def is_npz(archive: Content, entries: Mapping[str, Content], context: ReadContext) -> bool:
     """An `.npz` is a zip of `.npy` files too, but one whose paths are tensor names."""
     if not entries or not all(name.endswith(_SUFFIX) for name in entries):
         return False
     by_numpy = archive[:2] == b"PK" and archive[10:14] == _NUMPY_TIMESTAMP
-    return by_numpy or any(audience.knows(_stem(name)) for name in entries)
+    return by_numpy or any(context.has_tensor(_stem(name)) for name in entries)
 
 
 def named_case(name: str, files: Mapping[str, Content]) -> RawCase:
@@ -35,11 +35,11 @@ def named_case(name: str, files: Mapping[str, Content]) -> RawCase:
         _stem(file): read_array(content.read(), f"`{_stem(file)}` of case `{name}`")
         for file, content in files.items()
     }
-    return RawCase(name, unsorted=arrays)
+    return RawCase(name, unassigned=arrays)
 
 
-def bare_case(name: str, content: Content, audience: Audience) -> RawCase:
-    inputs = audience.signature.inputs
+def bare_case(name: str, content: Content, context: ReadContext) -> RawCase:
+    inputs = context.signature.inputs
     if len(inputs) != 1:
         raise bad_goldens(
             f"A bare .npy is one input, and the model takes {quoted(p.name for p in inputs)}. "
@@ -56,17 +56,19 @@ def folders(files: Mapping[str, Content]) -> dict[str, dict[str, Content]]:
     return found
 
 
-def read_folder(folder: str, files: Mapping[str, Content], audience: Audience) -> Iterator[RawCase]:
+def read_folder(
+    folder: str, files: Mapping[str, Content], context: ReadContext
+) -> Iterator[RawCase]:
     """Files that are named after tensors make one case; otherwise each file is a case."""
-    named = any(audience.knows(_stem(file)) or _NO_INPUT.match(file) for file in files)
-    if named or len(audience.signature.inputs) != 1:
+    named = any(context.has_tensor(_stem(file)) or _NO_INPUT.match(file) for file in files)
+    if named or len(context.signature.inputs) != 1:
         yield named_case(folder or "case_0", files)
         return
     for file in sorted(files, key=lambda name: (len(name), name)):
-        yield bare_case(posixpath.join(folder, _stem(file)), files[file], audience)
+        yield bare_case(posixpath.join(folder, _stem(file)), files[file], context)
 
 
-def read_array(data: bytes, subject: str) -> Array:
+def read_array(data: bytes, where: str) -> Array:
     file = io.BytesIO(data)
     try:
         old = np.lib.format.read_magic(file) == (1, 0)
@@ -74,19 +76,19 @@ def read_array(data: bytes, subject: str) -> Array:
         shape, _, dtype = header(file)
         if dtype.hasobject:
             raise bad_goldens(
-                f"{subject} is an object array, which is stored as a pickle, and pickles are "
+                f"{where} is an object array, which is stored as a pickle, and pickles are "
                 "never loaded. Save text as np.array(values, dtype=str)."
             )
-        # numpy would allocate whatever the header claims before it misses the values.
+        # numpy would allocate whatever the header claims before it finds that values are missing.
         needed, present = math.prod(shape) * dtype.itemsize, len(data) - file.tell()
         if present < needed:
             raise bad_goldens(
-                f"{subject} is cut off: it has {present} of its {needed} bytes. Save or copy it "
+                f"{where} is cut off: it has {present} of its {needed} bytes. Save or copy it "
                 "again."
             )
         return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
     except (ValueError, TypeError, SyntaxError, OverflowError, TokenError) as error:
-        raise bad_goldens(f"{subject} is cut off or is no .npy array: {error}.") from None
+        raise bad_goldens(f"{where} is cut off or is not an .npy array: {error}.") from None
 
 
 def _stem(file: str) -> str:

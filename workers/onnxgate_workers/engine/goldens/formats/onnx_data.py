@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.goldens.pack import MANIFEST, Manifest
-from onnxgate_workers.engine.goldens.raw import Audience, RawCase, bad_goldens
+from onnxgate_workers.engine.goldens.pack import MANIFEST_FILE, CaseManifest
+from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
 from onnxgate_workers.engine.values import Kind, Value, deserialize, value_digest
 
 _FILE = re.compile(r"(input|output|label)_(\d{1,6})\.pb")
@@ -26,18 +26,20 @@ def folders(files: Mapping[str, Content]) -> dict[str, dict[str, Content]]:
     found: dict[str, dict[str, Content]] = defaultdict(dict)
     for path, content in files.items():
         folder, name = posixpath.split(path)
-        if _FILE.fullmatch(name) or (name == MANIFEST and is_data_set(folder)):
+        if _FILE.fullmatch(name) or (name == MANIFEST_FILE and is_data_set(folder)):
             found[folder][name] = content
     # Beside `test_data_set_N`, folders of other names hold data for some other purpose.
     return {folder: members for folder, members in found.items() if is_data_set(folder)} or found
 
 
-def read_folder(folder: str, files: Mapping[str, Content], audience: Audience) -> Iterator[RawCase]:
+def read_folder(
+    folder: str, files: Mapping[str, Content], context: ReadContext
+) -> Iterator[RawCase]:
     manifest = _manifest(folder, files)
     case = RawCase(manifest.name, generated=manifest.generated)
     roles = {
-        "input": (case.inputs, manifest.inputs or _kinds(audience.signature.inputs)),
-        "output": (case.outputs, manifest.outputs or _kinds(audience.signature.outputs)),
+        "input": (case.inputs, manifest.inputs or _kinds(context.signature.inputs)),
+        "output": (case.outputs, manifest.outputs or _kinds(context.signature.outputs)),
         "label": (case.labels, manifest.labels),
     }
     for file in sorted(files):
@@ -52,12 +54,12 @@ def read_folder(folder: str, files: Mapping[str, Content], audience: Audience) -
     yield case
 
 
-def _manifest(folder: str, files: Mapping[str, Content]) -> Manifest:
-    if MANIFEST not in files:
-        return Manifest(name=folder or "case_0")
-    path = posixpath.join(folder, MANIFEST)
+def _manifest(folder: str, files: Mapping[str, Content]) -> CaseManifest:
+    if MANIFEST_FILE not in files:
+        return CaseManifest(name=folder or "case_0")
+    path = posixpath.join(folder, MANIFEST_FILE)
     try:
-        manifest = Manifest.model_validate_json(files[MANIFEST].read())
+        manifest = CaseManifest.model_validate_json(files[MANIFEST_FILE].read())
     except ValidationError:
         raise bad_goldens(f"`{path}` is damaged. Download the revision again.") from None
     listed = {"input": manifest.inputs, "output": manifest.outputs, "label": manifest.labels}
@@ -72,7 +74,7 @@ def _read(path: str, content: Content, kind: Kind) -> tuple[str, Value]:
     try:
         name, value = deserialize(content.read(), kind)
     except (DecodeError, ValueError, TypeError, LookupError) as error:
-        raise bad_goldens(f"`{path}` is cut off or is no {kind}: {error}.") from None
+        raise bad_goldens(f"`{path}` is cut off or is not a valid {kind}: {error}.") from None
     # Protobuf hands over bytes where a string field is not UTF-8.
     return name if isinstance(name, str) else repr(name), value
 

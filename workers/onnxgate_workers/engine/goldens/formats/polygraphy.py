@@ -25,19 +25,19 @@ def read(document: Any, what: str) -> list[RawCase]:
             "expected outputs are recorded from the model."
         )
     return [
-        RawCase("", unsorted={key: _array(v, f"`{key}` in {what}") for key, v in feed.items()})
+        RawCase("", unassigned={key: _array(v, f"`{key}` in {what}") for key, v in feed.items()})
         for feed in feeds
     ]
 
 
-def _array(saved: Any, subject: str) -> Array:
+def _array(saved: Any, where: str) -> Array:
     if isinstance(saved, dict) and "tensor" in saved:
         raise bad_goldens(
-            f"{subject} is a PyTorch tensor, which is stored as a pickle, and pickles are never "
+            f"{where} is a PyTorch tensor, which is stored as a pickle, and pickles are never "
             "loaded. Save the inputs as NumPy arrays."
         )
     try:
         data = base64.b64decode(saved["array"], validate=True)
     except (ValueError, TypeError, KeyError):
-        raise bad_goldens(f"{subject} is cut off or is no array in base64.") from None
-    return read_array(data, subject)
+        raise bad_goldens(f"{where} is cut off or is not an array in base64.") from None
+    return read_array(data, where)

@@ -80,7 +80,7 @@ def test_each_format_is_read_and_sending_it_again_changes_nothing(driver, format
     assert len({case.name for case in driver.cases()}) == 2
 
 
-def test_a_mixed_folder_is_read_in_natural_order_and_says_what_it_passed_over(driver):
+def test_a_mixed_folder_is_read_in_natural_order_and_says_what_it_ignored(driver):
     files = {
         "all/cat/10.npz": npz({"x": X}),
         "all/cat/9.npz": npz({"x": X + 1}),
@@ -167,7 +167,7 @@ BAD_GOLDENS = {
     "object npy": (npy(np.array([{}], object)), "pickles are never loaded"),
     "torch tensor": ([{"x": {"tensor": "", "polygraphy_class": "Tensor"}}], "never loaded"),
     "polygraphy results": ({"lst": [], "polygraphy_class": "RunResults"}, "--save-inputs"),
-    "bad base64": ([{"x": polygraphy(X) | {"array": "k05"}}], "`x` .* no array in base64"),
+    "bad base64": ([{"x": polygraphy(X) | {"array": "k05"}}], "`x` .* not an array in base64"),
     "a model": (NEGATE.SerializeToString(), "no known format"),
     "a web page": ("<!DOCTYPE html><html>", "an HTML page"),
     "a spreadsheet": (zipped({"[Content_Types].xml": "<a/>"}), "Save the sheet as CSV"),
@@ -179,12 +179,12 @@ BAD_GOLDENS = {
         "Unpack",
     ),
     "path outside": (zipped({"../a.npz": npz({"x": X})}), "leaves the archive"),
-    "wrong name": (npz({"xs": X}), "`xs`, which is no input or output.*Did you mean `x`"),
-    "wrong name with slash": (npz({"net/xs": X}), "`net/xs`, which is no input"),
+    "wrong name": (npz({"xs": X}), "`xs`, which is not an input or output.*Did you mean `x`"),
+    "wrong name with slash": (npz({"net/xs": X}), "`net/xs`, which is not an input"),
     "unnamed": (npz({"arr_0": X}), "Name the arrays"),
     "output taken for input": (
         tarred({"in.npy": npy(X), "output.npy": npy(X)}),
-        "`in`, which is no",
+        "`in`, which is not",
     ),
     "no input": (npz({"y": X}), "lacks the input `x`"),
     "no batch": (npy(X[0]), r"shape \[3\], and the model takes \[N, 3\]. It may lack a batch"),
@@ -201,7 +201,7 @@ BAD_GOLDENS = {
     "NaN recorded": (npy(X * np.nan), "`y` holds NaN .* not recorded"),
     "kserve count": (kserve(X, data=[1, 2]), r"shape \[1, 3\], and data of the shape \[2\]"),
     "kserve datatype": (kserve(X, datatype="FLOAT"), "`FLOAT`, not one of"),
-    "kserve shape": (kserve(X, shape=[-1, 3]), "no list of sizes"),
+    "kserve shape": (kserve(X, shape=[-1, 3]), "not a list of sizes"),
     "kserve binary": (
         {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1]}]},
         "lacks `data`",
@@ -211,7 +211,7 @@ BAD_GOLDENS = {
     "cut-off npz": (npz({"x": X})[:-30], "cut off"),
     "cut-off json": ('{"cases": [{"inputs": {"x": [[1, 2', "cut off"),
     "cut-off pb": (tensor_files(input_0=X_FILE[:-2]), "input_0.pb` is cut off"),
-    "empty pb": (tensor_files(input_0=b""), "input_0.pb` is cut off or is no tensor"),
+    "empty pb": (tensor_files(input_0=b""), "input_0.pb` is cut off or is not a valid tensor"),
     "pb that points elsewhere": (tensor_files(input_0=ELSEWHERE), "in another file"),
     "pb too many": (tensor_files(input_0=X_FILE, input_1=numpy_helper.from_array(X)), "has only 1"),
 }
@@ -231,7 +231,7 @@ def test_a_bad_golden_file_is_refused_with_its_cause(driver, kind):
         (np.array([1.5]), "1.5, which int64 cannot hold"),
         (np.array([np.nan]), "nan, which int64 cannot hold"),
         (np.array([2**63], np.uint64), "9223372036854775808, which int64 cannot hold"),
-        ([1.5], "1.5, which is no integer"),
+        ([1.5], "1.5, which is not an integer"),
         ([1e17], "last digits are lost"),
         ([2**64], "too large"),
     ],

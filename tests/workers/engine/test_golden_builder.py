@@ -83,12 +83,12 @@ def test_the_same_inputs_judge_a_new_upload_by_the_stored_outputs(driver):
 
 
 @pytest.mark.parametrize("claim", [{"outputs": {"y": [0, 0]}}, {"labels": [1, 1]}])
-def test_a_case_that_contradicts_a_stored_one_is_not_appended(driver, claim):
+def test_a_case_that_contradicts_a_stored_one_is_not_appended(driver, expected):
     with pytest.raises(Problem, match="has the inputs of a stored case"):
-        driver.send([CASES[0] | claim], "append")
+        driver.send([CASES[0] | expected], "append")
 
 
-def test_rerecording_keeps_inputs_and_labels_and_tells_how_far_outputs_moved(driver):
+def test_rerecording_keeps_inputs_and_labels_and_reports_how_far_outputs_moved(driver):
     assert driver.send(None, "rerecord").extents is None
     built = driver.send(None, "rerecord", driver.upload(scaler(2.25)))
     plain, tuned = driver.cases()
@@ -100,7 +100,7 @@ def test_rerecording_keeps_inputs_and_labels_and_tells_how_far_outputs_moved(dri
 def test_a_tensor_file_is_not_read_as_an_empty_sequence(tmp_path):
     model = parse("(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }")
     tensor = numpy_helper.from_array(floats([1, 2]))
-    with pytest.raises(Problem, match=r"output_0\.pb` is cut off or is no sequence"):
+    with pytest.raises(Problem, match=r"output_0\.pb` is cut off or is not a valid sequence"):
         EngineDriver(tmp_path, model).send(zipped({"input_0.pb": tensor, "output_0.pb": tensor}))
 
 

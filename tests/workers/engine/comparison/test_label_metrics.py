@@ -53,7 +53,12 @@ def test_accuracy_reads_scores_probabilities_and_classes(judge, actual, labels, 
         (np.array([1, 2]), ["1", "2"], {"min_accuracy": 0}, "predicts int64, and the labels are"),
         (np.array(["a"], object), ["A"], {"max_accuracy_drop": 0.1}, "which cannot drop"),
         ([[1], [2]], [1], {"max_mean_error": 9}, "shape [2, 1], and the labels [1]"),
-        (np.zeros((0, 3), np.float32), [], {"min_accuracy": 0}, "cannot be held"),
+        (
+            np.zeros((0, 3), np.float32),
+            [],
+            {"min_accuracy": 0},
+            "cannot be compared with its labels",
+        ),
     ],
 )
 def test_labels_that_cannot_judge_an_output_fail_it(judge, actual, labels, rule, words):
