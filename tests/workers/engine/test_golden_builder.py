@@ -82,7 +82,7 @@ def test_the_same_inputs_judge_a_new_upload_by_the_stored_outputs(driver):
     assert "the worst is 6 against 4" in driver.gate(retrained)["regression"].message
 
 
-@pytest.mark.parametrize("claim", [{"outputs": {"y": [0, 0]}}, {"labels": [1, 1]}])
+@pytest.mark.parametrize("expected", [{"outputs": {"y": [0, 0]}}, {"labels": [1, 1]}])
 def test_a_case_that_contradicts_a_stored_one_is_not_appended(driver, expected):
     with pytest.raises(Problem, match="has the inputs of a stored case"):
         driver.send([CASES[0] | expected], "append")
