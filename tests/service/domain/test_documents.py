@@ -31,6 +31,11 @@ def test_plain_yaml_scalars_mean_what_they_look_like():
     assert parsed == {"no": ["on", "2024-01-02", "1:30", "010", 1000.0, -0.5, True, None, 16]}
 
 
+def test_a_list_or_mapping_may_follow_its_key_without_a_space():
+    parsed = parse_document(b"- {shapes:{x:[1, 3]}, op: set_shapes}", "it")
+    assert parsed == [{"shapes": {"x": [1, 3]}, "op": "set_shapes"}]
+
+
 def test_yaml_anchors_and_merges_work():
     parsed = parse_document(b"a: &base {rtol: 1}\nb: {<<: *base, atol: 2}", "it")
     assert parsed["b"] == {"rtol": 1, "atol": 2}

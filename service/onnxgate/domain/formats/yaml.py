@@ -12,6 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scanner import Scanner
 
 _TAG = "tag:yaml.org,2002:"
 _JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map")}
@@ -28,7 +29,7 @@ def load_yaml(source: str | bytes, *, strict: bool = True) -> Any:
     `strict` refuses repeated keys, and the keys and tags that JSON cannot hold.
     """
     yaml: Any = YAML(typ="safe", pure=True)
-    yaml.Resolver = _Resolver
+    yaml.Resolver, yaml.Scanner = _Resolver, _Scanner
     yaml.allow_duplicate_keys = not strict
     if strict:
         yaml.Composer, yaml.Constructor = _KeyCheckingComposer, _JsonConstructor
@@ -63,6 +64,16 @@ class _Resolver(VersionedResolver):
                 return self.DEFAULT_SCALAR_TAG
             value = _LEADING_POINT.sub("0.", value)  # the library misses that .5e3 is a number
         return super().resolve(kind, value, implicit)
+
+
+class _Scanner(Scanner):
+    def scan_plain(self) -> Any:
+        """Accept `{shape:[1, 3]}`, as released versions do. YAML 1.2 wants a space there."""
+        token = super().scan_plain()
+        if self.flow_level and token.value[1:].endswith(":") and self.reader.peek() in "[{":
+            token.value = token.value[:-1]
+            self.reader.pointer -= 1
+        return token
 
 
 class _KeyCheckingComposer(Composer):
