@@ -6,31 +6,20 @@ from typing import Annotated
 from pydantic import Field
 
 from onnxgate.domain.steps.base import BaseStep, Effect
-from onnxgate.domain.steps.conversion import (
-    ConvertOpset,
-    QuantizeDynamic,
-    SetIrVersion,
-    Simplify,
-    ToFloat16,
-)
+from onnxgate.domain.steps.batching import DynamicBatch
+from onnxgate.domain.steps.conversion import ConvertOpset, SetIrVersion, Simplify
 from onnxgate.domain.steps.interface import (
     AddOutputs,
     Extract,
     RemoveInitializerInputs,
     RemoveOutputs,
-    RemoveZipmap,
     SetMetadata,
 )
 from onnxgate.domain.steps.naming import Rename, StandardizeNames
-from onnxgate.domain.steps.repair import (
-    Externalize,
-    Internalize,
-    PackRawData,
-    Prune,
-    Toposort,
-    UniqueNodeNames,
-)
-from onnxgate.domain.steps.shapes import DynamicBatch, InferShapes, SetShapes
+from onnxgate.domain.steps.precision import QuantizeDynamic, ToFloat16
+from onnxgate.domain.steps.repair import Prune, Toposort, UniqueNodeNames
+from onnxgate.domain.steps.shapes import InferShapes, SetShapes
+from onnxgate.domain.steps.storage import Externalize, Internalize, PackRawData
 from onnxgate.domain.steps.surgery import (
     InsertNode,
     RemoveNode,
@@ -38,8 +27,9 @@ from onnxgate.domain.steps.surgery import (
     ReplaceNode,
     SetAttribute,
     SetInitializer,
-    TransposeAround,
 )
+from onnxgate.domain.steps.transposing import TransposeAround
+from onnxgate.domain.steps.zipmap import RemoveZipmap
 
 __all__ = [
     "AddOutputs",

@@ -1,4 +1,4 @@
-"""Steps that change what a model takes, gives and says about itself."""
+"""Steps that change a model's inputs, outputs and metadata."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -59,20 +59,6 @@ class RemoveInitializerInputs(BaseStep):
 
     def in_words(self) -> str:
         return "Removed the weights from the inputs"
-
-
-class RemoveZipmap(BaseStep):
-    """Give a classifier's scores as a tensor, not as a sequence of maps.
-
-    The output keeps its name, and the metadata key `<output>.classes` lists the columns' labels
-    as JSON. Its type is new, so its expected values must be recorded again.
-    """
-
-    effect: ClassVar[Effect] = Effect.CLOSE
-    op: Literal["remove_zipmap"]
-
-    def in_words(self) -> str:
-        return "Turned the maps of class scores into a tensor"
 
 
 class SetMetadata(BaseStep):

@@ -1,4 +1,4 @@
-"""Nodes, attribute values and tensors, as a recipe spells them."""
+"""Nodes, attribute values and tensors, as they are written in a recipe."""
 
 import math
 from typing import Annotated, Any

@@ -27,48 +27,63 @@ def structural_faults(model: ModelProto) -> Iterator[str]:
             yield f"More than one node or input defines {quoted(repeated)}."
             continue
         try:
-            _order(graph.node)
+            _complete_order(graph.node)
         except StepRefused as cycle:
             yield cycle.detail
     if undefined := free_names(model.graph):
         yield f"Nothing defines {quoted(undefined)}, which the graph reads."
 
 
+def topological_order(nodes: Sequence[NodeProto]) -> list[int]:
+    """The nodes' positions, producers first. Nodes in or after a cycle are left out.
+
+    This is Kahn's algorithm. It always takes the earliest ready node, so sorted nodes stay sorted.
+    """
+    waiting_for = _dependencies(nodes)
+    consumers: list[list[int]] = [[] for _ in nodes]
+    for index, producers in enumerate(waiting_for):
+        for producer in producers:
+            consumers[producer].append(index)
+
+    ready = [index for index, producers in enumerate(waiting_for) if not producers]
+    order = []
+    while ready:
+        order.append(done := heapq.heappop(ready))
+        for consumer in consumers[done]:
+            waiting_for[consumer].discard(done)
+            if not waiting_for[consumer]:
+                heapq.heappush(ready, consumer)
+    return order
+
+
 def _sort_nodes(nodes: MutableSequence[NodeProto]) -> None:
-    order = _order(nodes)
+    order = _complete_order(nodes)
     if order != list(range(len(nodes))):
         held = list(nodes)  # keeps each wrapper alive, and so its id
         rank = {id(held[index]): place for place, index in enumerate(order)}
         nodes.sort(key=lambda node: rank[id(node)])  # type: ignore[attr-defined]
 
 
-def _order(nodes: Sequence[NodeProto]) -> list[int]:
-    """Kahn's algorithm, always taking the earliest ready node, so that nodes keep their order."""
-    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = [{makers[name] for name in names_read(node) if name in makers} for node in nodes]
-    readers: list[list[int]] = [[] for _ in needs]
-    for index, needed in enumerate(needs):
-        for maker in needed:
-            readers[maker].append(index)
-
-    ready = [index for index, needed in enumerate(needs) if not needed]
-    order = []
-    while ready:
-        order.append(done := heapq.heappop(ready))
-        for reader in readers[done]:
-            needs[reader].discard(done)
-            if not needs[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(needs):
-        names = [name for index in _a_cycle(needs) for name in nodes[index].output]
+def _complete_order(nodes: Sequence[NodeProto]) -> list[int]:
+    order = topological_order(nodes)
+    if len(order) < len(nodes):
+        placed = set(order)
+        cycle = _find_cycle([producers - placed for producers in _dependencies(nodes)])
+        names = [name for index in cycle for name in nodes[index].output]
         raise StepRefused(f"The graph has a cycle: {quoted(names)} depend on each other.")
     return order
 
 
-def _a_cycle(unmet_needs: Sequence[set[int]]) -> list[int]:
-    index = next(index for index, needed in enumerate(unmet_needs) if needed)
-    steps: dict[int, int] = {}
-    while index not in steps:
-        steps[index] = len(steps)
-        index = min(unmet_needs[index])
-    return list(steps)[steps[index] :]
+def _dependencies(nodes: Sequence[NodeProto]) -> list[set[int]]:
+    """For each node, the positions of the nodes whose outputs it reads."""
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    return [{producers[name] for name in names_read(node) if name in producers} for node in nodes]
+
+
+def _find_cycle(waiting_for: Sequence[set[int]]) -> list[int]:
+    index = next(index for index, producers in enumerate(waiting_for) if producers)
+    path: dict[int, int] = {}
+    while index not in path:
+        path[index] = len(path)
+        index = min(waiting_for[index])
+    return list(path)[path[index] :]

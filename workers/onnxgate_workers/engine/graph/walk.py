@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 DEFAULT_DOMAIN = "ai.onnx"
 
@@ -92,22 +92,18 @@ def all_names(graph: GraphProto) -> set[str]:
     return names
 
 
-def fresh_name(wanted: str, taken: set[str]) -> str:
-    """`wanted`, or `wanted_N` if that is taken. The result joins `taken`."""
-    name, count = wanted, 0
-    while name in taken:
-        count += 1
-        name = f"{wanted}_{count}"
-    taken.add(name)
-    return name
+def canonical_domain(domain: str) -> str:
+    """The standard domain has two spellings. Nodes and schemas use the empty one."""
+    return "" if domain == DEFAULT_DOMAIN else domain
 
 
 def operator_name(node: NodeProto) -> str:
     return node.op_type if node.domain in ("", DEFAULT_DOMAIN) else f"{node.domain}.{node.op_type}"
 
 
-def opsets_of(model: ModelProto) -> dict[str, int]:
-    return {entry.domain or DEFAULT_DOMAIN: entry.version for entry in model.opset_import}
+def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
+    """The imported version of each domain. The standard domain's key is `DEFAULT_DOMAIN`."""
+    return {entry.domain or DEFAULT_DOMAIN: entry.version for entry in owner.opset_import}
 
 
 def node_label(node: NodeProto) -> str:

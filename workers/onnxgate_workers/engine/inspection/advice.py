@@ -9,13 +9,13 @@ from onnx import GraphProto, NodeProto, TensorProto
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.inspection.findings import Advice
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.dataflow import needed_values
 from onnxgate_workers.engine.graph.interface import byte_count, text
 from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
 from onnxgate_workers.engine.graph.walk import (
     all_tensors,
     graphs_within,
     initializer_names,
-    names_read,
     operator_name,
 )
 from onnxgate_workers.engine.inspection.attributes import storage_of
@@ -31,7 +31,9 @@ class _Subject:
         self.model = model
         self.signature = model.signature
         self.graphs = list(graphs_within(model.proto.graph))
-        self.needed = [_needed_values(graph) for graph in self.graphs]
+        self.needed = [
+            needed_values(graph, (value.name for value in graph.output)) for graph in self.graphs
+        ]
 
 
 def _fixed_batch(subject: _Subject) -> list[str]:
@@ -189,19 +191,6 @@ def advise(model: OnnxModel) -> list[Advice]:
         for rule, names in found
         if names
     ]
-
-
-def _needed_values(graph: GraphProto) -> set[str]:
-    """The values on which the graph's outputs depend."""
-    makers = {name: node for node in graph.node for name in node.output}
-    pending = [value.name for value in graph.output]
-    needed = set(pending)
-    while pending:
-        if (node := makers.get(pending.pop())) is not None:
-            fresh = set(names_read(node)) - needed
-            needed |= fresh
-            pending += fresh
-    return needed
 
 
 def _removable(graph: GraphProto, operator: str) -> Iterator[NodeProto]:

@@ -21,7 +21,7 @@ from onnxgate.domain.inspection.structure import (
 from onnxgate.domain.signature import Dimension
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import dtype_name, port_of, text
-from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, opsets_of
+from onnxgate_workers.engine.graph.walk import canonical_domain, opsets_of
 from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.inspection.attributes import Reader, Tensor
 from onnxgate_workers.engine.inspection.inference import with_inferred_types
@@ -67,7 +67,7 @@ def structure_of(model: OnnxModel, scanner: WeightScanner) -> Structure:
 
 def function_name(function: FunctionProto) -> str:
     """As `operator_name` gives it for a call of the function."""
-    domain, name = _domain(function.domain), text(function.name)
+    domain, name = text(canonical_domain(function.domain)), text(function.name)
     return f"{domain}.{name}" if domain else name
 
 
@@ -117,7 +117,7 @@ class _Builder:
             index = len(self.nodes)
             inputs = [self._find(name, scope) if name else None for name in proto.input[:]]
             op_type, name = text(proto.op_type), text(proto.name)
-            node = Node(op_type, inputs, outputs, name, _domain(proto.domain), graph)
+            node = Node(op_type, inputs, outputs, name, text(canonical_domain(proto.domain)), graph)
             self.nodes.append(node)
             for value in outputs:
                 if value is not None:
@@ -195,10 +195,6 @@ def _subgraphs(name: str, attribute: AttributeProto) -> Iterator[tuple[str, Grap
         yield name, attribute.g
     for place, graph in enumerate(attribute.graphs[:]):
         yield f"{name}[{place}]", graph
-
-
-def _domain(domain: str) -> str:
-    return "" if domain == DEFAULT_DOMAIN else text(domain)
 
 
 def _told(size: Dimension) -> Dimension:

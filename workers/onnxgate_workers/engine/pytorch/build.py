@@ -13,12 +13,20 @@ import torch
 from onnx import FunctionProto, GraphProto, NodeProto, TensorProto, ValueInfoProto
 from torch import fx
 
-from onnxgate_workers.engine.pytorch import graphs
+from onnxgate_workers.engine.graph.opsets import schema_at
+from onnxgate_workers.engine.graph.walk import (
+    canonical_domain,
+    free_names,
+    initializer_names,
+    opsets_of,
+    subgraphs,
+)
+from onnxgate_workers.engine.pytorch import preparation
 from onnxgate_workers.engine.pytorch.converter import Converter, Node
-from onnxgate_workers.engine.pytorch.refusal import Refusal
 from onnxgate_workers.engine.pytorch.scope import Constant, Draft, Scope, Value, constant_tensor
 from onnxgate_workers.engine.pytorch.table import converters_for
 from onnxgate_workers.engine.pytorch.tensors import STORED, type_name
+from onnxgate_workers.engine.pytorch.unsupported import Refusal
 
 
 @dataclass(frozen=True)
@@ -31,12 +39,11 @@ class Converted:
 def convert(model_path: Path) -> Converted:
     """Raises Invalid, listing all that is unsupported, if the model cannot be converted."""
     model = onnx.load(model_path, format="protobuf", load_external_data=False)
-    stored = {tensor.name for tensor in model.graph.initializer}
-    stored |= {sparse.values.name for sparse in model.graph.sparse_initializer}
+    stored = initializer_names(model.graph)
     inputs = [value for value in model.graph.input if value.name not in stored]
-    weights = graphs.set_weights_aside(model.graph)
-    opsets = graphs.opsets_of(model)
-    graph = graphs.typed(model.graph, opsets, model.functions)
+    weights = preparation.set_weights_aside(model.graph)
+    opsets = opsets_of(model)
+    graph = preparation.typed(model.graph, opsets, model.functions)
 
     builder = _Builder(model_path.parent, model.functions)
     builder.refusal.check_interface(inputs, graph.output)
@@ -90,7 +97,7 @@ class _Builder:
             [scope.type(name) for name in proto.output],
             [value.stored if isinstance(value, Constant) else None for value in inputs],
         )
-        domain = graphs.domain_of(proto.domain)
+        domain = canonical_domain(proto.domain)
         if (domain, proto.op_type) == ("", "Identity"):
             return inputs
         if (domain, proto.op_type) == ("", "Constant"):
@@ -98,8 +105,8 @@ class _Builder:
                 return [self.constant(tensor, scope, proto.output[0])]
             return self._refuse(node, scope, [f"attribute `{a.name}`" for a in proto.attribute])
 
-        opset = scope.opsets.get(domain, 1)
-        schema = graphs.schema_of(proto, opset)
+        opset = preparation.opset_for(proto, scope.opsets)
+        schema = schema_at(proto, opset)
         revised_in = schema.since_version if schema else 0
         objections: list[str] = []
         for converter in converters_for(domain, proto.op_type, opset, revised_in):
@@ -114,15 +121,15 @@ class _Builder:
         """Convert a node that no converter takes through its function body, if it has one."""
         proto = node.proto
         local = self._functions.get((proto.domain, proto.op_type, proto.overload))
-        function = local or graphs.standard_body(proto, opset, node.input_types)
+        function = local or preparation.standard_body(proto, opset, node.input_types)
         # A body has names of its own, among which a subgraph would not find what it captures.
-        if function is None or any(map(graphs.free_names, graphs.subgraphs(proto))):
+        if function is None or any(map(free_names, subgraphs(proto))):
             return self._refuse(node, scope, objections)
 
-        inner = Scope(scope.draft, {**scope.opsets, **graphs.opsets_of(function)})
+        inner = Scope(scope.draft, {**scope.opsets, **opsets_of(function)})
         inner.values.update(zip(function.input, inputs, strict=False))
-        body = graphs.instantiate(function, proto, node.input_types)
-        body = graphs.typed(body, inner.opsets, list(self._functions.values()))
+        body = preparation.instantiate(function, proto, node.input_types)
+        body = preparation.typed(body, inner.opsets, list(self._functions.values()))
         if local:
             return self.add_graph(body, inner)
         # The user never wrote the standard's body, so its faults are reported as the node's.
@@ -135,7 +142,7 @@ class _Builder:
 
     def _refuse(self, node: Node, scope: Scope, objections: Sequence[str]) -> Sequence[Value]:
         self.refusal.add_node(node.proto, scope.opsets, objections)
-        for graph in graphs.subgraphs(node.proto):
+        for graph in subgraphs(node.proto):
             self._subgraph("refused", graph, scope)
         return [None] * len(node.proto.output)
 

@@ -11,8 +11,8 @@ from onnx.checker import ValidationError
 from torch import fx, nn
 
 from onnxgate.domain.errors import Invalid
-from onnxgate_workers.engine.pytorch.graphs import Opsets, type_of
-from onnxgate_workers.engine.pytorch.names import Names, argument_names
+from onnxgate_workers.engine.pytorch.identifiers import Names, argument_names
+from onnxgate_workers.engine.pytorch.preparation import Opsets, type_of
 from onnxgate_workers.engine.pytorch.tensors import COMPUTED, read_tensor
 
 _MODULE_ATTRIBUTES = {"meta", *dir(fx.GraphModule(nn.Module(), fx.Graph()))}

@@ -15,7 +15,7 @@ from torch import fx, nn
 
 from onnxgate_workers.engine.pytorch.build import Converted
 from onnxgate_workers.engine.pytorch.definitions import Definitions, Import
-from onnxgate_workers.engine.pytorch.names import Names
+from onnxgate_workers.engine.pytorch.identifiers import Names
 
 WIDTH = 100
 #: Values that are no longer needed are deleted a line at a time: few lines, little memory held.

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import entry_points
 
+from onnxgate_workers.engine.graph.walk import canonical_domain
 from onnxgate_workers.engine.pytorch.converter import Converter, Function
 from onnxgate_workers.engine.pytorch.definitions import Definitions
-from onnxgate_workers.engine.pytorch.graphs import domain_of
 from onnxgate_workers.engine.pytorch.operators import (
     activations,
     control,
@@ -77,7 +77,7 @@ def register(operator: str, function: Function, *, domain: str = "", since: int 
     into a `model.py` that needs only torch.
     """
     Definitions().include(function)
-    _registered.setdefault((domain_of(domain), operator), {})[since] = [Converter(function)]
+    _registered.setdefault((canonical_domain(domain), operator), {})[since] = [Converter(function)]
 
 
 def converters_for(domain: str, operator: str, opset: int, revised_in: int) -> list[Converter]:

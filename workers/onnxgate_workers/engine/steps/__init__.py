@@ -1,4 +1,8 @@
-"""The edit steps: one parameter type, one function and one line in this table each."""
+"""The edit steps: one parameter type, one function and one line in this table each.
+
+A step's function is in the module named like the module of its type in `onnxgate.domain.steps`.
+What the steps share is in `edit`, `literals`, `support` and `engine.graph`.
+"""
 
 from collections.abc import Callable
 from typing import Any

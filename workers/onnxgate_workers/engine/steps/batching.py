@@ -13,13 +13,18 @@ from onnxgate.domain.steps import DynamicBatch
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.interface import port_of
+from onnxgate_workers.engine.graph.search import require_known
+from onnxgate_workers.engine.graph.value_info import dimensions, forget_shapes, set_dimension
 from onnxgate_workers.engine.graph.walk import all_nodes, node_label
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
-from onnxgate_workers.engine.steps.annotations import dimensions, forget_shapes, set_dimension
-from onnxgate_workers.engine.steps.batch_tracing import Batch, grown_axis, repair_batch
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import require
-from onnxgate_workers.engine.steps.probing import SAMPLES, difference, fitting_goldens, probe
+from onnxgate_workers.engine.steps.support.batch_tracing import Batch, grown_axis, repair_batch
+from onnxgate_workers.engine.steps.support.sample_runs import (
+    SAMPLES,
+    difference,
+    fitting_goldens,
+    probe,
+)
 from onnxgate_workers.engine.values import Value, Values, value_digest
 
 
@@ -66,7 +71,7 @@ def dynamic_batch(edit: Edit, step: DynamicBatch) -> None:
 
 
 def _batch_axes(ports: Sequence[Port], step: DynamicBatch) -> dict[str, int]:
-    require("input", step.axes, (port.name for port in ports))
+    require_known("input", step.axes, (port.name for port in ports))
     axes: dict[str, int] = {}
     first: Port | None = None
     for port in ports:

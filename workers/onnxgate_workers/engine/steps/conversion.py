@@ -11,7 +11,9 @@ from onnx.defs import OpSchema
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.steps import ConvertOpset, SetIrVersion, Simplify
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS
 from onnxgate_workers.engine.graph.interface import dtype_name, type_name
+from onnxgate_workers.engine.graph.opsets import schema_at
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_graphs,
@@ -22,9 +24,7 @@ from onnxgate_workers.engine.graph.walk import (
     opsets_of,
 )
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import IR_WITH_PRIVATE_WEIGHTS
-from onnxgate_workers.engine.steps.library_passes import rework
-from onnxgate_workers.engine.steps.literals import schema_at
+from onnxgate_workers.engine.steps.support.library_passes import rework
 
 _OLDEST_IR = 3
 #: Folding a ConstantOfShape or an Expand into a larger weight than this would bloat the file.
@@ -154,7 +154,10 @@ def _ir_needs(model: ModelProto) -> Iterator[tuple[int, str]]:
         typed += [(value.name, type_name(value.type)) for value in values]
         listed = {value.name for value in graph.input}
         for name in (tensor.name for tensor in graph.initializer if tensor.name not in listed):
-            yield IR_WITH_PRIVATE_WEIGHTS, f"the weight `{name}`, which is not listed as an input"
+            yield (
+                MIN_IR_FOR_UNLISTED_WEIGHTS,
+                f"the weight `{name}`, which is not listed as an input",
+            )
         yield from ((6, f"the sparse weight `{s.values.name}`") for s in graph.sparse_initializer)
     for name, kind in typed:
         yield from (

@@ -1,4 +1,4 @@
-"""The steps that change what a model takes, gives and says about itself."""
+"""The steps that change a model's inputs, outputs and metadata."""
 
 from collections.abc import Mapping, MutableSequence, Sequence
 
@@ -8,23 +8,27 @@ from onnxgate.domain.errors import StepRefused, counted, quoted
 from onnxgate.domain.steps import (
     AddOutputs,
     Extract,
+    Prune,
     RemoveInitializerInputs,
     RemoveOutputs,
     SetMetadata,
 )
 from onnxgate_workers.engine.goldens.pack import GoldenCase
-from onnxgate_workers.engine.graph.walk import defined_names, initializer_names
+from onnxgate_workers.engine.graph.dataflow import needed_values
+from onnxgate_workers.engine.graph.initializers import unlist_weights
+from onnxgate_workers.engine.graph.rewiring import remove_where, replace_name
+from onnxgate_workers.engine.graph.search import require_known
+from onnxgate_workers.engine.graph.unique_names import NameAllocator
+from onnxgate_workers.engine.graph.walk import defined_names
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
-from onnxgate_workers.engine.steps import graphs
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import IR_WITH_PRIVATE_WEIGHTS, Namer, remove_where
-from onnxgate_workers.engine.steps.probing import difference, observe, types_of
-from onnxgate_workers.engine.steps.pruning import needed_values, remove_dead
+from onnxgate_workers.engine.steps.repair import prune
+from onnxgate_workers.engine.steps.support.sample_runs import difference, observe, types_of
 
 
 def add_outputs(edit: Edit, step: AddOutputs) -> None:
     graph = edit.model.proto.graph
-    graphs.require("top-level value", step.names, defined_names(graph))
+    require_known("top-level value", step.names, defined_names(graph))
     present = _names(graph.output)
     if new := [name for name in dict.fromkeys(step.names) if name not in present]:
         _declare(graph.output, [*present, *new], types_of(edit, new))
@@ -34,7 +38,7 @@ def add_outputs(edit: Edit, step: AddOutputs) -> None:
 
 def remove_outputs(edit: Edit, step: RemoveOutputs) -> None:
     graph = edit.model.proto.graph
-    graphs.require("output", step.names, _names(graph.output))
+    require_known("output", step.names, _names(graph.output))
     remove_where(graph.output, lambda value: value.name in step.names)
     if not graph.output:
         raise StepRefused(f"Without {quoted(step.names)} the model would have no output.")
@@ -43,7 +47,7 @@ def remove_outputs(edit: Edit, step: RemoveOutputs) -> None:
 def extract(edit: Edit, step: Extract) -> None:
     model, graph = edit.model.proto, edit.model.proto.graph
     inputs, outputs = list(dict.fromkeys(step.inputs)), list(dict.fromkeys(step.outputs))
-    graphs.require("top-level value", [*inputs, *outputs], defined_names(graph))
+    require_known("top-level value", [*inputs, *outputs], defined_names(graph))
     needed = needed_values(graph, outputs, given=set(inputs))
     signature = edit.model.signature
     if missing := [p.name for p in signature.inputs if p.name in needed and p.name not in inputs]:
@@ -56,17 +60,17 @@ def extract(edit: Edit, step: Extract) -> None:
     types = types_of(edit, [*cut, *exposed]) if cut or exposed else {}
     cases = _witness(edit, [*cut, *outputs]) if cut or exposed else []
 
-    namer = Namer(model)
+    namer = NameAllocator(model)
     for node in graph.node:
         for name in set(node.output).intersection(cut):  # the node may be needed for another output
-            graphs.replace_name(node.output, name, namer.value(f"{name}_unused"))
+            replace_name(node.output, name, namer.value(f"{name}_unused"))
     remove_where(graph.initializer, lambda tensor: tensor.name in cut)
     remove_where(graph.sparse_initializer, lambda sparse: sparse.values.name in cut)
     remove_where(graph.value_info, lambda value: value.name in types)
     defaults = [port.name for port in signature.optional_inputs if port.name in needed]
     _declare(graph.input, list(dict.fromkeys([*inputs, *defaults])), types)
     _declare(graph.output, outputs, types)
-    remove_dead(edit)
+    prune(edit, Prune(op="prune"))
 
     _prove_part(edit, cases)
     if cut:
@@ -94,18 +98,6 @@ def update_metadata(model: ModelProto, entries: Mapping[str, str | None]) -> Non
         remove_where(model.metadata_props, lambda entry: entry.key == key)  # noqa: B023
         if text is not None:
             model.metadata_props.add(key=key, value=text)
-
-
-def unlist_weights(model: ModelProto) -> list[str]:
-    """Take the weights out of the inputs. Gives notes on what that took."""
-    weights = initializer_names(model.graph)
-    if not (count := remove_where(model.graph.input, lambda value: value.name in weights)):
-        return []
-    notes = [f"Took {counted(count, 'weight')} off the list of inputs."]
-    if model.ir_version < IR_WITH_PRIVATE_WEIGHTS:
-        model.ir_version = IR_WITH_PRIVATE_WEIGHTS
-        notes.append(f"Raised the IR version to {model.ir_version}, the first that allows this.")
-    return notes
 
 
 def _names(values: Sequence[ValueInfoProto]) -> list[str]:

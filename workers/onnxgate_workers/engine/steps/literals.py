@@ -8,12 +8,17 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import AttributeProto, ModelProto, NodeProto, helper, numpy_helper
-from onnx.defs import OpSchema
 
 from onnxgate.domain.errors import StepRefused, byte_size, quoted, suggestion
 from onnxgate.domain.steps.literals import LARGEST_INT64, NewNode, TensorLiteral
 from onnxgate_workers.engine.graph.interface import dtype_name, numpy_dtype
-from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, node_label, opsets_of
+from onnxgate_workers.engine.graph.opsets import schema_of
+from onnxgate_workers.engine.graph.walk import (
+    DEFAULT_DOMAIN,
+    canonical_domain,
+    node_label,
+    opsets_of,
+)
 from onnxgate_workers.engine.values import Array, is_inexact
 
 _Kind = AttributeProto.AttributeType
@@ -51,7 +56,7 @@ def build_array(literal: TensorLiteral, subject: str, usual_dtype: str | None = 
 
 def build_node(model: ModelProto, spec: NewNode, name: str) -> NodeProto:
     """A node that agrees with its operator's schema. Its domain must be imported."""
-    domain = "" if spec.domain == DEFAULT_DOMAIN else spec.domain
+    domain = canonical_domain(spec.domain)
     node = helper.make_node(spec.op_type, spec.inputs, spec.outputs, name, domain=domain or None)
     schema = schema_of(model, node)
     if schema is None and domain in ("", "ai.onnx.ml"):
@@ -85,19 +90,6 @@ def build_attribute(model: ModelProto, node: NodeProto, name: str, value: Any) -
     if isinstance(value, TensorLiteral) or items.ndim != rank:
         raise StepRefused(f"The {subject} takes {wanted}, not {_shown(value)}.")
     return helper.make_attribute(name, _converted(items, dtype, subject).tolist(), attr_type=kind)
-
-
-def schema_of(model: ModelProto, node: NodeProto) -> OpSchema | None:
-    version = opsets_of(model).get(node.domain or DEFAULT_DOMAIN)
-    return None if version is None else schema_at(node, version)
-
-
-def schema_at(node: NodeProto, version: int) -> OpSchema | None:
-    domain = "" if node.domain == DEFAULT_DOMAIN else node.domain
-    try:
-        return onnx.defs.get_schema(node.op_type, min(version, 2**31 - 1), domain)
-    except onnx.defs.SchemaError:
-        return None
 
 
 def _attribute_kind(model: ModelProto, node: NodeProto, name: str) -> Any:

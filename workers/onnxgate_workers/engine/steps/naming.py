@@ -9,9 +9,11 @@ from onnxgate.domain.contract import Term, standard_names
 from onnxgate.domain.errors import StepRefused, quoted, suggestion
 from onnxgate.domain.signature import Port
 from onnxgate.domain.steps import Rename, StandardizeNames
-from onnxgate_workers.engine.graph.walk import all_names, defined_names, fresh_name
+from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS
+from onnxgate_workers.engine.graph.renaming import rename_values
+from onnxgate_workers.engine.graph.unique_names import fresh_name
+from onnxgate_workers.engine.graph.walk import all_names, defined_names
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.renaming import rename_values
 
 
 def rename(edit: Edit, step: Rename) -> None:
@@ -84,7 +86,7 @@ def _apply(edit: Edit, names: Mapping[str, str]) -> None:
 def _refuse_merges(edit: Edit, names: Mapping[str, str]) -> None:
     graph = edit.model.proto.graph
     fixed = _interface(graph)
-    if edit.model.proto.ir_version < 4:
+    if edit.model.proto.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         # Weights had to be listed as inputs then. They are no interface, and can move aside.
         weights = {port.name for port in edit.model.signature.optional_inputs}
         fixed = [name for name in fixed if name not in weights]

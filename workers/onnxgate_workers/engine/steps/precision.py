@@ -9,7 +9,12 @@ from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 from onnxgate.domain.errors import StepRefused, quoted
 from onnxgate.domain.steps import QuantizeDynamic, ToFloat16
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.opsets import schema_of
+from onnxgate_workers.engine.graph.rewiring import remove_where
+from onnxgate_workers.engine.graph.search import all_scopes, find_nodes, require_known
+from onnxgate_workers.engine.graph.value_info import inferred, types_in
 from onnxgate_workers.engine.graph.walk import (
+    DEFAULT_DOMAIN,
     all_graphs,
     all_nodes,
     all_tensors,
@@ -18,11 +23,8 @@ from onnxgate_workers.engine.graph.walk import (
     node_label,
     opsets_of,
 )
-from onnxgate_workers.engine.steps.annotations import inferred, types_in
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import all_scopes, find_nodes, remove_where, require
-from onnxgate_workers.engine.steps.library_passes import rework
-from onnxgate_workers.engine.steps.literals import schema_of
+from onnxgate_workers.engine.steps.support.library_passes import rework
 
 _LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 _FIRST_QUANTIZED_OPSET = 11
@@ -32,7 +34,7 @@ def to_float16(edit: Edit, step: ToFloat16) -> None:
     from onnxruntime.transformers import float16
 
     proto = edit.model.proto
-    require("operator", step.keep_operators, (node.op_type for node in all_nodes(proto)))
+    require_known("operator", step.keep_operators, (node.op_type for node in all_nodes(proto)))
     kept_nodes = _node_names(edit, step.keep_nodes)
     kept = {*float16.DEFAULT_OP_BLOCK_LIST, *step.keep_operators, *_without_float16(proto)}
 
@@ -63,7 +65,7 @@ def to_float16(edit: Edit, step: ToFloat16) -> None:
 def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
     from onnxruntime import quantization
 
-    opset = opsets_of(edit.model.proto).get("ai.onnx", _FIRST_QUANTIZED_OPSET)
+    opset = opsets_of(edit.model.proto).get(DEFAULT_DOMAIN, _FIRST_QUANTIZED_OPSET)
     if opset < _FIRST_QUANTIZED_OPSET:
         raise StepRefused(
             f"Quantizing needs opset {_FIRST_QUANTIZED_OPSET}, and the model has {opset}. Apply "

@@ -1,16 +1,14 @@
-"""The steps that tidy a graph."""
+"""The steps `toposort`, `unique_node_names` and `prune`."""
 
 from collections import Counter
-from collections.abc import Iterable
-
-from onnx import NodeProto
 
 from onnxgate.domain.errors import counted, quoted
 from onnxgate.domain.steps import Prune, Toposort, UniqueNodeNames
 from onnxgate_workers.engine.graph.ordering import sort_model
-from onnxgate_workers.engine.graph.walk import graphs_within, subgraphs
+from onnxgate_workers.engine.graph.pruning import prune_model
+from onnxgate_workers.engine.graph.unique_names import number_duplicate_nodes
+from onnxgate_workers.engine.graph.weight_storage import drop_unused_bytes
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.pruning import remove_dead
 
 
 def toposort(edit: Edit, step: Toposort) -> None:
@@ -18,7 +16,10 @@ def toposort(edit: Edit, step: Toposort) -> None:
 
 
 def prune(edit: Edit, step: Prune) -> None:
-    remove_dead(edit)
+    if removed := prune_model(edit.model.proto):
+        drop_unused_bytes(edit.model, edit.workspace.scratch)
+        counts = ", ".join(counted(count, kind) for kind, count in removed.items())
+        edit.notes.append(f"Removed what no output needs: {counts}.")
 
 
 def unique_node_names(edit: Edit, step: UniqueNodeNames) -> None:
@@ -26,26 +27,6 @@ def unique_node_names(edit: Edit, step: UniqueNodeNames) -> None:
     shared: Counter[str] = Counter()
     # Each function has names of its own.
     for nodes in (model.graph.node, *(function.node for function in model.functions)):
-        shared += number_namesakes(nodes)
+        shared += number_duplicate_nodes(nodes)
     if shared:
         edit.notes.append(f"Numbered {counted(shared.total(), 'node')} called {quoted(shared)}.")
-
-
-def number_namesakes(top: Iterable[NodeProto]) -> Counter[str]:
-    """Give the nodes, and those in their subgraphs, distinct names. Counts those renamed."""
-    nodes = list(top)
-    inner = [graph for node in nodes for sub in subgraphs(node) for graph in graphs_within(sub)]
-    nodes += [node for graph in inner for node in graph.node]
-    taken = {node.name for node in nodes}
-    last_number: dict[str, int] = {}
-    renamed: Counter[str] = Counter()
-    for node in nodes:
-        name = node.name
-        if name and name in last_number:
-            while node.name in taken:
-                last_number[name] += 1
-                node.name = f"{name}_{last_number[name]}"
-            taken.add(node.name)
-            renamed[name] += 1
-        last_number.setdefault(name, 0)
-    return renamed

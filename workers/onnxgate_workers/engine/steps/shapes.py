@@ -9,30 +9,31 @@ from onnxgate.domain.errors import StepRefused, quoted
 from onnxgate.domain.signature import Dimension, Port, shape_text
 from onnxgate.domain.steps import InferShapes, SetShapes
 from onnxgate_workers.engine.goldens.generation import generate_cases
+from onnxgate_workers.engine.graph.dataflow import downstream
 from onnxgate_workers.engine.graph.interface import port_of
 from onnxgate_workers.engine.graph.ordering import sort_model
-from onnxgate_workers.engine.graph.walk import graphs_within
-from onnxgate_workers.engine.runtime import Unrunnable
-from onnxgate_workers.engine.steps.annotations import (
+from onnxgate_workers.engine.graph.search import require_known
+from onnxgate_workers.engine.graph.value_info import (
     Contradiction,
     dimensions,
     forget_shapes,
     inferred,
-    refresh,
+    refresh_types,
     set_dimension,
 )
+from onnxgate_workers.engine.graph.walk import graphs_within
+from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import downstream, require
-from onnxgate_workers.engine.steps.probing import SAMPLES, observe, probe
+from onnxgate_workers.engine.steps.support.sample_runs import SAMPLES, observe, probe
 from onnxgate_workers.engine.values import Values
 
 
 def set_shapes(edit: Edit, step: SetShapes) -> None:
     graph = edit.model.proto.graph
     interface = [*graph.input, *graph.output]
-    require("input or output", step.shapes, (value.name for value in interface))
+    require_known("input or output", step.shapes, (value.name for value in interface))
     symbols = (size for v in interface for size in port_of(v).shape or () if isinstance(size, str))
-    require("dimension", step.dimensions, symbols)
+    require_known("dimension", step.dimensions, symbols)
     before = [value.SerializeToString() for value in interface]
     old_inputs = edit.model.signature.inputs
 
@@ -47,7 +48,7 @@ def set_shapes(edit: Edit, step: SetShapes) -> None:
     changed = [new.name for old, new in pairs if old != new]
     resized = [new.name for old, new in pairs if _leaves_a_fixed_size(old, new)]
     forget_shapes(edit.model.proto, resized)
-    refresh(edit, changed, sharpen=True)
+    edit.notes += refresh_types(edit.model, changed, sharpen=True)
     _declare(graph.output, step)
     if resized or any(value.name in step.shapes for value in graph.output):
         _hold_outputs_to(edit, step, _try_shapes(edit, pairs, resized))
@@ -64,7 +65,7 @@ def infer_shapes(edit: Edit, step: InferShapes) -> None:
             edit.model, downstream(model.graph, made), strict=True
         )  # or the nodes are at fault
         edit.notes.append(f"Corrected the recorded shapes. {contradiction.detail}")
-        refresh(edit, made)
+        edit.notes += refresh_types(edit.model, made)
         result = inferred(edit.model, strict=True)
     for graph, twin in zip(graphs_within(model.graph), graphs_within(result.graph), strict=True):
         outputs = {value.name for value in graph.output}

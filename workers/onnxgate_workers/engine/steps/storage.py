@@ -1,48 +1,36 @@
-"""The steps that change how weights are stored. Bytes are moved as extents, and not read."""
+"""The steps `pack_raw_data`, `externalize` and `internalize`."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-
-from onnx import TensorProto, numpy_helper
-
-from onnxgate.domain.errors import StepRefused, byte_size, counted
-from onnxgate.domain.files import LocalExtent
+from onnxgate.domain.errors import byte_size, counted
 from onnxgate.domain.steps import Externalize, Internalize, PackRawData
-from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.graph import OnnxModel, external, skeleton
 from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.skeleton import (
-    PAYLOAD_FIELDS,
-    RAW_DATA,
     SMALLEST_LIFTED,
-    Payload,
 )
-from onnxgate_workers.engine.graph.walk import all_graphs, all_tensors
+from onnxgate_workers.engine.graph.walk import all_tensors
+from onnxgate_workers.engine.graph.weight_storage import (
+    embed,
+    is_typed_list,
+    move_to_data_file,
+    pack_as_raw,
+    spill_to_scratch,
+)
 from onnxgate_workers.engine.steps.edit import Edit
-
-#: A runtime maps large weights into memory by the page, and reads the rest with vector loads.
-_PAGE, _VECTOR, _SMALLEST_MAPPED = 4096, 64, 2**20
-#: Packed lists of these types are laid out exactly as raw data is.
-_RAW_ALREADY = {
-    ("float_data", TensorProto.FLOAT),
-    ("float_data", TensorProto.COMPLEX64),
-    ("double_data", TensorProto.DOUBLE),
-    ("double_data", TensorProto.COMPLEX128),
-}
 
 
 def pack_raw_data(edit: Edit, step: PackRawData) -> None:
     model = edit.model
-    listed = [(name, t) for name, t in all_tensors(model.proto) if _is_typed_list(model, t)]
+    listed = [(name, t) for name, t in all_tensors(model.proto) if is_typed_list(model, t)]
     for name, tensor in listed:
-        _pack(model, name, tensor)
-    lift(edit, [tensor for _, tensor in listed])
+        pack_as_raw(model, name, tensor)
+    spill_to_scratch(model, edit.workspace.scratch, [tensor for _, tensor in listed])
     if listed:
         edit.notes.append(f"Packed {counted(len(listed), 'tensor')}.")
 
 
 def externalize(edit: Edit, step: Externalize) -> None:
-    if moved := move_out(edit, step.location, step.min_bytes):
+    if moved := move_to_data_file(
+        edit.model, edit.workspace.scratch, step.location, step.min_bytes
+    ):
         size = byte_size(sum(map(byte_count, moved)))
         edit.notes.append(f"Moved {counted(len(moved), 'tensor')}, {size}, to `{step.location}`.")
 
@@ -54,118 +42,5 @@ def internalize(edit: Edit, step: Internalize) -> None:
             if len(payload.content) < SMALLEST_LIFTED:
                 model.inline(tensor)
             else:
-                _hold(model, tensor, payload.content)
+                embed(model, tensor, payload.content)
     model.data_files = {}
-
-
-def move_out(edit: Edit, location: str, min_bytes: int = SMALLEST_LIFTED) -> list[TensorProto]:
-    """Move the weights that `model.onnx` holds to the end of a data file."""
-    model = edit.model
-    if any(path.startswith(f"{location}/") for path in model.data_files):
-        raise StepRefused(f"`{location}` is a folder of this model. Choose another `location`.")
-    chosen = [
-        (name, tensor)
-        for name, tensor in _dense_weights(model)
-        if tensor.data_type != TensorProto.STRING
-        and not model.is_external(tensor)
-        and byte_count(tensor) >= min_bytes
-    ]
-    for name, tensor in chosen:
-        if _is_typed_list(model, tensor):
-            _pack(model, name, tensor)
-    tensors = [tensor for _, tensor in chosen]
-    lift(edit, tensors)
-    if tensors:
-        _lay_out(edit, location, tensors, model.data_files.get(location, Content([])))
-    return tensors
-
-
-def drop_unused_bytes(edit: Edit) -> None:
-    """Close the gaps that removed weights left in data files."""
-    model = edit.model
-    by_file = defaultdict(list)
-    for _, tensor in all_tensors(model.proto):
-        if model.is_external(tensor):
-            by_file[external.resolve(tensor, model.data_files)[0]].append(tensor)
-    for path, tensors in by_file.items():
-        used = sum(size + _alignment(size) for size in map(byte_count, tensors))
-        if used < len(model.data_files[path]):
-            _lay_out(edit, path, tensors, Content([]))
-
-
-def lift(edit: Edit, tensors: Iterable[TensorProto]) -> None:
-    """Move large raw data from memory to one scratch file."""
-    sized = [(tensor, len(tensor.raw_data)) for tensor in tensors]
-    large = [(tensor, size) for tensor, size in sized if size >= SMALLEST_LIFTED]
-    if not large:
-        return
-    written = Content.written((tensor.raw_data for tensor, _ in large), edit.workspace.scratch)
-    offset = 0
-    for tensor, size in large:
-        tensor.ClearField("raw_data")
-        _hold(edit.model, tensor, written.part(offset, size))
-        offset += size
-
-
-def _dense_weights(model: OnnxModel) -> Iterator[tuple[str, TensorProto]]:
-    for graph in all_graphs(model.proto):
-        yield from ((tensor.name, tensor) for tensor in graph.initializer)
-        for node in graph.node:
-            if node.op_type == "Constant" and node.output:
-                yield from ((node.output[0], a.t) for a in node.attribute if a.HasField("t"))
-
-
-def _is_typed_list(model: OnnxModel, tensor: TensorProto) -> bool:
-    if payload := model.payload(tensor):
-        return payload.field != RAW_DATA
-    return any(getattr(tensor, name) for key, name in PAYLOAD_FIELDS.items() if key != RAW_DATA)
-
-
-def _pack(model: OnnxModel, name: str, tensor: TensorProto) -> None:
-    payload = model.payload(tensor)
-    same_bytes = payload and (PAYLOAD_FIELDS[payload.field], tensor.data_type) in _RAW_ALREADY
-    if payload and same_bytes and len(payload.content) == byte_count(tensor):
-        _hold(model, tensor, payload.content)
-        return
-    try:
-        raw = numpy_helper.from_array(model.array(tensor)).raw_data
-    except (ValueError, TypeError, KeyError) as error:
-        raise StepRefused(f"The values of `{name}` don't fit its type or shape: {error}") from None
-    skeleton.unpoint(tensor)
-    for field in PAYLOAD_FIELDS.values():
-        tensor.ClearField(field)
-    tensor.raw_data = raw
-
-
-def _hold(model: OnnxModel, tensor: TensorProto, raw: Content) -> None:
-    """Have `model.onnx` hold these bytes as the tensor's raw data."""
-    location = skeleton.new_location()
-    model.payloads[location] = Payload(RAW_DATA, raw)
-    skeleton.unpoint(tensor)
-    skeleton.point_at(tensor, location)
-
-
-def _lay_out(edit: Edit, path: str, tensors: Sequence[TensorProto], start: Content) -> None:
-    """Make a data file of `start`, followed by the tensors' values."""
-    model = edit.model
-    zeros = Content.written([bytes(_PAGE)], edit.workspace.scratch)
-    extents, end = list(start.extents), len(start)
-    placed: dict[tuple[LocalExtent, ...], int] = {}  # tied weights stay tied
-    for tensor in tensors:
-        if (payload := model.payload(tensor)) is None:
-            raise StepRefused(f"The weight `{tensor.name}` has fewer values than its shape says.")
-        size, source = len(payload.content), tuple(payload.content.extents)
-        if source not in placed:
-            gap = -end % _alignment(size)
-            extents += [*zeros.part(0, gap).extents, *source]
-            placed[source] = end + gap
-            end += gap + size
-        skeleton.unpoint(tensor)
-        skeleton.point_at(tensor, path)
-        tensor.external_data.add(key="offset", value=str(placed[source]))
-        tensor.external_data.add(key="length", value=str(size))
-    model.data_files[path] = Content(extents)
-
-
-def _alignment(size: int) -> int:
-    return _PAGE if size >= _SMALLEST_MAPPED else _VECTOR

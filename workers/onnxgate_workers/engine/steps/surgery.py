@@ -15,7 +15,21 @@ from onnxgate.domain.steps import (
     SetInitializer,
 )
 from onnxgate.domain.steps.literals import NewNode
+from onnxgate_workers.engine.graph.dataflow import producer_index, values_read
+from onnxgate_workers.engine.graph.initializers import add_weight
 from onnxgate_workers.engine.graph.interface import dtype_name, port_of
+from onnxgate_workers.engine.graph.opsets import import_domain, schema_of
+from onnxgate_workers.engine.graph.rewiring import remove_where, replace_name, rewire, splice
+from onnxgate_workers.engine.graph.search import (
+    NodeLocation,
+    Scopes,
+    find_node,
+    find_nodes,
+    find_value,
+    require_known,
+)
+from onnxgate_workers.engine.graph.unique_names import NameAllocator
+from onnxgate_workers.engine.graph.value_info import refresh_types, types_in
 from onnxgate_workers.engine.graph.walk import (
     defined_names,
     graphs_within,
@@ -23,16 +37,8 @@ from onnxgate_workers.engine.graph.walk import (
     names_read,
     node_label,
 )
-from onnxgate_workers.engine.steps import graphs
-from onnxgate_workers.engine.steps.annotations import refresh, types_in
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import Namer, Scopes, Site, find_node, find_nodes
-from onnxgate_workers.engine.steps.literals import (
-    build_array,
-    build_attribute,
-    build_node,
-    schema_of,
-)
+from onnxgate_workers.engine.steps.literals import build_array, build_attribute, build_node
 from onnxgate_workers.engine.values import Array, value_digest
 
 
@@ -42,50 +48,50 @@ def replace_node(edit: Edit, step: ReplaceNode) -> None:
     old.CopyFrom(site.node)
     del site.graph.node[site.index]
     made = [name for spec in step.nodes for name in spec.outputs if name]
-    if lost := (set(old.output) - set(made)) & graphs.values_read(site.graph):
+    if lost := (set(old.output) - set(made)) & values_read(site.graph):
         raise StepRefused(
             f"The {node_label(old)} makes {quoted(sorted(lost))}, which is still read. One of the "
             "new nodes must make it."
         )
     nodes = _build_nodes(edit, site.scopes, step.nodes)
-    graphs.splice(site.graph, site.index, nodes)
+    splice(site.graph, site.index, nodes)
     if nodes != [old]:
-        refresh(edit, [*made, *old.output])
+        edit.notes += refresh_types(edit.model, [*made, *old.output])
 
 
 def insert_node(edit: Edit, step: InsertNode) -> None:
     name = step.before or step.after
     assert name is not None
-    scopes = graphs.find_value(edit.model.proto.graph, name)
+    scopes = find_value(edit.model.proto.graph, name)
     graph = scopes[-1]
-    maker = graphs.maker_of(graph, name)
+    maker = producer_index(graph, name)
     is_output = any(value.name == name for value in graph.output)
     if maker is None and (step.before or (is_output and not step.consumers)):
         raise StepRefused(
             f"No node makes `{name}`, so it cannot come to name a node's result. Insert `after` "
             "it, and if it is an output too, list the `consumers`."
         )
-    namer = Namer(edit.model.proto)
+    namer = NameAllocator(edit.model.proto)
     if maker is not None and (step.before or (is_output and not step.consumers)):
         source, result = namer.value(f"{name}_before_{step.op_type}"), name
-        graphs.replace_name(graph.node[maker].output, name, source)
+        replace_name(graph.node[maker].output, name, source)
     else:
         source, result = name, namer.value(f"{name}_after_{step.op_type}")
-        graphs.rewire(_consumers(graph, name, step), name, result)
+        rewire(_consumers(graph, name, step), name, result)
     spec = NewNode(
         inputs=[source, *step.extra_inputs],
         outputs=[result],
         **{key: getattr(step, key) for key in ("op_type", "attributes", "name", "domain")},
     )
-    graphs.splice(graph, 0 if maker is None else maker + 1, _build_nodes(edit, scopes, [spec]))
+    splice(graph, 0 if maker is None else maker + 1, _build_nodes(edit, scopes, [spec]))
     edit.notes.append(f"The new {step.op_type} node reads `{source}` and makes `{result}`.")
-    refresh(edit, [result])
+    edit.notes += refresh_types(edit.model, [result])
 
 
 def remove_node(edit: Edit, step: RemoveNode) -> None:
     site = find_node(edit.model.proto.graph, step.name)
     node, graph = site.node, site.graph
-    outputs, read = list(node.output), graphs.values_read(graph)
+    outputs, read = list(node.output), values_read(graph)
     if needed := [name for name in outputs[1:] if name in read]:
         raise StepRefused(
             f"The {node_label(node)} also makes {quoted(needed)}, which is still read. Use "
@@ -102,7 +108,7 @@ def remove_node(edit: Edit, step: RemoveNode) -> None:
         _bypass(edit, site, node.input[step.input], outputs[0])
     else:
         del graph.node[site.index]
-    refresh(edit, changed)
+    edit.notes += refresh_types(edit.model, changed)
 
 
 def set_attribute(edit: Edit, step: SetAttribute) -> None:
@@ -116,7 +122,7 @@ def set_attribute(edit: Edit, step: SetAttribute) -> None:
             raise StepRefused(f"The {node_label(node)} cannot do without `{step.name}`.")
         if present is None and declared is None:
             raise StepRefused(f"The {node_label(node)} has no attribute `{step.name}`.")
-        if not graphs.remove_where(node.attribute, lambda known: known.name == step.name):
+        if not remove_where(node.attribute, lambda known: known.name == step.name):
             return
     else:
         attribute = build_attribute(model, node, step.name, step.value)
@@ -128,13 +134,13 @@ def set_attribute(edit: Edit, step: SetAttribute) -> None:
             return
         else:
             present.CopyFrom(attribute)
-    refresh(edit, node.output)
+    edit.notes += refresh_types(edit.model, node.output)
 
 
 def set_initializer(edit: Edit, step: SetInitializer) -> None:
     model, name = edit.model.proto, step.name
     is_new = name not in set().union(*map(defined_names, graphs_within(model.graph)))
-    graph = model.graph if is_new else graphs.find_value(model.graph, name)[-1]
+    graph = model.graph if is_new else find_value(model.graph, name)[-1]
     old = next((tensor for tensor in graph.initializer if tensor.name == name), None)
     if old is None and not is_new:
         _require_plain_input(edit, graph, name)
@@ -153,7 +159,7 @@ def set_initializer(edit: Edit, step: SetInitializer) -> None:
                 raise StepRefused(f"Input `{name}` is {port}, and the values are not.")
             value.type.CopyFrom(kind)
     if old is None:
-        graphs.add_weight(model, tensor)
+        add_weight(model, tensor)
     else:
         tensor.metadata_props.extend(old.metadata_props)
         if old.HasField("doc_string"):
@@ -161,7 +167,7 @@ def set_initializer(edit: Edit, step: SetInitializer) -> None:
         old.CopyFrom(tensor)
     if is_new:
         edit.notes.append(f"Added the weight `{name}`, which the graph did not have.")
-    refresh(edit, [name])
+    edit.notes += refresh_types(edit.model, [name])
 
 
 def rename_nodes(edit: Edit, step: RenameNodes) -> None:
@@ -187,19 +193,19 @@ def _build_nodes(edit: Edit, scopes: Scopes, specs: Sequence[NewNode]) -> list[N
             raise StepRefused(f"There is a value `{name}` already. Give the new one another name.")
         taken.add(name)
         visible.add(name)
-    graphs.require("value", (name for spec in specs for name in spec.inputs if name), visible)
-    namer = Namer(model)
+    require_known("value", (name for spec in specs for name in spec.inputs if name), visible)
+    namer = NameAllocator(model)
     for name in (spec.name for spec in specs if spec.name):
         if namer.node(name) != name:
             raise StepRefused(f"There is a node `{name}` already. Give the new one another name.")
     for spec in specs:
-        edit.notes += graphs.import_domain(model, spec.domain)
+        edit.notes += import_domain(model, spec.domain)
     return [build_node(model, spec, spec.name or namer.node(spec.op_type)) for spec in specs]
 
 
 def _consumers(graph: GraphProto, name: str, step: InsertNode) -> list[NodeProto]:
     if step.consumers is None:
-        if name not in graphs.values_read(graph):
+        if name not in values_read(graph):
             raise StepRefused(f"Nothing reads `{name}`, so a node after it would do nothing.")
         return list(graph.node)
     nodes = [site.node for site in find_nodes(graph, step.consumers)]
@@ -209,19 +215,19 @@ def _consumers(graph: GraphProto, name: str, step: InsertNode) -> list[NodeProto
     return nodes
 
 
-def _bypass(edit: Edit, site: Site, source: str, result: str) -> None:
+def _bypass(edit: Edit, site: NodeLocation, source: str, result: str) -> None:
     graph = site.graph
     outputs = {value.name for value in graph.output}
-    maker = graphs.maker_of(graph, source)
+    maker = producer_index(graph, source)
     if result not in outputs:
         del graph.node[site.index]
-        graphs.rewire(graph.node, result, source)
+        rewire(graph.node, result, source)
     elif maker is not None and source not in outputs:
         # The output keeps its name, so the node before takes that name over.
-        graphs.replace_name(graph.node[maker].output, source, result)
+        replace_name(graph.node[maker].output, source, result)
         del graph.node[site.index]
-        graphs.rewire(graph.node, source, result)
-        graphs.remove_where(graph.value_info, lambda value: value.name == source)
+        rewire(graph.node, source, result)
+        remove_where(graph.value_info, lambda value: value.name == source)
     elif site.node.op_type == "Identity":
         raise StepRefused(
             f"The {node_label(site.node)} is what lets `{source}` and the output `{result}` each "
@@ -233,7 +239,7 @@ def _bypass(edit: Edit, site: Site, source: str, result: str) -> None:
 
 
 def _require_plain_input(edit: Edit, graph: GraphProto, name: str) -> None:
-    if (maker := graphs.maker_of(graph, name)) is not None:
+    if (maker := producer_index(graph, name)) is not None:
         node = graph.node[maker]
         cure = "set_attribute" if node.op_type == "Constant" else "replace_node"
         raise StepRefused(f"`{name}` is no weight: a {node.op_type} node makes it. Use `{cure}`.")

@@ -6,12 +6,14 @@ from onnx import ModelProto, NodeProto, helper
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.steps import TransposeAround
+from onnxgate_workers.engine.graph.opsets import schema_of
 from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.rewiring import remove_where, splice
+from onnxgate_workers.engine.graph.search import NodeLocation, find_node
+from onnxgate_workers.engine.graph.unique_names import NameAllocator
+from onnxgate_workers.engine.graph.value_info import inferred, rank_of, types_in
 from onnxgate_workers.engine.graph.walk import node_label, operator_name
-from onnxgate_workers.engine.steps.annotations import inferred, rank_of, types_in
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import Namer, Site, find_node, remove_where, splice
-from onnxgate_workers.engine.steps.literals import schema_of
 
 #: Operators that work along one `axis` and keep the rank, with the number of their data inputs.
 _ALONG_AN_AXIS: dict[str, int | None] = {
@@ -49,7 +51,7 @@ def transpose_around(edit: Edit, step: TransposeAround) -> None:
         )
     sort_model(model)
     site = find_node(model.graph, step.node)
-    node, namer = site.node, Namer(model)
+    node, namer = site.node, NameAllocator(model)
 
     def transpose(source: str, result: str, order: Sequence[int]) -> NodeProto:
         name = namer.node(f"{node.name or node.op_type}_Transpose")
@@ -87,7 +89,7 @@ def _move_axis(model: ModelProto, node: NodeProto, perm: Sequence[int]) -> None:
     node.attribute.append(helper.make_attribute("axis", perm.index(axis % len(perm))))
 
 
-def _data_inputs(edit: Edit, site: Site, step: TransposeAround) -> list[int]:
+def _data_inputs(edit: Edit, site: NodeLocation, step: TransposeAround) -> list[int]:
     """The positions of the inputs to transpose. Scalars need none."""
     node = site.node
     twin = find_node(inferred(edit.model).graph, step.node)

@@ -10,12 +10,13 @@ from onnxgate.domain.errors import StepRefused, counted
 from onnxgate.domain.steps import RemoveZipmap
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.interface import port_of, text
+from onnxgate_workers.engine.graph.opsets import import_domain
+from onnxgate_workers.engine.graph.rewiring import remove_where
+from onnxgate_workers.engine.graph.value_info import rank_of
 from onnxgate_workers.engine.graph.walk import names_read, node_label, operator_name
-from onnxgate_workers.engine.steps import graphs
-from onnxgate_workers.engine.steps.annotations import rank_of
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.interface import update_metadata
-from onnxgate_workers.engine.steps.probing import difference, observe, types_of
+from onnxgate_workers.engine.steps.support.sample_runs import difference, observe, types_of
 
 Labels = Sequence[int | str]
 
@@ -34,12 +35,12 @@ def remove_zipmap(edit: Edit, step: RemoveZipmap) -> None:
         rows = (port_of(source).shape or [])[: (rank_of(source.type) or 0) - 1]
         kind = helper.make_tensor_type_proto(TensorProto.FLOAT, [*rows, len(classes)])
         node.CopyFrom(helper.make_node("Identity", node.input, node.output, node.name or None))
-        graphs.remove_where(graph.value_info, lambda value: value.name in carriers)  # noqa: B023
+        remove_where(graph.value_info, lambda value: value.name in carriers)  # noqa: B023
         for output in graph.output:
             if output.name in carriers:
                 output.type.CopyFrom(kind)
                 labels[output.name] = classes
-    edit.notes += graphs.import_domain(edit.model.proto, "")
+    edit.notes += import_domain(edit.model.proto, "")
     _prove(edit, cases, labels)
     for name, classes in labels.items():
         key = f"{name}.classes"

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from onnx import NodeProto, ValueInfoProto
 
 from onnxgate.domain.errors import Invalid, quoted
-from onnxgate_workers.engine.pytorch.graphs import Opsets, domain_of
+from onnxgate_workers.engine.graph.walk import operator_name
+from onnxgate_workers.engine.pytorch.preparation import Opsets, opset_for
 from onnxgate_workers.engine.pytorch.tensors import STORED, element_type, type_name
 
 
@@ -19,10 +20,9 @@ class Refusal:
 
     def add_node(self, node: NodeProto, opsets: Opsets, objections: Sequence[str]) -> None:
         """With no objections, the operator has no converter at all."""
-        domain = domain_of(node.domain)
-        operator = f"{domain}.{node.op_type}".lstrip(".")
+        operator = operator_name(node)
         faults = [f"{operator} with {objection}" for objection in dict.fromkeys(objections)]
-        for fault in faults or [f"{operator} at opset {opsets.get(domain, 1)}"]:
+        for fault in faults or [f"{operator} at opset {opset_for(node, opsets)}"]:
             self.add(fault, node.name or node.output[0])
 
     def check_interface(

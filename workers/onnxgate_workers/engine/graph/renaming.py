@@ -4,13 +4,8 @@ from collections.abc import Mapping, MutableSequence
 
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
-from onnxgate_workers.engine.graph.walk import (
-    all_names,
-    defined_names,
-    fresh_name,
-    graphs_within,
-    subgraphs,
-)
+from onnxgate_workers.engine.graph.unique_names import fresh_name
+from onnxgate_workers.engine.graph.walk import all_names, defined_names, graphs_within, subgraphs
 
 
 def rename_values(model: ModelProto, names: Mapping[str, str]) -> dict[str, str]:

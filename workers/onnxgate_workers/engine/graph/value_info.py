@@ -1,6 +1,6 @@
-"""Keep the types and shapes that a graph records true while it is edited.
+"""Infer types and shapes, and keep the recorded ones correct while a graph is edited.
 
-A runtime trusts them: it folds a Shape node from a stale record, and answers wrongly.
+A runtime trusts them: it folds a Shape node from a stale record, and gives wrong results.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -10,12 +10,12 @@ from onnx import GraphProto, ModelProto, TensorProto, TensorShapeProto, TypeProt
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.dataflow import downstream
 from onnxgate_workers.engine.graph.interface import byte_count, port_of
 from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
 from onnxgate_workers.engine.graph.walk import all_tensors, defined_names, graphs_within
-from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import downstream, remove_where
 
 Dimension = TensorShapeProto.Dimension
 _LARGEST_INDEX_LIST = 2**16
@@ -100,17 +100,18 @@ def types_in(graph: GraphProto) -> dict[str, TypeProto]:
     return types | {value.name: value.type for value in values if _is_known(value.type)}
 
 
-def refresh(edit: Edit, changed: Iterable[str], *, sharpen: bool = False) -> None:
-    """Correct the records that follow from changed values. Outputs keep what may still be true.
+def refresh_types(model: OnnxModel, changed: Iterable[str], *, sharpen: bool = False) -> list[str]:
+    """Correct the records that depend on changed values. Return a note for each changed output.
 
-    With `sharpen`, an output's named dimension also gives way to an inferred size.
+    Outputs keep what may still be true. With `sharpen`, an inferred size also replaces an output's
+    named dimension.
     """
-    proto = edit.model.proto
+    proto = model.proto
     sort_model(proto)
     doubted = downstream(proto.graph, changed)
     symbols = {d.dim_param for value in proto.graph.input for d in _dimensions(value.type)} - {""}
     before = [port_of(value) for value in proto.graph.output]
-    twins = graphs_within(inferred(edit.model, doubted).graph)
+    twins = graphs_within(inferred(model, doubted).graph)
     for graph, twin in zip(graphs_within(proto.graph), twins, strict=True):
         found, defined = types_in(twin), defined_names(graph)
         stale = {value.name for value in graph.value_info if value.name in doubted}
@@ -122,9 +123,11 @@ def refresh(edit: Edit, changed: Iterable[str], *, sharpen: bool = False) -> Non
         for value in (*graph.output, *(() if graph is proto.graph else graph.input)):
             if value.name in doubted and value.name in found:
                 _reconcile(value.type, found[value.name], symbols, sharpen=sharpen)
-    for old, new in zip(before, map(port_of, proto.graph.output), strict=True):
-        if old != new:
-            edit.notes.append(f"Output `{new.name}` is now {new}; it was {old}.")
+    return [
+        f"Output `{new.name}` is now {new}; it was {old}."
+        for old, new in zip(before, map(port_of, proto.graph.output), strict=True)
+        if old != new
+    ]
 
 
 def forget_shapes(model: ModelProto, changed: Iterable[str]) -> None:

@@ -1,48 +1,26 @@
-"""Remove what no output needs."""
+"""Remove the nodes and weights that no output needs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
 
 from onnx import GraphProto, ModelProto
 
-from onnxgate.domain.errors import counted
+from onnxgate_workers.engine.graph.dataflow import needed_values
+from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS
+from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.walk import (
     all_names,
     defined_names,
     initializer_names,
-    names_read,
     subgraphs,
 )
-from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import IR_WITH_PRIVATE_WEIGHTS, remove_where
-from onnxgate_workers.engine.steps.storage import drop_unused_bytes
 
 
-def needed_values(
-    graph: GraphProto, wanted: Iterable[str], given: Collection[str] = ()
-) -> set[str]:
-    """The wanted values and all that they are made from, back to the given ones."""
-    makers = {name: node for node in graph.node for name in node.output}
-    needed = set(wanted)
-    pending = list(needed)
-    while pending:
-        name = pending.pop()
-        if name in makers and name not in given:
-            new = set(names_read(makers[name])) - needed
-            needed |= new
-            pending += new
-    return needed
-
-
-def remove_dead(edit: Edit) -> None:
-    model = edit.model.proto
+def prune_model(model: ModelProto) -> Counter[str]:
+    """Return how many nodes, weights and sparse weights were removed."""
     removed = _prune(model.graph, _kept_by_force(model))
-    if model.ir_version < IR_WITH_PRIVATE_WEIGHTS:
+    if model.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         removed += _prune_listed_weights(model.graph)
-    if removed:
-        drop_unused_bytes(edit)
-        counts = ", ".join(counted(count, kind) for kind, count in removed.items())
-        edit.notes.append(f"Removed what no output needs: {counts}.")
+    return removed
 
 
 def _kept_by_force(model: ModelProto) -> set[str]:

@@ -15,9 +15,9 @@ from onnxgate.domain.errors import StepRefused
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_tensors, names_read, node_label, operator_name
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
-from onnxgate_workers.engine.steps.batch_repairs import BatchRepairs
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.probing import type_of
+from onnxgate_workers.engine.steps.support.batch_repairs import BatchRepairs
+from onnxgate_workers.engine.steps.support.sample_runs import type_of
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, value_digest
 
 

@@ -6,8 +6,11 @@ import numpy as np
 from onnx import NodeProto, helper, numpy_helper
 
 from onnxgate.domain.errors import quoted
+from onnxgate_workers.engine.graph.dataflow import downstream, values_read
+from onnxgate_workers.engine.graph.initializers import add_weight
 from onnxgate_workers.engine.graph.ordering import sort_model
-from onnxgate_workers.engine.steps import graphs
+from onnxgate_workers.engine.graph.rewiring import remove_where, replace_name
+from onnxgate_workers.engine.graph.unique_names import NameAllocator
 from onnxgate_workers.engine.steps.edit import Edit
 
 
@@ -19,9 +22,9 @@ class BatchRepairs:
         self._model = edit.model.proto
         self._source = (source, axis)
         self._size = size
-        self._namer = graphs.Namer(self._model)
+        self._namer = NameAllocator(self._model)
         inputs = (port.name for port in edit.model.signature.inputs)
-        self._variable = graphs.downstream(self._model.graph, inputs)
+        self._variable = downstream(self._model.graph, inputs)
         self._rewirings: list[tuple[NodeProto, str, str]] = []
 
     def reshape(self, node: NodeProto, shape: list[int], axis: int, *, copies_batch: bool) -> None:
@@ -43,13 +46,13 @@ class BatchRepairs:
     def finish(self) -> None:
         graph = self._model.graph
         for node, old, new in self._rewirings:
-            graphs.replace_name(node.input, old, new)
-        unused = {old for _, old, _ in self._rewirings} - graphs.values_read(graph)
+            replace_name(node.input, old, new)
+        unused = {old for _, old, _ in self._rewirings} - values_read(graph)
         unused -= {value.name for value in graph.input}
         repaired = dict.fromkeys(node.name or node.output[0] for node, _, _ in self._rewirings)
-        graphs.remove_where(graph.initializer, lambda tensor: tensor.name in unused)
-        graphs.remove_where(graph.node, lambda node: unused.issuperset(node.output))
-        graphs.remove_where(graph.value_info, lambda value: value.name in unused)
+        remove_where(graph.initializer, lambda tensor: tensor.name in unused)
+        remove_where(graph.node, lambda node: unused.issuperset(node.output))
+        remove_where(graph.value_info, lambda value: value.name in unused)
         sort_model(self._model)
         if repaired:
             self._edit.notes.append(f"Freed the hard-coded batch size in {quoted(repaired)}.")
@@ -68,7 +71,7 @@ class BatchRepairs:
 
     def _constant(self, wanted: str, values: int | list[int]) -> str:
         name = self._namer.value(wanted)
-        graphs.add_weight(self._model, numpy_helper.from_array(np.array(values, np.int64), name))
+        add_weight(self._model, numpy_helper.from_array(np.array(values, np.int64), name))
         return name
 
     def _node(self, op_type: str, *inputs: str) -> str:

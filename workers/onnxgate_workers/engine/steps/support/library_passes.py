@@ -15,9 +15,14 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 from onnxgate.domain.errors import Problem, StepRefused, quoted
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
+from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS, unlist_weights
 from onnxgate_workers.engine.graph.interface import byte_count
+from onnxgate_workers.engine.graph.opsets import DEFAULT_OPSETS, import_domain
 from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.skeleton import PAYLOAD_FIELDS, SMALLEST_LIFTED
+from onnxgate_workers.engine.graph.unique_names import number_duplicate_nodes
+from onnxgate_workers.engine.graph.value_info import readable_copy, refresh_types
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_nodes,
@@ -26,18 +31,13 @@ from onnxgate_workers.engine.graph.walk import (
     graphs_within,
     opsets_of,
 )
-from onnxgate_workers.engine.graph.weights import WeightScanner
-from onnxgate_workers.engine.steps import storage
-from onnxgate_workers.engine.steps.annotations import readable_copy, refresh
-from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.graphs import (
-    IR_WITH_PRIVATE_WEIGHTS,
-    USUAL_OPSETS,
-    import_domain,
-    remove_where,
+from onnxgate_workers.engine.graph.weight_storage import (
+    drop_unused_bytes,
+    move_to_data_file,
+    spill_to_scratch,
 )
-from onnxgate_workers.engine.steps.interface import unlist_weights
-from onnxgate_workers.engine.steps.repair import number_namesakes
+from onnxgate_workers.engine.graph.weights import WeightScanner
+from onnxgate_workers.engine.steps.edit import Edit
 
 #: Rewrites a copy of the model. None says that it found nothing to do.
 Rewrite = Callable[[OnnxModel], ModelProto | None]
@@ -56,7 +56,7 @@ def rework(
     if model.proto.training_info:
         raise StepRefused(f"The model holds training information, which {library} cannot follow.")
     defaults = [port.name for port in model.signature.optional_inputs]
-    if defaults and model.proto.ir_version >= IR_WITH_PRIVATE_WEIGHTS:
+    if defaults and model.proto.ir_version >= MIN_IR_FOR_UNLISTED_WEIGHTS:
         edit.notes.append(
             f"Left {quoted(defaults)} alone, since a caller may override them. "
             "`remove_initializer_inputs` makes them weights."
@@ -108,10 +108,10 @@ def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
     sort_model(copy)
     if inline_functions and copy.functions:
         copy = onnx.inliner.inline_local_functions(copy, convert_version=True)
-    if copy.ir_version < IR_WITH_PRIVATE_WEIGHTS:
+    if copy.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         unlist_weights(copy)
     if DEFAULT_DOMAIN not in opsets_of(copy):  # as in some of scikit-learn's exports
-        copy.opset_import.add(domain="", version=USUAL_OPSETS[DEFAULT_DOMAIN])
+        copy.opset_import.add(domain="", version=DEFAULT_OPSETS[DEFAULT_DOMAIN])
     copy.ir_version = min(copy.ir_version, onnx.IR_VERSION)
     listed = {value.name for value in copy.graph.input}
     remove_where(copy.graph.initializer, lambda tensor: tensor.name in listed)
@@ -153,23 +153,23 @@ def _adopt_weights(edit: Edit, result: ModelProto) -> None:
                 tensor.ClearField(field)
             tensor.data_location = TensorProto.EXTERNAL
             tensor.external_data.extend(twin.external_data)
-    storage.lift(edit, loaded)
+    spill_to_scratch(model, edit.workspace.scratch, loaded)
 
 
 def _adopt_graph(edit: Edit, result: ModelProto) -> None:
     model, graph = edit.model.proto, edit.model.proto.graph
     data_files = sorted(edit.model.weight_ranges().keys() & edit.model.data_files.keys())
-    if model.ir_version < IR_WITH_PRIVATE_WEIGHTS:
+    if model.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         edit.notes += unlist_weights(model)
         if result.graph.initializer:
-            model.ir_version = IR_WITH_PRIVATE_WEIGHTS
+            model.ir_version = MIN_IR_FOR_UNLISTED_WEIGHTS
     _carry_remarks(graph, result.graph)
     listed = {value.name for value in graph.input}
     remove_where(graph.initializer, lambda tensor: tensor.name not in listed)
     graph.initializer.extend(result.graph.initializer)
     del graph.node[:]
     graph.node.extend(result.graph.node)
-    number_namesakes(graph.node)
+    number_duplicate_nodes(graph.node)
 
     theirs = opsets_of(result)
     for entry in model.opset_import:
@@ -180,10 +180,10 @@ def _adopt_graph(edit: Edit, result: ModelProto) -> None:
 
     defined = defined_names(graph)
     remove_where(graph.value_info, lambda value: value.name not in defined)
-    refresh(edit, defined - listed)
+    edit.notes += refresh_types(edit.model, defined - listed)
     if data_files:
-        storage.move_out(edit, data_files[0])
-        storage.drop_unused_bytes(edit)
+        move_to_data_file(edit.model, edit.workspace.scratch, data_files[0])
+        drop_unused_bytes(edit.model, edit.workspace.scratch)
 
 
 def _carry_remarks(old: GraphProto, new: GraphProto) -> None:

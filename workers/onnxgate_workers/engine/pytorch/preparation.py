@@ -1,7 +1,6 @@
 """Gets ONNX graphs ready for conversion: sorted, typed, and with function bodies filled in."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from heapq import heapify, heappop, heappush
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -17,77 +16,20 @@ from onnx import (
 )
 
 from onnxgate.domain.errors import Invalid, quoted
+from onnxgate_workers.engine.graph.dataflow import needed_values
+from onnxgate_workers.engine.graph.opsets import schema_at
+from onnxgate_workers.engine.graph.ordering import topological_order
+from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, canonical_domain, subgraphs
 
+#: As `opsets_of` returns them.
 Opsets = Mapping[str, int]
 
 #: Shape inference reads the values of shapes and axes, which are far smaller than this.
 LARGE_TENSOR = 1024
 
 
-def domain_of(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
-def opsets_of(owner: onnx.ModelProto | FunctionProto) -> Opsets:
-    return {domain_of(entry.domain): entry.version for entry in owner.opset_import}
-
-
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
-
-
-def names_read(node: NodeProto) -> list[str]:
-    """The node's inputs, and what its subgraphs take from around them."""
-    captured = [name for graph in subgraphs(node) for name in free_names(graph)]
-    return [name for name in (*node.input, *captured) if name]
-
-
-def free_names(graph: GraphProto) -> list[str]:
-    """The values that the graph reads and does not define, in order of first use."""
-    defined = {value.name for value in graph.input} | {value.name for value in graph.initializer}
-    defined |= {sparse.values.name for sparse in graph.sparse_initializer}
-    defined |= {name for node in graph.node for name in node.output}
-    read = [name for node in graph.node for name in names_read(node)]
-    read += [output.name for output in graph.output]
-    return [name for name in dict.fromkeys(read) if name not in defined]
-
-
-def sort(graph: GraphProto) -> None:
-    """Put producers before consumers, otherwise keeping the order, and drop unused nodes."""
-    nodes = list(graph.node)
-    for node in nodes:
-        for subgraph in subgraphs(node):
-            sort(subgraph)
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output}
-
-    waits_for: dict[int, set[int]] = {}
-    consumers: dict[int, list[int]] = {index: [] for index in range(len(nodes))}
-    needed = [producer[output.name] for output in graph.output if output.name in producer]
-    while needed:
-        index = needed.pop()
-        if index not in waits_for:
-            waits_for[index] = {producer[n] for n in names_read(nodes[index]) if n in producer}
-            needed.extend(waits_for[index])
-            for source in waits_for[index]:
-                consumers[source].append(index)
-
-    order = []
-    ready = [index for index, sources in waits_for.items() if not sources]
-    heapify(ready)
-    while ready:
-        order.append(index := heappop(ready))
-        for consumer in consumers[index]:
-            waits_for[consumer].remove(index)
-            if not waits_for[consumer]:
-                heappush(ready, consumer)
-    if stuck := sorted(nodes[index].output[0] for index, left in waits_for.items() if left):
-        raise Invalid("unsupported_model", f"The graph has a cycle that feeds {quoted(stuck)}.")
-    if order != list(range(len(nodes))):
-        del graph.node[:]
-        graph.node.extend(nodes[index] for index in order)
+def opset_for(node: NodeProto, opsets: Opsets) -> int:
+    return opsets.get(node.domain or DEFAULT_DOMAIN, 1)
 
 
 def set_weights_aside(graph: GraphProto) -> list[TensorProto]:
@@ -108,8 +50,10 @@ def type_of(tensor: TensorProto) -> TypeProto:
 
 def typed(graph: GraphProto, opsets: Opsets, functions: Sequence[FunctionProto]) -> GraphProto:
     """A sorted copy of the graph, with every type and shape that can be inferred."""
-    sort(graph)
-    imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    _keep_needed_nodes_in_order(graph)
+    imports = [
+        helper.make_opsetid(canonical_domain(domain), version) for domain, version in opsets.items()
+    ]
     model = helper.make_model(graph, opset_imports=imports, functions=functions)
     try:
         return onnx.shape_inference.infer_shapes(model).graph
@@ -117,16 +61,9 @@ def typed(graph: GraphProto, opsets: Opsets, functions: Sequence[FunctionProto])
         raise Invalid("unsupported_model", f"The model is not valid ONNX: {error}") from error
 
 
-def schema_of(node: NodeProto, opset: int) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(node.op_type, opset, domain_of(node.domain))
-    except onnx.defs.SchemaError:
-        return None
-
-
 def standard_body(node: NodeProto, opset: int, types: Sequence[TypeProto]) -> FunctionProto | None:
     """The standard's own definition of the operator in terms of others, if it has one."""
-    schema: Any = schema_of(node, opset)  # onnx's type stubs lack the members used here.
+    schema: Any = schema_at(node, opset)  # onnx's type stubs lack the members used here.
     if schema is None:
         return None
 
@@ -160,6 +97,24 @@ def instantiate(function: FunctionProto, call: NodeProto, types: Sequence[TypePr
     attributes = {entry.name: entry for entry in (*function.attribute_proto, *call.attribute)}
     _fill_in(graph, attributes, set(function.input) - {value.name for value in inputs})
     return graph
+
+
+def _keep_needed_nodes_in_order(graph: GraphProto) -> None:
+    """Drop the nodes that no output needs and sort the rest, in subgraphs too."""
+    for node in graph.node:
+        for subgraph in subgraphs(node):
+            _keep_needed_nodes_in_order(subgraph)
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
+    needed = needed_values(graph, (value.name for value in graph.output))
+    kept = sorted({producers[name] for name in needed if name in producers})
+    nodes = [graph.node[index] for index in kept]
+    order = topological_order(nodes)
+    if blocked := set(range(len(nodes))).difference(order):
+        names = sorted(nodes[index].output[0] for index in blocked)
+        raise Invalid("unsupported_model", f"The graph has a cycle that feeds {quoted(names)}.")
+    if order != list(range(len(graph.node))):
+        del graph.node[:]
+        graph.node.extend(nodes[index] for index in order)
 
 
 def _fill_in(graph: GraphProto, attributes: Mapping[str, AttributeProto], absent: set[str]) -> None:

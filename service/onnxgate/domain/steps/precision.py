@@ -1,0 +1,46 @@
+"""Steps that lower the precision of weights and arithmetic."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from onnxgate.domain.base import Name
+from onnxgate.domain.steps.base import BaseStep, Effect
+
+QuantizedOperator = Literal["MatMul", "Gather", "Conv", "LSTM", "Attention"]
+
+
+class ToFloat16(BaseStep):
+    """Store and compute float32 values as float16. Inputs and outputs keep their types."""
+
+    effect: ClassVar[Effect] = Effect.CHANGES
+    op: Literal["to_float16"]
+    keep_operators: list[Name] = []
+    """Operators that stay in float32, besides those that have no float16 form."""
+    keep_nodes: list[Name] = []
+    """Nodes that stay in float32."""
+
+    def in_words(self) -> str:
+        return "Converted to float16"
+
+
+class QuantizeDynamic(BaseStep):
+    """Store weights as 8-bit integers, and quantize activations as the model runs."""
+
+    effect: ClassVar[Effect] = Effect.CHANGES
+    op: Literal["quantize_dynamic"]
+    operators: Annotated[list[QuantizedOperator], Field(min_length=1)] = Field(
+        default=["MatMul", "Gather", "LSTM", "Attention"]
+    )
+    """The operators whose weights are quantized. `MatMul` covers Gemm."""
+    keep_nodes: list[Name] = []
+    """Nodes that stay in float32."""
+    weight_type: Literal["int8", "uint8"] = "int8"
+    """The type of the quantized weights."""
+    per_channel: bool = False
+    """One scale for each channel, not one for each weight tensor."""
+    reduce_range: bool = False
+    """Use 7 bits, which keeps x86 processors without VNNI from saturating."""
+
+    def in_words(self) -> str:
+        return f"Quantized the weights to {self.weight_type}"

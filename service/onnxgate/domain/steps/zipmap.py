@@ -1,0 +1,19 @@
+"""The step that replaces a classifier's ZipMap with a tensor."""
+
+from typing import ClassVar, Literal
+
+from onnxgate.domain.steps.base import BaseStep, Effect
+
+
+class RemoveZipmap(BaseStep):
+    """Give a classifier's scores as a tensor, not as a sequence of maps.
+
+    The output keeps its name, and the metadata key `<output>.classes` lists the columns' labels
+    as JSON. Its type is new, so its expected values must be recorded again.
+    """
+
+    effect: ClassVar[Effect] = Effect.CLOSE
+    op: Literal["remove_zipmap"]
+
+    def in_words(self) -> str:
+        return "Turned the maps of class scores into a tensor"

@@ -1,0 +1,87 @@
+"""Find nodes and values by name. An unknown name is refused with a suggestion."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from onnx import GraphProto, NodeProto
+
+from onnxgate.domain.errors import StepRefused, quoted, suggestion
+from onnxgate_workers.engine.graph.walk import all_names, defined_names, graphs_within, subgraphs
+
+Scopes = tuple[GraphProto, ...]
+"""A graph and those around it, outermost first."""
+
+
+@dataclass(frozen=True)
+class NodeLocation:
+    """Where a node stands."""
+
+    scopes: Scopes
+    index: int
+
+    @property
+    def graph(self) -> GraphProto:
+        return self.scopes[-1]
+
+    @property
+    def node(self) -> NodeProto:
+        return self.graph.node[self.index]
+
+
+def all_scopes(*scopes: GraphProto) -> Iterator[Scopes]:
+    yield scopes
+    for node in scopes[-1].node:
+        for subgraph in subgraphs(node):
+            yield from all_scopes(*scopes, subgraph)
+
+
+def find_nodes(graph: GraphProto, addresses: Iterable[str]) -> list[NodeLocation]:
+    """The node for each address: its name, or else one of its outputs."""
+    named: dict[str, list[NodeLocation]] = {address: [] for address in addresses}
+    making: dict[str, list[NodeLocation]] = {address: [] for address in named}
+    for scopes in all_scopes(graph):
+        for index, node in enumerate(scopes[-1].node):
+            if node.name in named:
+                named[node.name].append(NodeLocation(scopes, index))
+            for output in making.keys() & node.output:
+                making[output].append(NodeLocation(scopes, index))
+    return [_only_match(graph, address, named[address] or making[address]) for address in named]
+
+
+def find_node(graph: GraphProto, address: str) -> NodeLocation:
+    return find_nodes(graph, [address])[0]
+
+
+def find_value(graph: GraphProto, name: str) -> Scopes:
+    """The graph that defines a value. The main graph's value wins over a subgraph's."""
+    found = [scopes for scopes in all_scopes(graph) if name in defined_names(scopes[-1])]
+    if not found:
+        raise _not_found("value", name, all_names(graph))
+    if len(found) > 1 and len(found[0]) > 1:
+        raise StepRefused(f"{len(found)} subgraphs define `{name}`, so it names no one value.")
+    return found[0]
+
+
+def _not_found(kind: str, name: str, known: Iterable[str]) -> StepRefused:
+    return StepRefused(f"The graph has no {kind} `{name}`.{suggestion(name, sorted(known))}")
+
+
+def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    present = set(known)
+    for name in names:
+        if name not in present:
+            raise _not_found(kind, name, present)
+
+
+def _only_match(graph: GraphProto, address: str, sites: list[NodeLocation]) -> NodeLocation:
+    if not sites:
+        nodes = [node for scope in graphs_within(graph) for node in scope.node]
+        known = {name for node in nodes for name in (node.name, *node.output)}
+        raise _not_found("node with the name or output", address, known)
+    if len(sites) > 1:
+        outputs = quoted(name for site in sites for name in site.node.output[:1])
+        raise StepRefused(
+            f"`{address}` fits {len(sites)} nodes, which make {outputs}. Address one by an output "
+            "or a name of its own; `unique_node_names` gives it one."
+        )
+    return sites[0]

@@ -1,0 +1,1 @@
+"""Code that the steps use, and that is not a step itself."""

@@ -1,0 +1,102 @@
+"""Run a partly edited model on a few cases, for the steps that verify their own result."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from onnx import ModelProto, TypeProto, helper
+
+from onnxgate.domain.errors import StepRefused
+from onnxgate.domain.signature import Port
+from onnxgate.domain.tolerance import Tolerance
+from onnxgate_workers.engine.comparison.judging import distance_faults
+from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.goldens.generation import generate_cases
+from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.value_info import clear_shapes, inferred, rank_of, types_in
+from onnxgate_workers.engine.runtime import Runner, Unrunnable
+from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.values import Value
+
+SAMPLES = 3
+
+
+def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[GoldenCase]:
+    """The golden cases that feed every one of the ports in a shape that it accepts."""
+    for case in edit.golden_cases():
+        if all(port.name in case.inputs for port in ports) and case_fits(case, ports):
+            yield case
+
+
+def case_fits(case: GoldenCase, ports: Iterable[Port]) -> bool:
+    values = ((port, case.inputs.get(port.name)) for port in ports)
+    return all(port.accepts(v.shape) for port, v in values if isinstance(v, np.ndarray))
+
+
+def sample_cases(edit: Edit, runner: Runner) -> list[GoldenCase]:
+    """A few cases for the model as it stands: golden ones, or else generated ones."""
+    ports = edit.model.signature.inputs
+    goldens = list(islice(fitting_goldens(edit, ports), SAMPLES))
+    return goldens or generate_cases(ports, runner.run, SAMPLES, edit.model)
+
+
+def probe(edit: Edit, names: Iterable[str] = ()) -> Runner:
+    """The model with these values as further outputs, and with no output's shape declared.
+
+    onnxruntime optimizes on the strength of a declared shape, which may be the very thing in doubt.
+    """
+    proto = ModelProto()
+    proto.CopyFrom(edit.model.proto)
+    made = {name for node in proto.graph.node for name in node.output}
+    clear_shapes(value for value in proto.graph.output if value.name in made)
+    for name in sorted(set(names) - {value.name for value in proto.graph.output}):
+        proto.graph.output.add(name=name)
+    return edit.runner(OnnxModel(proto, edit.model.payloads, edit.model.data_files))
+
+
+def observe(edit: Edit, names: Iterable[str] = ()) -> list[GoldenCase]:
+    """Sample cases whose outputs are the model's own and these values of its main graph."""
+    runner = probe(edit, names)
+    return [GoldenCase(c.name, c.inputs, runner.run(c.inputs)) for c in sample_cases(edit, runner)]
+
+
+def types_of(edit: Edit, names: Sequence[str]) -> dict[str, TypeProto]:
+    """Types fit for the interface, which needs a rank. What inference misses, a run shows."""
+    sort_model(edit.model.proto)
+    known = types_in(inferred(edit.model).graph)
+    types = {name: known[name] for name in names if name in known}
+    vague = [
+        name
+        for name in names
+        if name not in types
+        or (types[name].HasField("tensor_type") and rank_of(types[name]) is None)
+    ]
+    if vague:
+        try:
+            seen = observe(edit, vague)[0].outputs
+        except Unrunnable as error:
+            raise StepRefused(
+                f"The type and rank of `{vague[0]}` cannot be inferred, and the model does not run "
+                f"to show them: {error.detail}"
+            ) from None
+        types |= {name: type_of(name, seen[name], ranked=True) for name in vague}
+    return types
+
+
+def type_of(name: str, value: Value, *, ranked: bool = False) -> TypeProto:
+    if isinstance(value, list) and value:
+        return helper.make_sequence_type_proto(type_of(name, value[0]))
+    if not isinstance(value, np.ndarray):
+        raise StepRefused(f"The type of `{name}` is not declared, and its value does not show it.")
+    element = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_type_proto(element, [None] * value.ndim if ranked else None)
+
+
+def difference(edit: Edit, output: str, case: str, actual: Value, expected: Value) -> str | None:
+    """How two values differ by more than the policy's rtol and atol for an output."""
+    allowed = edit.policy.tolerance_for([output])
+    tally = Tally(Tolerance(rtol=allowed.rtol, atol=allowed.atol))
+    tally.add(case, actual, expected)
+    return next(distance_faults(output, tally), None)
