@@ -10,7 +10,7 @@ from onnxgate.domain.steps.literals import NewNode, TensorLiteral
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "steps.md"
 KINDS: tuple[type[BaseStep], ...] = get_args(get_args(Step)[0])
-PROMISES = {
+EFFECTS = {
     Effect.EXACT: "bit for bit",
     Effect.CLOSE: "within tolerance",
     Effect.CHANGES: "may change",
@@ -21,7 +21,7 @@ INTRODUCTION = """\
 
 <!-- Written by `python -m tools.step_reference` from service/onnxgate/domain/steps. -->
 
-Every step that a recipe can hold. [Editing](editing.md) explains recipes and their proofs.
+Every step that a recipe can contain. [Editing](editing.md) explains recipes and their proofs.
 """
 
 Schema = dict[str, Any]
@@ -37,7 +37,7 @@ def render() -> str:
     lines = [INTRODUCTION, "| Step | Outputs | What it does |", "|---|---|---|"]
     for kind, (op, schema) in zip(KINDS, schemas().items(), strict=True):
         summary = _one_line(schema["description"].split("\n\n")[0])
-        lines.append(f"| [`{op}`](#{op}) | {PROMISES[kind.effect]} | {summary} |")
+        lines.append(f"| [`{op}`](#{op}) | {EFFECTS[kind.effect]} | {summary} |")
     for op, schema in schemas().items():
         lines += _section(f"`{op}`", schema)
     for part in (NewNode, TensorLiteral):

@@ -20,21 +20,23 @@ from tests.support.real_models import REAL_MODELS
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "editing.md"
 START, END = "<!-- step table -->", "<!-- end of step table -->"
 
-#: Piper's random numbers move with its nodes, which a policy must allow in so many words.
+#: Piper's random numbers move with its nodes, which the policy must allow explicitly.
 POLICIES = {"piper": {"tolerances": {"*": {"nondeterministic": True}}}}
 BATCH_AXES = {"silero": {"state": 1}}
 UNARY = ("Relu", "Tanh", "Sigmoid", "Sqrt", "Erf", "Identity")
 
 
-def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict | None]]:
+def example_steps(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict | None]]:
     """For each step: what prepares the model for it, and the step. None if it does not apply."""
     graph, feed = model.graph, REAL_MODELS[name].feed()
     computing = [node for node in graph.node if node.op_type != "Constant"]
     last, first_output = computing[-1].output[0], graph.output[0].name
     early = computing[len(computing) // 8].output[0]
     unary = next((node for node in computing if node.op_type in UNARY), None)
-    concat, concat_rank = _widest(model, feed, ["Concat"])
-    turnable, rank = (concat, concat_rank) if concat_rank > 1 else _widest(model, feed, UNARY)
+    concat, concat_rank = _highest_rank(model, feed, ["Concat"])
+    transposable, rank = (
+        (concat, concat_rank) if concat_rank > 1 else _highest_rank(model, feed, UNARY)
+    )
     weight = next((tensor for tensor in graph.initializer if tensor.data_type == 1), None)
     identity = {"op": "insert_node", "op_type": "Identity", "after": early, "name": "added"}
     extra_output = {"op": "add_outputs", "names": [early]}
@@ -79,7 +81,11 @@ def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict
     yield (
         [],
         rank > 1
-        and {"op": "transpose_around", "node": turnable.output[0], "perm": [1, 0, *range(2, rank)]},
+        and {
+            "op": "transpose_around",
+            "node": transposable.output[0],
+            "perm": [1, 0, *range(2, rank)],
+        },
     )
     yield [], extra_output
     yield [extra_output], {"op": "remove_outputs", "names": [early]}
@@ -106,16 +112,16 @@ def trials(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict], dict
         yield [], {"op": op}
 
 
-def _widest(
+def _highest_rank(
     model: onnx.ModelProto, feed: dict, operators: Sequence[str]
 ) -> tuple[onnx.NodeProto | None, int]:
     """The node among these operators whose result has the most axes, and their number."""
     nodes = [node for node in model.graph.node if node.op_type in operators]
-    probe = copy.deepcopy(model)
-    del probe.graph.output[:]
-    probe.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in nodes)
+    variant = copy.deepcopy(model)
+    del variant.graph.output[:]
+    variant.graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in nodes)
     with tempfile.TemporaryDirectory() as folder:
-        results = Version.upload(probe, folder).run(**feed) if nodes else []
+        results = Version.upload(variant, folder).run(**feed) if nodes else []
     ranks = (getattr(result, "ndim", 0) for result in results)
     return max(zip(nodes, ranks, strict=True), key=lambda pair: pair[1], default=(None, 0))
 
@@ -145,7 +151,7 @@ def outcome(upload: Version, preparation: list[dict], step: dict) -> tuple[str, 
 def outcomes(name: str) -> dict[str, tuple[str, str]]:
     real = REAL_MODELS[name]
     found = {}
-    for preparation, step in trials(name, onnx.load(real.path())):
+    for preparation, step in example_steps(name, onnx.load(real.path())):
         if step:
             with tempfile.TemporaryDirectory() as folder:
                 upload = Version.upload(real.path(), folder, real.feed(), POLICIES.get(name))

@@ -1,1 +1,1 @@
-"""What a worker finds in a model, and all that can be told from it without the model."""
+"""A model's stored structure, and the listings and diffs that are computed from it."""

@@ -1,4 +1,4 @@
-"""What differs between two models, as callers get it."""
+"""The differences between two models, as the API returns them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ _PLURAL = {"model": "model properties", "metadata": "metadata entries"}
 
 class DiffRequest(Document):
     limit: Annotated[int, Field(ge=1, le=LARGEST_LIMIT)] = DEFAULT_LIMIT
-    """The most changes to list of each part."""
+    """The maximum number of changes to list per part."""
     other_model: Label | None = None
     """The model that `other` is a version of, if it is not the same."""
 
@@ -64,7 +64,7 @@ class Diff(Record):
     weights: list[Change]
     """Initializers, and Constants too large to show as an attribute."""
     omitted: dict[Part, int]
-    """How many more changes each part has than the limit let through."""
+    """For each part, the number of changes that the limit left out."""
     unchanged_nodes: int
     unchanged_weights: int
 
@@ -89,5 +89,5 @@ def summary_of(changes: Mapping[Part, Sequence[Change]]) -> str:
 
 
 def _verb(change: Change) -> str:
-    """An output that another node makes is still the same to its callers."""
+    """To callers, an output is unchanged if only its producer changed."""
     return "rewired" if change.aspect == "source" else change.kind

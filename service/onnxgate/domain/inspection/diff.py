@@ -5,13 +5,13 @@ from itertools import zip_longest
 from typing import Any
 
 from onnxgate.domain.inspection.changes import DEFAULT_LIMIT, Change, Diff, Part, summary_of
-from onnxgate.domain.inspection.flow import Flow
+from onnxgate.domain.inspection.dataflow import DataFlow
 from onnxgate.domain.inspection.listing import attribute_text
 from onnxgate.domain.inspection.matching import Matching, Pairs
 from onnxgate.domain.inspection.structure import MAIN_GRAPH, Node, Overview, Structure, Value
 from onnxgate.domain.signature import Port, breaking_changes
 
-_LONGEST_TEXT = 200
+_MAX_TEXT_LENGTH = 200
 _ABSENT = "none"
 
 
@@ -28,12 +28,15 @@ def compare(old: Structure, new: Structure, limit: int = DEFAULT_LIMIT) -> Diff:
     changes: dict[Part, list[Change]] = {
         "inputs": list(_input_changes(pairs)),
         "outputs": list(_output_changes(pairs)),
-        "model": [*_entry_changes(_facts(before), _facts(after)), *_layout_changes(pairs)],
+        "model": [
+            *_entry_changes(_model_properties(before), _model_properties(after)),
+            *_layout_changes(pairs),
+        ],
         "opsets": list(_entry_changes(before.opsets, after.opsets)),
         "metadata": list(_entry_changes(before.metadata, after.metadata)),
-        "nodes": [*_lone_nodes(pairs), *(change for found in nodes for change in found)],
+        "nodes": [*_unmatched_nodes(pairs), *(change for found in nodes for change in found)],
         "values": list(_value_renames(pairs)),
-        "weights": [*_lone_weights(pairs), *(change for found in weights for change in found)],
+        "weights": [*_unmatched_weights(pairs), *(change for found in weights for change in found)],
     }
     fields: dict[str, Any] = {
         # Renames last, so that a limit drops them before anything that alters the results.
@@ -51,7 +54,7 @@ def compare(old: Structure, new: Structure, limit: int = DEFAULT_LIMIT) -> Diff:
     )
 
 
-def _facts(overview: Overview) -> dict[str, object]:
+def _model_properties(overview: Overview) -> dict[str, object]:
     return {
         "IR version": overview.ir_version,
         "producer": overview.producer,
@@ -83,15 +86,15 @@ def _layout_changes(pairs: Matching) -> Iterator[Change]:
 def _entry_changes(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
     for name in {**old, **new}:
         if name not in new:
-            yield Change(kind="removed", name=name, before=_short(str(old[name])))
+            yield Change(kind="removed", name=name, before=_truncated(str(old[name])))
         elif name not in old:
-            yield Change(kind="added", name=name, after=_short(str(new[name])))
+            yield Change(kind="added", name=name, after=_truncated(str(new[name])))
         elif old[name] != new[name]:
             yield _changed(name, None, old[name], new[name])
 
 
 def _input_changes(pairs: Matching) -> Iterator[Change]:
-    def side(flow: Flow) -> list[tuple[Port, int]]:
+    def side(flow: DataFlow) -> list[tuple[Port, int]]:
         overview = flow.structure.overview
         ports = {port.name: port for port in overview.inputs + overview.optional_inputs}
         return [(ports[flow.values[v].name], v) for v in flow.graphs[MAIN_GRAPH].inputs]
@@ -100,7 +103,7 @@ def _input_changes(pairs: Matching) -> Iterator[Change]:
 
 
 def _output_changes(pairs: Matching) -> Iterator[Change]:
-    def side(flow: Flow) -> list[tuple[Port, int]]:
+    def side(flow: DataFlow) -> list[tuple[Port, int]]:
         ports = flow.structure.overview.outputs
         return list(zip(ports, flow.graphs[MAIN_GRAPH].outputs, strict=True))
 
@@ -118,17 +121,17 @@ def _port_changes(
         lambda place, port, value: port.name,
         lambda place, port, value: (place, str(port)),
     ]
-    twins = Pairs()
+    matched = Pairs()
     for key in keys:
-        free = {key(i, *new[i]): i for i in reversed(range(len(new))) if i not in twins.taken}
+        free = {key(i, *new[i]): i for i in reversed(range(len(new))) if i not in matched.taken}
         for place, (port, value) in enumerate(old):
-            twins.add(place, free.get(key(place, port, pairs.values.get(value))))
+            matched.add(place, free.get(key(place, port, pairs.values.get(value))))
 
     for place, (port, _) in enumerate(old):
-        if place not in twins:
+        if place not in matched:
             yield Change(kind="removed", name=port.name, before=str(port))
-    old_ranks = {place: rank for rank, place in enumerate(sorted(twins))}
-    for rank, (a, b) in enumerate(_in_order(twins)):
+    old_ranks = {place: rank for rank, place in enumerate(sorted(matched))}
+    for rank, (a, b) in enumerate(_in_order(matched)):
         (before, was), (after, now) = old[a], new[b]
         yield from _renamed(before.name, after.name)
         if str(before) != str(after):
@@ -138,19 +141,19 @@ def _port_changes(
         if pairs.values.get(was) != now:
             yield _changed(after.name, origin, _source(pairs.old, was), _source(pairs.new, now))
     for place, (port, _) in enumerate(new):
-        if place not in twins.taken:
+        if place not in matched.taken:
             yield Change(kind="added", name=port.name, after=str(port))
 
 
-def _lone_nodes(pairs: Matching) -> Iterator[Change]:
+def _unmatched_nodes(pairs: Matching) -> Iterator[Change]:
     for index, node in enumerate(pairs.old.nodes):
         if index not in pairs.nodes:
             name = pairs.old.structure.label(node)
-            yield Change(kind="removed", name=name, before=_call(pairs.old, node))
+            yield Change(kind="removed", name=name, before=_node_text(pairs.old, node))
     for index, node in enumerate(pairs.new.nodes):
         if index not in pairs.nodes.taken:
             name = pairs.new.structure.label(node)
-            yield Change(kind="added", name=name, after=_call(pairs.new, node))
+            yield Change(kind="added", name=name, after=_node_text(pairs.new, node))
 
 
 def _node_changes(pairs: Matching, old: int, new: int) -> Iterator[Change]:
@@ -191,7 +194,7 @@ def _rewiring(pairs: Matching, was: int | None, now: int | None) -> tuple[str, s
 
 
 def _value_renames(pairs: Matching) -> Iterator[Change]:
-    """Those that the interface and the weights don't tell already."""
+    """Renames that are not already listed under the interface or the weights."""
     old_ports, new_ports = (
         {*flow.graphs[MAIN_GRAPH].inputs, *flow.graphs[MAIN_GRAPH].outputs}
         for flow in (pairs.old, pairs.new)
@@ -202,7 +205,7 @@ def _value_renames(pairs: Matching) -> Iterator[Change]:
             yield from _renamed(pairs.old.values[old].name, pairs.new.values[new].name)
 
 
-def _lone_weights(pairs: Matching) -> Iterator[Change]:
+def _unmatched_weights(pairs: Matching) -> Iterator[Change]:
     kept = {a: b for a, b in pairs.values.items() if _is_weight(pairs.old, a)}
     kept = {a: b for a, b in kept.items() if _is_weight(pairs.new, b)}
     for index, value in enumerate(pairs.old.values):
@@ -226,7 +229,7 @@ def _weight_changes(old: Value, new: Value) -> Iterator[Change]:
         yield _changed(new.name, "storage", old.weight.storage, new.weight.storage)
 
 
-def _is_weight(flow: Flow, index: int) -> bool:
+def _is_weight(flow: DataFlow, index: int) -> bool:
     value = flow.values[index]
     if value.weight is None:
         return False
@@ -234,14 +237,14 @@ def _is_weight(flow: Flow, index: int) -> bool:
 
 
 def _holds_weight(node: Node) -> bool:
-    """Whether it is a Constant of a tensor too large to show, which is told among the weights."""
+    """Whether it is a Constant of a tensor too large to show, which is listed as a weight."""
     match node.operator, list(node.attributes.values()):
         case "Constant", [{"type": "tensor"} as tensor]:
             return "values" not in tensor and any(value is not None for value in node.outputs[:1])
     return False
 
 
-def _source(flow: Flow, index: int) -> str:
+def _source(flow: DataFlow, index: int) -> str:
     value = flow.values[index]
     if value.producer is None:
         return value.kind
@@ -249,10 +252,10 @@ def _source(flow: Flow, index: int) -> str:
     return f"{node.operator} {node.name}".strip()
 
 
-def _call(flow: Flow, node: Node) -> str:
+def _node_text(flow: DataFlow, node: Node) -> str:
     inputs, outputs = (", ".join(flow.names(side)) for side in (node.inputs, node.outputs))
     graph = flow.graphs[node.graph].label
-    return _short(f"{node.operator}({inputs}) → {outputs}" + (f" in {graph}" if graph else ""))
+    return _truncated(f"{node.operator}({inputs}) → {outputs}" + (f" in {graph}" if graph else ""))
 
 
 def _renamed(old: str, new: str) -> Iterator[Change]:
@@ -262,19 +265,19 @@ def _renamed(old: str, new: str) -> Iterator[Change]:
 
 def _changed(name: str, aspect: str | None, old: object, new: object) -> Change:
     before, after = str(old), str(new)
-    # Two long texts are shown from a little before the place where they part.
-    alike = next((i for i, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
-    if alike > _LONGEST_TEXT // 2 and max(len(before), len(after)) > _LONGEST_TEXT:
-        before, after = f"…{before[alike - 20 :]}", f"…{after[alike - 20 :]}"
+    # Two long texts are shown from a little before the place where they differ.
+    first_difference = next((i for i, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
+    if first_difference > _MAX_TEXT_LENGTH // 2 and max(len(before), len(after)) > _MAX_TEXT_LENGTH:
+        before, after = f"…{before[first_difference - 20 :]}", f"…{after[first_difference - 20 :]}"
     return Change(
-        kind="changed", name=name, aspect=aspect, before=_short(before), after=_short(after)
+        kind="changed", name=name, aspect=aspect, before=_truncated(before), after=_truncated(after)
     )
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+def _truncated(text: str) -> str:
+    return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:_MAX_TEXT_LENGTH]}…"
 
 
 def _in_order(pairs: Pairs) -> list[tuple[int, int]]:
-    """As the second model has them."""
+    """In the order of the second model."""
     return sorted(pairs.items(), key=lambda pair: pair[1])

@@ -1,4 +1,4 @@
-"""What inspecting a model, or trying an edit on it, comes to."""
+"""The results of inspecting a model, and of a dry run of an edit."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from onnxgate.domain.reports import CheckResult, Verdict
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.targets import Requirements, TargetProfile, profile_of, target_faults
 
-_MOST_SENTENCES = 10
+_MAX_SENTENCES = 10
 
 
 class Advice(Record):
@@ -18,7 +18,7 @@ class Advice(Record):
     code: str
     message: str
     step: str
-    """The `op` of the edit step that cures it."""
+    """The `op` of the edit step that fixes it."""
     names: list[str]
     """The first twenty of the values or nodes that it is about."""
     count: int
@@ -30,7 +30,7 @@ class Inspection(GraphView):
 
 
 class DryRun(Record):
-    """What an edit would make. Where it changes nothing, a registry checks nothing either."""
+    """What an edit would produce. If it changes nothing, a registry runs no checks."""
 
     changed: bool
     verdict: Verdict | None
@@ -52,7 +52,7 @@ class LocalEdit(DryRun):
 def target_check(target: str | TargetProfile, needs: Requirements) -> CheckResult:
     profile = profile_of(target)
     faults = list(target_faults(profile, needs))
-    sentences = faults[:_MOST_SENTENCES] or [f"The model suits {profile.name}."]
+    sentences = faults[:_MAX_SENTENCES] or [f"The model suits {profile.name}."]
     return CheckResult(
         name="target",
         outcome="fail" if faults else "pass",

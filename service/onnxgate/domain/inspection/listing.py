@@ -6,7 +6,13 @@ from typing import Annotated, Any, Generic, Literal
 from pydantic import StringConstraints
 
 from onnxgate.domain.base import Record, Text
-from onnxgate.domain.inspection.structure import Overview, Storage, Structure, ValueKind, Weight
+from onnxgate.domain.inspection.structure import (
+    Overview,
+    Structure,
+    ValueKind,
+    Weight,
+    WeightStorage,
+)
 from onnxgate.domain.paging import ItemT, Page, PageRequest
 from onnxgate.domain.signature import Port
 
@@ -19,7 +25,7 @@ class GraphSearch(PageRequest):
     q: Text = ""
     """Part of a name, in any case. A node also matches by its operator, inputs and outputs."""
     only: Section | None = None
-    """Fill this list alone. The others still give their totals."""
+    """Fill only this list. The others still give their totals."""
 
 
 class Listing(Page[ItemT], Generic[ItemT]):
@@ -30,7 +36,7 @@ class Listing(Page[ItemT], Generic[ItemT]):
 class NodeRef(Record):
     id: int
     name: str
-    """For a nameless node, the name of its first output."""
+    """For an unnamed node, the name of its first output."""
     op_type: str
 
 
@@ -62,7 +68,7 @@ class ValueView(Port):
 class InitializerView(Port):
     graph: str
     size: int
-    storage: Storage
+    storage: WeightStorage
     digest: str
 
 
@@ -72,7 +78,7 @@ class GraphView(Overview):
     initializers: Listing[InitializerView]
 
 
-_MOST_CONSUMERS = 100
+_MAX_CONSUMERS = 100
 
 
 def graph_view(
@@ -83,7 +89,7 @@ def graph_view(
     cursor: str | None = None,
     limit: int | None = None,
 ) -> GraphView:
-    """The overview and one page of each list, as `GraphSearch` tells. No limit gives all."""
+    """The overview and one page of each list, as in `GraphSearch`. No limit returns all."""
     wanted = q.casefold()
     values = [i for i, value in enumerate(structure.values) if wanted in value.name.casefold()]
     found = set(values)
@@ -95,7 +101,7 @@ def graph_view(
         or not found.isdisjoint([*node.inputs, *node.outputs])
     ]
     initializers = [i for i in values if structure.values[i].kind == "initializer"]
-    show = _Presenter(structure)
+    show = _ViewBuilder(structure)
 
     def page(section: Section, ids: list[int], view: Callable[[int], Any]) -> dict[str, Any]:
         if only not in (None, section):
@@ -118,7 +124,7 @@ def graph_view(
     )
 
 
-class _Presenter:
+class _ViewBuilder:
     def __init__(self, structure: Structure) -> None:
         self._structure = structure
         self._outputs = {
@@ -153,7 +159,7 @@ class _Presenter:
             graph=self._structure.graphs[value.graph].label,
             is_output=index in self._outputs,
             producer=None if value.producer is None else self._ref(value.producer),
-            consumers=[self._ref(node) for node in value.consumers[:_MOST_CONSUMERS]],
+            consumers=[self._ref(node) for node in value.consumers[:_MAX_CONSUMERS]],
             consumer_count=len(value.consumers),
             weight=value.weight,
         )

@@ -1,4 +1,4 @@
-"""Decide which node and value of one model is which of another.
+"""Match the nodes and values of one model with those of another.
 
 Evidence is used from the strongest to the weakest, and a place in the graph outweighs a name. So
 a rename, even a swap, pairs everything, and an edit in the middle leaves both ends paired. A poor
@@ -8,11 +8,11 @@ pairing can make a diff longer, but never hides a difference: each pair is compa
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from onnxgate.domain.inspection.flow import Flow
+from onnxgate.domain.inspection.dataflow import DataFlow
 from onnxgate.domain.inspection.structure import MAIN_GRAPH, Structure
 
 #: What two things must share to be paired. None pairs with nothing.
-Key = Callable[[Flow, int], Hashable]
+MatchKey = Callable[[DataFlow, int], Hashable]
 
 
 class Pairs(dict[int, int]):
@@ -32,7 +32,7 @@ class Pairs(dict[int, int]):
 
 class Matching:
     def __init__(self, old: Structure, new: Structure) -> None:
-        self.old, self.new = Flow(old), Flow(new)
+        self.old, self.new = DataFlow(old), DataFlow(new)
         self.nodes, self.values, self.graphs = Pairs(), Pairs(), Pairs()
         self._pair_nodes()
         self._pair_graphs()
@@ -42,9 +42,9 @@ class Matching:
         everything = range(len(self.old.nodes)), range(len(self.new.nodes))
         self._pair_by(_place_and_names, self.nodes, *everything, repeats=True)
         self._pair_by(_place, self.nodes, *everything, repeats=True)
-        by_name: list[Key] = [_text, _names]
-        by_place: list[Key] = [_upstream, _downstream]
-        stages: list[list[Key]] = [
+        by_name: list[MatchKey] = [_text, _names]
+        by_place: list[MatchKey] = [_upstream, _downstream]
+        stages: list[list[MatchKey]] = [
             by_name + by_place if self._names_are_kept() else by_place,
             [_weights_read],
             [*by_name, _operator_and_name, _operator_and_outputs],
@@ -101,9 +101,9 @@ class Matching:
         for old, new in self.graphs.items():
             fed = zip(self.old.graphs[old].inputs, self.new.graphs[new].inputs, strict=False)
             if old == MAIN_GRAPH:
-                self._pair_alike(list(fed), _value_name)
+                self._pair_if_equal(list(fed), _value_name)
             else:
-                self._pair_alike(list(fed), _kind)  # their callers pass them by position
+                self._pair_if_equal(list(fed), _kind)  # their callers pass them by position
 
         slots = [
             (before, after)
@@ -113,19 +113,19 @@ class Matching:
         ]
         everything = range(len(self.old.values)), range(len(self.new.values))
         for key in (_name_and_content, _content, _value_name):
-            self._pair_alike(slots, key)
+            self._pair_if_equal(slots, key)
         self._pair_by(_name_and_content, self.values, *everything, repeats=True)
-        self._pair_alike(slots, _kind)
+        self._pair_if_equal(slots, _kind)
         for key in (_value_name, _content):
             self._pair_by(key, self.values, *everything, repeats=True)
 
-    def _pair_alike(self, candidates: Iterable[tuple[int, int]], key: Key) -> None:
+    def _pair_if_equal(self, candidates: Iterable[tuple[int, int]], key: MatchKey) -> None:
         for old, new in candidates:
             if (shared := key(self.old, old)) is not None and shared == key(self.new, new):
                 self.values.add(old, new)
 
     def _pair_by(
-        self, key: Key, pairs: Pairs, olds: range, news: range, *, repeats: bool = False
+        self, key: MatchKey, pairs: Pairs, olds: range, news: range, *, repeats: bool = False
     ) -> None:
         """Pair the unpaired that share a key. Repeated keys pair in order, or not at all."""
         groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
@@ -142,59 +142,59 @@ class Matching:
                     pairs.add(old, new)
 
 
-def _upstream(flow: Flow, node: int) -> Hashable:
+def _upstream(flow: DataFlow, node: int) -> Hashable:
     return flow.upstream[node]
 
 
-def _downstream(flow: Flow, node: int) -> Hashable:
+def _downstream(flow: DataFlow, node: int) -> Hashable:
     return flow.downstream[node]
 
 
-def _place(flow: Flow, node: int) -> Hashable:
+def _place(flow: DataFlow, node: int) -> Hashable:
     return flow.upstream[node], flow.downstream[node]
 
 
-def _name(flow: Flow, node: int) -> Hashable:
+def _name(flow: DataFlow, node: int) -> Hashable:
     return flow.nodes[node].name or None
 
 
-def _outputs(flow: Flow, node: int) -> Hashable:
+def _outputs(flow: DataFlow, node: int) -> Hashable:
     return flow.names(flow.nodes[node].outputs)
 
 
-def _operator_and_name(flow: Flow, node: int) -> Hashable:
+def _operator_and_name(flow: DataFlow, node: int) -> Hashable:
     return _name(flow, node) and (flow.nodes[node].operator, _name(flow, node))
 
 
-def _operator_and_outputs(flow: Flow, node: int) -> Hashable:
+def _operator_and_outputs(flow: DataFlow, node: int) -> Hashable:
     return flow.nodes[node].operator, _outputs(flow, node)
 
 
-def _names(flow: Flow, node: int) -> Hashable:
+def _names(flow: DataFlow, node: int) -> Hashable:
     return _name(flow, node), _operator_and_outputs(flow, node)
 
 
-def _text(flow: Flow, node: int) -> Hashable:
+def _text(flow: DataFlow, node: int) -> Hashable:
     written = flow.nodes[node]
     graph = flow.graphs[written.graph].label
     return graph, _names(flow, node), flow.names(written.inputs), repr(written.attributes)
 
 
-def _place_and_names(flow: Flow, node: int) -> Hashable:
+def _place_and_names(flow: DataFlow, node: int) -> Hashable:
     return _place(flow, node), _names(flow, node)
 
 
-def _weights_read(flow: Flow, node: int) -> Hashable:
+def _weights_read(flow: DataFlow, node: int) -> Hashable:
     digests = tuple(map(flow.digest, flow.reads[node]))
     return (flow.nodes[node].operator, digests) if any(digests) else None
 
 
-def _function_name(flow: Flow, graph: int) -> Hashable:
+def _function_name(flow: DataFlow, graph: int) -> Hashable:
     """The main graph counts as the function with no name."""
     return flow.graphs[graph].label if flow.graphs[graph].owner is None else None
 
 
-def _kind(flow: Flow, value: int) -> Hashable:
+def _kind(flow: DataFlow, value: int) -> Hashable:
     """None for what a node computes, which is paired through that node alone."""
     found = flow.values[value]
     if found.weight is not None:
@@ -202,13 +202,13 @@ def _kind(flow: Flow, value: int) -> Hashable:
     return None if found.kind == "node_output" else found.kind
 
 
-def _value_name(flow: Flow, value: int) -> Hashable:
+def _value_name(flow: DataFlow, value: int) -> Hashable:
     return _kind(flow, value) and (_kind(flow, value), flow.values[value].name)
 
 
-def _content(flow: Flow, value: int) -> Hashable:
+def _content(flow: DataFlow, value: int) -> Hashable:
     return _kind(flow, value) and (flow.values[value].type_text, flow.digest(value))
 
 
-def _name_and_content(flow: Flow, value: int) -> Hashable:
+def _name_and_content(flow: DataFlow, value: int) -> Hashable:
     return _kind(flow, value) and (_value_name(flow, value), _content(flow, value))

@@ -17,13 +17,13 @@ from onnxgate.domain.signature import Dimension, Signature, shape_text
 from onnxgate.domain.targets import Requirements
 from onnxgate.domain.versions import GraphSummary
 
-#: Goes up only when a reader of the format before would misread a document.
+#: Raise this only if a reader of the previous format would misread a document.
 FORMAT = 1
 MAIN_GRAPH = 0
 UNKNOWN_TYPE = "undefined"
 
 ValueKind = Literal["input", "initializer", "node_output", "undefined"]
-Storage = Literal["raw", "typed_list", "external", "sparse"]
+WeightStorage = Literal["raw", "typed_list", "external", "sparse"]
 
 
 @dataclass(slots=True)
@@ -32,7 +32,7 @@ class Weight:
 
     size: int
     """In bytes, as raw data."""
-    storage: Storage
+    storage: WeightStorage
     digest: str
     """Of the values alone: the same however they are stored."""
 
@@ -83,7 +83,7 @@ class Graph:
 
 
 class Overview(GraphSummary, Signature):
-    """All but the long lists."""
+    """Everything except the lists of nodes and values."""
 
     name: str
     doc: str
@@ -95,7 +95,7 @@ class Overview(GraphSummary, Signature):
     declared_shapes: int
     """How many internal values have their type written in the file."""
     inference_error: str | None
-    """Why shapes are only those that the file declares, if they are."""
+    """Why shape inference failed, if it did. Only the declared shapes are then known."""
 
     @property
     def needs(self) -> Requirements:

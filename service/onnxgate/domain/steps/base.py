@@ -7,14 +7,14 @@ from onnxgate.domain.base import Document
 
 
 class Effect(IntEnum):
-    """What a step promises about the outputs. A recipe promises what its weakest step does."""
+    """How a step affects the outputs. A recipe has the largest effect among its steps."""
 
     EXACT = 0
-    """Bit for bit the parent's."""
+    """The outputs equal the parent's bit for bit."""
     CLOSE = 1
-    """The parent's, within tolerance."""
+    """The outputs match the parent's within tolerance."""
     CHANGES = 2
-    """Meant to differ: the version is made, and the policy's tolerances judge it."""
+    """The outputs may differ. The version is created, and the policy's tolerances apply."""
 
 
 class BaseStep(Document):

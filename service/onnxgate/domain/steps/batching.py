@@ -8,10 +8,10 @@ from onnxgate.domain.steps.literals import Size
 
 
 class DynamicBatch(BaseStep):
-    """Accept any batch size, and prove that a batch gives what its samples give one by one.
+    """Accept any batch size, and prove that a batch gives the same results as single runs.
 
     Reshapes that hard-code the batch are repaired, and so is a Concat with a constant such as a
-    class token. Any other node that fails on a batch, or mixes its samples, is named.
+    class token. If another node fails on a batch or mixes its samples, the refusal names it.
     """
 
     effect: ClassVar[Effect] = Effect.CLOSE
@@ -19,8 +19,8 @@ class DynamicBatch(BaseStep):
     name: Label = "batch"
     """The name of the batch dimension."""
     axes: dict[Name, Size | None] = {}
-    """Input → its batch axis, or null if it has none. For the others it is axis 0, if that has
-    the first input's batch size or no fixed size."""
+    """Input → its batch axis, or null if it has none. Other inputs use axis 0, if its size is
+    the first input's batch size or is not fixed."""
 
     def in_words(self) -> str:
         return f"Made the batch dimension dynamic, as `{self.name}`"

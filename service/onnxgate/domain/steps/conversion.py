@@ -22,7 +22,7 @@ class Simplify(BaseStep):
 class ConvertOpset(BaseStep):
     """Rewrite the standard operators for another opset, keeping their meaning.
 
-    Local functions are inlined, and the IR version rises if the opset needs that.
+    Local functions are inlined, and the IR version is raised if the opset needs it.
     """
 
     effect: ClassVar[Effect] = Effect.CLOSE
@@ -35,7 +35,7 @@ class ConvertOpset(BaseStep):
 
 
 class SetIrVersion(BaseStep):
-    """Declare another version of the file format, if the model uses nothing that it lacks."""
+    """Change the IR (file format) version, if that version supports all that the model uses."""
 
     effect: ClassVar[Effect] = Effect.CLOSE
     op: Literal["set_ir_version"]

@@ -9,12 +9,12 @@ from onnxgate.domain.errors import quoted
 from onnxgate.domain.steps.base import BaseStep, Effect
 from onnxgate.domain.steps.literals import Names
 
-# Vocabularies and character tables are kept in metadata, and outgrow `Text`.
+# Vocabularies and character tables are kept in metadata, and can be too long for `Text`.
 LongText = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 
 
 class AddOutputs(BaseStep):
-    """Make internal values outputs too. The goldens have no expected values for them yet."""
+    """Expose internal values as outputs. The goldens have no expected values for them yet."""
 
     effect: ClassVar[Effect] = Effect.CLOSE
     op: Literal["add_outputs"]
@@ -26,7 +26,7 @@ class AddOutputs(BaseStep):
 
 
 class RemoveOutputs(BaseStep):
-    """Stop giving some outputs. `prune` then removes the nodes that only they needed."""
+    """Remove outputs. `prune` then removes the nodes that only they needed."""
 
     effect: ClassVar[Effect] = Effect.CLOSE
     op: Literal["remove_outputs"]
@@ -38,14 +38,14 @@ class RemoveOutputs(BaseStep):
 
 
 class Extract(BaseStep):
-    """Keep only the part of the graph that leads from some values to others."""
+    """Keep only the part of the graph between the given inputs and outputs."""
 
     effect: ClassVar[Effect] = Effect.CLOSE
     op: Literal["extract"]
     inputs: list[Name]
-    """The new inputs: present ones, or internal values."""
+    """The new inputs: existing ones, or internal values."""
     outputs: Names
-    """The new outputs: present ones, or internal values."""
+    """The new outputs: existing ones, or internal values."""
 
     def in_words(self) -> str:
         return f"Extracted the graph from {quoted(self.inputs)} to {quoted(self.outputs)}"

@@ -11,7 +11,7 @@ from onnxgate.domain.steps.base import BaseStep, Effect
 class Rename(BaseStep):
     """Rename values, all pairs at once, at every place where a name is used.
 
-    An internal value or weight that holds a new name is moved aside.
+    If an internal value or weight already has one of the new names, it gets a numbered name.
     """
 
     effect: ClassVar[Effect] = Effect.EXACT

@@ -16,7 +16,7 @@ class ToFloat16(BaseStep):
     effect: ClassVar[Effect] = Effect.CHANGES
     op: Literal["to_float16"]
     keep_operators: list[Name] = []
-    """Operators that stay in float32, besides those that have no float16 form."""
+    """Operators that stay in float32, in addition to those that do not support float16."""
     keep_nodes: list[Name] = []
     """Nodes that stay in float32."""
 
@@ -25,7 +25,7 @@ class ToFloat16(BaseStep):
 
 
 class QuantizeDynamic(BaseStep):
-    """Store weights as 8-bit integers, and quantize activations as the model runs."""
+    """Store weights as 8-bit integers, and quantize activations at run time."""
 
     effect: ClassVar[Effect] = Effect.CHANGES
     op: Literal["quantize_dynamic"]
@@ -38,9 +38,9 @@ class QuantizeDynamic(BaseStep):
     weight_type: Literal["int8", "uint8"] = "int8"
     """The type of the quantized weights."""
     per_channel: bool = False
-    """One scale for each channel, not one for each weight tensor."""
+    """Use one scale per channel instead of one per weight tensor."""
     reduce_range: bool = False
-    """Use 7 bits, which keeps x86 processors without VNNI from saturating."""
+    """Use 7 bits, which avoids saturation on x86 processors without VNNI."""
 
     def in_words(self) -> str:
         return f"Quantized the weights to {self.weight_type}"

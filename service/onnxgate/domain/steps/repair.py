@@ -6,7 +6,7 @@ from onnxgate.domain.steps.base import BaseStep, Effect
 
 
 class Toposort(BaseStep):
-    """Put each node after those that it reads from. Nodes that are in order keep it."""
+    """Sort the nodes topologically. Nodes that are already in order keep their order."""
 
     effect: ClassVar[Effect] = Effect.EXACT
     op: Literal["toposort"]
@@ -16,7 +16,7 @@ class Toposort(BaseStep):
 
 
 class UniqueNodeNames(BaseStep):
-    """Number the nodes that share a name. The first keeps it, and nameless ones stay so."""
+    """Number the nodes that share a name. The first keeps it, and unnamed nodes stay unnamed."""
 
     effect: ClassVar[Effect] = Effect.EXACT
     op: Literal["unique_node_names"]

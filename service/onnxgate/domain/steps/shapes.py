@@ -11,9 +11,9 @@ from onnxgate.domain.steps.literals import Size
 
 
 class SetShapes(BaseStep):
-    """Fix, free or name dimensions of the interface. The shapes that follow are inferred again.
+    """Make input and output dimensions fixed, dynamic or named, and infer the other shapes.
 
-    Where a fixed size changes, the model must run at the new one. To free the batch, use
+    Where a fixed size changes, the model must run at the new one. For the batch dimension, use
     `dynamic_batch`.
     """
 

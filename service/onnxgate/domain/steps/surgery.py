@@ -21,9 +21,9 @@ from onnxgate.domain.steps.literals import (
 
 
 class ReplaceNode(BaseStep):
-    """Put new nodes in the place of one.
+    """Replace one node with new nodes.
 
-    They must make each of the old node's outputs that is still read.
+    They must produce each of the old node's outputs that is still read.
     """
 
     effect: ClassVar[Effect] = Effect.CHANGES
@@ -38,9 +38,9 @@ class ReplaceNode(BaseStep):
 
 
 class InsertNode(BaseStep):
-    """Send a value through one more node, and have its consumers read the result.
+    """Insert a node on a value, so that the value's consumers read the node's result.
 
-    An output of the model keeps its name and gives the result. Give `before` or `after`.
+    A model output keeps its name and returns the result. Give `before` or `after`.
     """
 
     effect: ClassVar[Effect] = Effect.CHANGES
@@ -48,7 +48,7 @@ class InsertNode(BaseStep):
     op_type: Name
     """The operator, such as `Relu`."""
     before: Name | None = None
-    """A node's output. The new node makes this value from what that node gave."""
+    """A node's output. The new node reads that node's result, and produces this value."""
     after: Name | None = None
     """Any value. The new node reads it, and its result gets a new name."""
     consumers: Names | None = None
@@ -76,7 +76,7 @@ class InsertNode(BaseStep):
 
 
 class RemoveNode(BaseStep):
-    """Take a node out. Whatever read its first output reads one of its inputs."""
+    """Remove a node. The consumers of its first output read one of its inputs instead."""
 
     effect: ClassVar[Effect] = Effect.CHANGES
     op: Literal["remove_node"]

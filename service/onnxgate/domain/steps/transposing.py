@@ -9,7 +9,7 @@ from onnxgate.domain.steps.base import BaseStep, Effect
 
 
 class TransposeAround(BaseStep):
-    """Have a node work on transposed data, for a runtime that needs another axis.
+    """Make a node work on transposed data, for a runtime that needs another axis.
 
     Each data input gets a Transpose, the node's axis moves to match, and each output gets the
     inverse Transpose.

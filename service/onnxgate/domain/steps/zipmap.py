@@ -6,10 +6,10 @@ from onnxgate.domain.steps.base import BaseStep, Effect
 
 
 class RemoveZipmap(BaseStep):
-    """Give a classifier's scores as a tensor, not as a sequence of maps.
+    """Return a classifier's scores as a tensor instead of a sequence of maps.
 
     The output keeps its name, and the metadata key `<output>.classes` lists the columns' labels
-    as JSON. Its type is new, so its expected values must be recorded again.
+    as JSON. Its type changes, so its expected values must be recorded again.
     """
 
     effect: ClassVar[Effect] = Effect.CLOSE

@@ -15,7 +15,7 @@ ONES = np.ones(2, np.float32)
 
 
 @pytest.fixture
-def told(saved):
+def diff_lines(saved):
     """The changes between two models as lines of text."""
 
     def lines(first, second):
@@ -34,7 +34,7 @@ def graphs_of(graph):
 
 
 def shuffle_names(model, rng):
-    """Deal the names of values, and of nodes, out anew. Gives the values' old → new."""
+    """Shuffle the names of values, and of nodes. Return the values' old → new."""
     graphs = list(graphs_of(model.graph))
     nodes = [node for graph in graphs for node in graph.node]
     holders = [x for g in graphs for x in (*g.input, *g.output, *g.initializer, *g.value_info)]
@@ -76,17 +76,17 @@ def test_a_renamed_interface_shows_as_renames_that_break_callers(saved):
     assert "input `x` is removed or renamed" in diff.breaking_changes
 
 
-def test_swapped_names_swapped_places_and_swapped_operands_are_told_apart(told):
+def test_swapped_names_swapped_places_and_swapped_operands_are_distinguished(diff_lines):
     first, bay = ABY + "{ y = Sub(a, b) }", "(float[2] b, float[2] a) => (float[2] y) "
-    assert told(first, bay + "{ y = Sub(b, a) }") == [
+    assert diff_lines(first, bay + "{ y = Sub(b, a) }") == [
         "inputs: renamed `a` to `b`",
         "inputs: renamed `b` to `a`",
     ]
-    assert told(first, bay + "{ y = Sub(a, b) }") == [
+    assert diff_lines(first, bay + "{ y = Sub(a, b) }") == [
         "inputs: changed `b` (position): 1 → 0",
         "inputs: changed `a` (position): 0 → 1",
     ]
-    assert told(first, ABY + "{ y = Sub(b, a) }") == [
+    assert diff_lines(first, ABY + "{ y = Sub(b, a) }") == [
         "nodes: changed `y` (input 0): a → b",
         "nodes: changed `y` (input 1): b → a",
     ]
@@ -143,23 +143,23 @@ def test_retraining_names_the_changed_weights_and_no_node(saved):
     assert diff.unchanged_nodes == len(model.graph.node)
 
 
-def test_an_inserted_node_leaves_its_look_alikes_alone(told):
+def test_an_inserted_node_leaves_similar_nodes_alone(diff_lines):
     first = XY + "{ [one] t = Neg(x) [two] y = Neg(t) }"
     second = XY + "{ [new] s = Neg(x) [one] t = Neg(s) [two] y = Neg(t) }"
-    assert told(first, second) == [
+    assert diff_lines(first, second) == [
         "nodes: added `new`: Neg(x) → s",
         "nodes: changed `one` (input 0): x → s",
     ]
-    assert told(second, first)[0] == "nodes: removed `new`: Neg(x) → s"
+    assert diff_lines(second, first)[0] == "nodes: removed `new`: Neg(x) → s"
 
 
-def test_an_output_that_keeps_its_name_and_changes_its_source_is_told(told):
+def test_an_output_that_keeps_its_name_and_changes_its_source_is_listed(diff_lines):
     two = "(float[2] x) => (float[2] p, float[2] q) "
-    lines = told(two + "{ p = Neg(x) q = Abs(x) }", two + "{ q = Neg(x) p = Abs(x) }")
+    lines = diff_lines(two + "{ p = Neg(x) q = Abs(x) }", two + "{ q = Neg(x) p = Abs(x) }")
     assert "outputs: changed `p` (source): Neg → Abs" in lines
 
 
-def test_the_summary_tells_a_rewired_output_from_one_whose_type_changed(tmp_path):
+def test_the_summary_distinguishes_a_rewired_output_from_one_whose_type_changed(tmp_path):
     onnx.save(parse(XY + "{ t = Neg(x) y = Identity(t) }"), first := tmp_path / "first.onnx")
     onnx.save(parse(XY + "{ y = Neg(x) }"), shorter := tmp_path / "shorter.onnx")
     wider_text = "(float[2] x) => (float[N] y) { y = Neg(x) }"
@@ -169,31 +169,33 @@ def test_the_summary_tells_a_rewired_output_from_one_whose_type_changed(tmp_path
     assert local.diff(shorter, wider).summary == "1 output changed."
 
 
-def test_exposing_a_value_adds_an_output_and_nothing_else(told):
+def test_exposing_a_value_adds_an_output_and_nothing_else(diff_lines):
     body = "{ t = Neg(x) y = Abs(t) }"
-    lines = told(XY + body, "(float[2] x) => (float[2] t, float[2] y) " + body)
+    lines = diff_lines(XY + body, "(float[2] x) => (float[2] t, float[2] y) " + body)
     assert lines == ["outputs: added `t`: float32[2]"]
 
 
-def test_changes_inside_branches_and_functions_are_found(told):
+def test_changes_inside_branches_and_functions_are_found(diff_lines):
     def branching(then, other):
         return f"""(float[2] x, bool c) => (float[2] y) {{ [if] y = If(c) <
             then_branch = a () => (float[2] t) {{ t = {then}(x) }},
             else_branch = b () => (float[2] t) {{ t = {other}(x) }} > }}"""
 
-    assert told(branching("Neg", "Abs"), branching("Neg", "Exp")) == [
+    assert diff_lines(branching("Neg", "Abs"), branching("Neg", "Exp")) == [
         "nodes: changed `t` (operator): Abs → Exp"
     ]
-    assert told(branching("Neg", "Abs"), branching("Abs", "Neg"))
+    assert diff_lines(branching("Neg", "Abs"), branching("Abs", "Neg"))
 
     def calling(operator):
         body = f'<domain: "f", opset_import: ["": 17]> Act (a) => (b) {{ b = {operator}(a) }}'
         return parse(XY + "{ y = f.Act(x) } " + body, domain="f")
 
-    assert told(calling("Neg"), calling("Abs")) == ["nodes: changed `b` (operator): Neg → Abs"]
+    assert diff_lines(calling("Neg"), calling("Abs")) == [
+        "nodes: changed `b` (operator): Neg → Abs"
+    ]
 
 
-def test_opsets_metadata_types_order_and_storage_are_compared(told):
+def test_opsets_metadata_types_order_and_storage_are_compared(diff_lines):
     first = parse(XY + "{ s = Neg(x) t = Abs(w) y = Add(s, t) }", weights={"w": ONES})
     second = parse(
         "(float[N] x) => (float[2] y) { t = Abs(w) s = Neg(x) y = Add(s, t) }",
@@ -203,7 +205,7 @@ def test_opsets_metadata_types_order_and_storage_are_compared(told):
     second.graph.initializer.append(helper.make_tensor("w", TensorProto.FLOAT, [2], [1, 1]))
     helper.set_model_props(first, {"gone": "1", "table": "x" * 5000 + "a"})
     helper.set_model_props(second, {"table": "x" * 5000 + "b"})
-    assert told(first, second) == [
+    assert diff_lines(first, second) == [
         "inputs: changed `x` (type): float32[2] → float32[N]",
         "model: changed `IR version`: 8 → 9",
         "model: changed `node order`",
@@ -214,32 +216,32 @@ def test_opsets_metadata_types_order_and_storage_are_compared(told):
     ]
 
 
-def test_a_weight_that_leaves_the_inputs_is_still_the_same_weight(told):
+def test_a_weight_that_leaves_the_inputs_is_still_the_same_weight(diff_lines):
     listed = parse("(float[2] x, float[2] w) => (float[2] y) { y = Add(x, w) }")
     listed.graph.initializer.append(numpy_helper.from_array(ONES, "w"))
     unlisted = parse(XY + "{ y = Add(x, w) }", weights={"w": ONES})
-    assert told(listed, unlisted) == ["inputs: removed `w`: float32[2]"]
+    assert diff_lines(listed, unlisted) == ["inputs: removed `w`: float32[2]"]
 
 
-def test_a_constant_that_becomes_an_initializer_is_still_the_same_weight(told):
+def test_a_constant_that_becomes_an_initializer_is_still_the_same_weight(diff_lines):
     weight = np.arange(9, dtype=np.float32)
     graph = "(float[9] x) => (float[9] y) { y = Add(x, w) }"
     held = parse(graph)
     constant = helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(weight))
     held.graph.node.insert(0, constant)
     removal = "nodes: removed `w`: Constant() → w"
-    assert told(held, parse(graph, weights={"w": weight})) == [removal]
-    _, change = told(held, parse(graph, weights={"w": -weight}))
+    assert diff_lines(held, parse(graph, weights={"w": weight})) == [removal]
+    _, change = diff_lines(held, parse(graph, weights={"w": -weight}))
     assert change.startswith("weights: changed `w` (values)")
 
 
-def test_a_change_beyond_what_is_shown_of_a_long_attribute_is_found(told):
+def test_a_change_beyond_what_is_shown_of_a_long_attribute_is_found(diff_lines):
     def listing(last):
         model = parse(XY + "{ y = Relu(x) }")
         model.graph.node[0].attribute.append(helper.make_attribute("ids", [0] * 999 + [last]))
         return model
 
-    (line,) = told(listing(1), listing(2))
+    (line,) = diff_lines(listing(1), listing(2))
     assert line.startswith("nodes: changed `y` (attribute ids)")
 
 

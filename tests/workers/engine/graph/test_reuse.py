@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.graph.reuse import written_over
+from onnxgate_workers.engine.graph.reuse import write_reusing
 from tests.support.engine import EngineDriver
 from tests.support.real_models import REAL_MODELS
 
@@ -16,30 +16,30 @@ def bytes_outside(content, old):
     return sum(extent.length for extent in content.extents if extent.path not in paths)
 
 
-def spliced(data, dice, changes, longest):
+def spliced(data, rng, changes, longest):
     for _ in range(changes):
-        start = dice.randint(0, len(data))
-        removed, added = dice.randint(0, longest), dice.randint(0, longest)
-        data = data[:start] + dice.randbytes(added) + data[start + removed :]
+        start = rng.randint(0, len(data))
+        removed, added = rng.randint(0, longest), rng.randint(0, longest)
+        data = data[:start] + rng.randbytes(added) + data[start + removed :]
     return data
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_any_change_gives_exactly_the_new_bytes(seed, tmp_path):
-    dice = random.Random(seed)
-    size = dice.choice([0, 1, 1023, 1024, 1025, 90_000])
-    data = dice.choice([dice.randbytes(size), bytes(size), dice.randbytes(7) * (size // 7)])
-    new = spliced(data, dice, dice.randrange(8), dice.choice([1, 300, 40_000]))
+    rng = random.Random(seed)
+    size = rng.choice([0, 1, 1023, 1024, 1025, 90_000])
+    data = rng.choice([rng.randbytes(size), bytes(size), rng.randbytes(7) * (size // 7)])
+    new = spliced(data, rng, rng.randrange(8), rng.choice([1, 300, 40_000]))
 
-    assert written_over(Content.written([data], tmp_path), new, tmp_path).read() == new
+    assert write_reusing(Content.written([data], tmp_path), new, tmp_path).read() == new
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_few_small_changes_cost_a_few_kilobytes(seed, tmp_path):
-    dice = random.Random(seed)
-    old = Content.written([data := dice.randbytes(500_000)], tmp_path)
+    rng = random.Random(seed)
+    old = Content.written([data := rng.randbytes(500_000)], tmp_path)
 
-    new = written_over(old, spliced(data, dice, changes=5, longest=100), tmp_path)
+    new = write_reusing(old, spliced(data, rng, changes=5, longest=100), tmp_path)
 
     assert 0 < bytes_outside(new, old) < 12_000 and len(new.extents) <= 12
 
@@ -47,9 +47,9 @@ def test_a_few_small_changes_cost_a_few_kilobytes(seed, tmp_path):
 def test_renaming_an_output_among_thousands_of_nodes_writes_a_few_kilobytes(tmp_path):
     expected = onnx.load(path := REAL_MODELS["piper"].path())
     [output] = expected.graph.output
-    workbench = EngineDriver(tmp_path, path)
+    driver = EngineDriver(tmp_path, path)
 
-    child = workbench.edit({"op": "rename", "names": {output.name: "a_longer_name"}})
+    child = driver.edit({"op": "rename", "names": {output.name: "a_longer_name"}})
 
     for node in expected.graph.node:
         node.output[:] = ["a_longer_name" if name == output.name else name for name in node.output]

@@ -16,41 +16,41 @@ from onnxgate_workers.engine.graph.walk import all_tensors
 UNKNOWN_FIELD = protobuf.header(999, 3) + b"new"
 
 
-def random_tensor(dice):
-    dtype = dice.choice([np.float32, np.float64, np.int32, np.int64, np.uint64, np.float16])
-    values = np.random.default_rng(dice.getrandbits(32)).uniform(0, 1000, dice.choice([0, 3, 700]))
-    tensor = numpy_helper.from_array(array := values.astype(dtype), f"t{dice.getrandbits(20)}")
-    if dice.random() < 0.5:
+def random_tensor(rng):
+    dtype = rng.choice([np.float32, np.float64, np.int32, np.int64, np.uint64, np.float16])
+    values = np.random.default_rng(rng.getrandbits(32)).uniform(0, 1000, rng.choice([0, 3, 700]))
+    tensor = numpy_helper.from_array(array := values.astype(dtype), f"t{rng.getrandbits(20)}")
+    if rng.random() < 0.5:
         tensor = helper.make_tensor(tensor.name, tensor.data_type, array.shape, array)
-    if dice.random() < 0.3:
+    if rng.random() < 0.3:
         tensor.data_location = TensorProto.DEFAULT
-    if dice.random() < 0.3:
-        tensor.doc_string = "d" * dice.choice([5, 2000])
+    if rng.random() < 0.3:
+        tensor.doc_string = "d" * rng.choice([5, 2000])
         tensor.MergeFromString(UNKNOWN_FIELD)
     return tensor
 
 
-def random_nodes(dice, depth):
-    for _ in range(dice.randrange(3)):
-        attributes = {"t": random_tensor(dice), "ts": [random_tensor(dice)], "ints": [1] * 600}
+def random_nodes(rng, depth):
+    for _ in range(rng.randrange(3)):
+        attributes = {"t": random_tensor(rng), "ts": [random_tensor(rng)], "ints": [1] * 600}
         if depth:
-            attributes |= {"g": random_graph(dice, depth - 1), "gs": [random_graph(dice, 0)]}
-        chosen = dice.sample(sorted(attributes), 2)
+            attributes |= {"g": random_graph(rng, depth - 1), "gs": [random_graph(rng, 0)]}
+        chosen = rng.sample(sorted(attributes), 2)
         yield helper.make_node("Op", ["a"], ["b"], **{key: attributes[key] for key in chosen})
 
 
-def random_graph(dice, depth):
-    sparse = helper.make_sparse_tensor(random_tensor(dice), random_tensor(dice), [9])
-    dense = [random_tensor(dice) for _ in range(dice.randrange(3))]
-    nodes = list(random_nodes(dice, depth))
+def random_graph(rng, depth):
+    sparse = helper.make_sparse_tensor(random_tensor(rng), random_tensor(rng), [9])
+    dense = [random_tensor(rng) for _ in range(rng.randrange(3))]
+    nodes = list(random_nodes(rng, depth))
     return helper.make_graph(nodes, "g", [], [], dense, sparse_initializer=[sparse])
 
 
 def random_model(seed):
-    dice = random.Random(seed)
-    function = helper.make_function("local", "F", [], [], list(random_nodes(dice, 1)), [])
-    model = helper.make_model(random_graph(dice, 2), functions=[function])
-    model.training_info.add().algorithm.CopyFrom(random_graph(dice, 0))
+    rng = random.Random(seed)
+    function = helper.make_function("local", "F", [], [], list(random_nodes(rng, 1)), [])
+    model = helper.make_model(random_graph(rng, 2), functions=[function])
+    model.training_info.add().algorithm.CopyFrom(random_graph(rng, 0))
     model.MergeFromString(UNKNOWN_FIELD)
     return model
 
@@ -59,10 +59,10 @@ def scattered(data, folder, seed):
     """The bytes as several extents, cut at random."""
     (path := folder / f"file_{seed}").write_bytes(data)
     cuts = sorted(random.Random(seed).choices(range(len(data) + 1), k=5))
-    (twin := folder / f"twin_{seed}").write_bytes(data)
+    (copy := folder / f"twin_{seed}").write_bytes(data)
     ranges = zip([0, *cuts], [*cuts, len(data)], strict=True)
     return Content(
-        LocalExtent(str((path, twin)[index % 2]), start, end - start)
+        LocalExtent(str((path, copy)[index % 2]), start, end - start)
         for index, (start, end) in enumerate(ranges)
     )
 
@@ -84,11 +84,11 @@ def test_an_edited_skeleton_is_written_as_protobuf_would_write_the_whole(seed, t
 
 @pytest.mark.parametrize("seed", range(5))
 def test_damaged_bytes_are_refused_or_read_as_protobuf_reads_them(seed, tmp_path):
-    dice, intact = random.Random(seed), random_model(seed).SerializeToString()
+    rng, intact = random.Random(seed), random_model(seed).SerializeToString()
     for attempt in range(40):
-        data = bytearray(intact[: dice.choice([len(intact), dice.randrange(len(intact))])])
-        for _ in range(dice.randrange(3) if data else 0):
-            data[dice.randrange(min(len(data), 60))] = dice.randrange(256)
+        data = bytearray(intact[: rng.choice([len(intact), rng.randrange(len(intact))])])
+        for _ in range(rng.randrange(3) if data else 0):
+            data[rng.randrange(min(len(data), 60))] = rng.randrange(256)
         try:
             model = OnnxModel.open({"model.onnx": scattered(bytes(data), tmp_path, attempt)})
         except Problem as problem:

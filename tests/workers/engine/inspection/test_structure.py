@@ -45,7 +45,7 @@ def named(listing):
     return {item.name: item for item in listing.items}
 
 
-def test_the_overview_tells_versions_metadata_interface_and_totals(saved):
+def test_the_overview_has_versions_metadata_interface_and_totals(saved):
     model = parse(BRANCHING, weights={"w": W})
     model.producer_name, model.producer_version = "exporter", "2.1"
     helper.set_model_props(model, {"labels": "cat,dog"})
@@ -81,8 +81,10 @@ def test_a_value_knows_its_kind_producer_and_consumers_across_scopes(saved):
     assert values["h"].producer.name == "project"
     assert sorted(node.name for node in values["h"].consumers) == ["leak", "square"]
     assert (values["y"].is_output, values["h"].is_output) == (True, False)
-    twins = {value.graph: value.producer.name for value in view.values.items if value.name == "t"}
-    assert twins == {"choose/then_branch": "leak", "choose/else_branch": "square"}
+    producers = {
+        value.graph: value.producer.name for value in view.values.items if value.name == "t"
+    }
+    assert producers == {"choose/then_branch": "leak", "choose/else_branch": "square"}
 
 
 def test_a_weight_has_one_digest_however_it_is_stored(saved, tmp_path):

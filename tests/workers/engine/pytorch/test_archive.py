@@ -23,7 +23,7 @@ from tests.workers.engine.pytorch.models import (
 
 X = np.float32([1, -2])
 
-HOSTILE = [
+UNSAFE_NAMES = [
     *("class", "None", "self", "torch", "forward", "training", "Model", "load", "float", "super"),
     *("inf", "graph", "meta", "clip", "add", "add_1", "__class__", "_modules", "1st", "a.b", "a_b"),
     *("权重", "输入", "ﬁ", "fi", "-", "x" * 500, "x" * 501, "{0}", "back\\", "nul\0", "\u2028"),
@@ -63,22 +63,28 @@ def test_only_the_functions_in_use_are_written(tmp_path):
 @pytest.mark.parametrize("role", ["input", "weight", "output"])
 def test_names_from_the_model_never_become_code(role, tmp_path):
     def names(kind):
-        return HOSTILE if kind == role else [f"{kind} {index}" for index in range(len(HOSTILE))]
+        return (
+            UNSAFE_NAMES
+            if kind == role
+            else [f"{kind} {index}" for index in range(len(UNSAFE_NAMES))]
+        )
 
     def declared(kind):
         return [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [2]) for n in names(kind)]
 
     nodes = [helper.make_node("Constant", [], ["no limit"], value_float=np.inf)]
-    for x, w, y, hostile in zip(*map(names, ("input", "weight", "output", role)), strict=True):
-        nodes.append(helper.make_node("Add", [x, w], [f"sum {y}"], hostile, hostile))
+    for x, w, y, unsafe in zip(*map(names, ("input", "weight", "output", role)), strict=True):
+        nodes.append(helper.make_node("Add", [x, w], [f"sum {y}"], unsafe, unsafe))
         nodes.append(helper.make_node("Clip", [f"sum {y}", "", "no limit"], [y]))
     weights = [numpy_helper.from_array(X * n, name) for n, name in enumerate(names("weight"))]
-    graph = helper.make_graph(nodes, HOSTILE[-2], declared("input"), declared("output"), weights)
+    graph = helper.make_graph(
+        nodes, UNSAFE_NAMES[-2], declared("input"), declared("output"), weights
+    )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
 
-    outputs = runner(model, tmp_path)([X + n for n in range(len(HOSTILE))])
+    outputs = runner(model, tmp_path)([X + n for n in range(len(UNSAFE_NAMES))])
 
-    np.testing.assert_array_equal(outputs, [X + n + X * n for n in range(len(HOSTILE))])
+    np.testing.assert_array_equal(outputs, [X + n + X * n for n in range(len(UNSAFE_NAMES))])
     tree = ast.parse((tmp_path / "unpacked" / "model.py").read_text(encoding="ascii"))
     assert not any(isinstance(part, ast.Raise) for part in ast.walk(tree))
     lists = {item.targets[0].id: item.value for item in tree.body if isinstance(item, ast.Assign)}

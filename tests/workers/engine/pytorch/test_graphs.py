@@ -80,7 +80,7 @@ def test_initializers_listed_as_inputs_are_not_arguments(tmp_path):
     np.testing.assert_array_equal(runner(model, tmp_path)([X]), [[4, 9]])
 
 
-def test_weights_learn_while_statistics_masks_and_lone_numbers_do_not(tmp_path):
+def test_weights_learn_while_statistics_masks_and_single_numbers_do_not(tmp_path):
     model = parse("""g (float[1, 2] x) => (float[1, 1] y)
         <float[2] gain = {1, 2}, float[2] shift = {0, 1}, float[2] mean = {0, 1},
          float[2] variance = {1, 2}, float[2] mask = {0, -inf}, float[1] epsilon = {0.001},

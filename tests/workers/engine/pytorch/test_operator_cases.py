@@ -9,7 +9,12 @@ from onnx.backend.test.case import node
 
 pytest.importorskip("torch", reason="needs the `torch` extra")
 
-from onnxgate_workers.engine.pytorch.coverage import Outcome, operator_cases, report, try_case
+from onnxgate_workers.engine.pytorch.coverage import (
+    CoverageResult,
+    operator_cases,
+    report,
+    try_case,
+)
 
 
 def sampled_cases(monkeypatch):
@@ -47,10 +52,10 @@ def test_most_onnx_cases_match_and_none_converts_and_then_goes_wrong(tmp_path, m
 def test_the_report_counts_cases_and_groups_operators():
     table = report(
         [
-            Outcome("a", "Abs", "match"),
-            Outcome("b", "Cast", "match"),
-            Outcome("c", "Cast", "refused"),
-            Outcome("d", "Unique", "wrong"),
+            CoverageResult("a", "Abs", "match"),
+            CoverageResult("b", "Cast", "match"),
+            CoverageResult("c", "Cast", "refused"),
+            CoverageResult("d", "Unique", "wrong"),
         ]
     )
     assert "| 4 | 2 (50%) | 0 | 1 | 1 |" in table

@@ -5,7 +5,7 @@ import pytest
 
 from tests.workers.engine.pytorch.models import assert_matches_onnxruntime, one_node
 
-TRIALS = 40
+REPEATS = 40
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def window(random):
 
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
 def test_convolutions_match(operator, random, check):
-    for _ in range(TRIALS):
+    for _ in range(REPEATS):
         x, options = window(random)
         group = pick(random, 1, 2)
         channels = (6, 4 // group) if operator == "Conv" else (4, 6 // group)
@@ -61,7 +61,7 @@ def test_convolutions_match(operator, random, check):
 
 @pytest.mark.parametrize("operator", ["MaxPool", "AveragePool", "LpPool"])
 def test_pools_match(operator, random, check):
-    for _ in range(TRIALS):
+    for _ in range(REPEATS):
         x, options = window(random)
         if "pads" in options:
             options["ceil_mode"] = pick(random, 0, 1)
@@ -73,7 +73,7 @@ def test_pools_match(operator, random, check):
 
 def test_slices_match_in_both_directions_and_out_of_range(random, check):
     bounds = [*range(-7, 8), -(2**63), 2**62]
-    for _ in range(3 * TRIALS):
+    for _ in range(3 * REPEATS):
         start, end, step = pick(random, *bounds), pick(random, *bounds), pick(random, -3, -1, 1, 2)
         constants = {"starts": [start], "ends": [end], "axes": [-1], "steps": [step]}
         check("Slice", normal(random, 2, 5), constants)
@@ -81,13 +81,13 @@ def test_slices_match_in_both_directions_and_out_of_range(random, check):
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_pads_match(mode, random, check):
-    for _ in range(TRIALS // 4):
+    for _ in range(REPEATS // 4):
         check("Pad", normal(random, 6, 7), {"pads": random.integers(-1, 4, 4)}, mode=mode)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_resizes_match(mode, random, check):
-    for _ in range(TRIALS):
+    for _ in range(REPEATS):
         if pick(random, False, True):
             target = np.float32([1, 1, *random.choice([0.5, 0.7, 1.5, 2, 3], 2)])
             inputs = ["x", "", "target"]

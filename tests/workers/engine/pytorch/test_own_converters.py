@@ -73,7 +73,7 @@ def test_an_installed_entry_point_adds_a_converter(plugin, tmp_path):
     assert "acme_converters" not in (tmp_path / "unpacked" / "model.py").read_text()
 
 
-def test_a_converter_holds_only_from_its_opset_and_for_its_attributes(plugin, tmp_path):
+def test_a_converter_applies_only_from_its_opset_and_for_its_attributes(plugin, tmp_path):
     plugin.install()
     assert "acme.Spin at opset 1" in refusal(spinning(opset=1), tmp_path)
     assert "acme.Spin with attribute `wobble`" in refusal(spinning("wobble = 1"), tmp_path)
@@ -108,7 +108,7 @@ def test_a_converter_that_cannot_be_copied_is_rejected_when_registered(plugin):
 
 def test_all_built_in_converters_fit_into_one_file_that_needs_only_torch():
     definitions = Definitions()
-    spelled = {
+    expressions = {
         definitions.include(converter.function)
         for versions in table.BUILT_IN.values()
         for converters in versions.values()
@@ -116,5 +116,5 @@ def test_all_built_in_converters_fit_into_one_file_that_needs_only_torch():
     }
     namespace = {}
     exec("\n".join([definitions.imports, *definitions.sources]), namespace)
-    assert all(callable(eval(name, namespace)) for name in spelled)
+    assert all(callable(eval(name, namespace)) for name in expressions)
     assert "onnx" not in definitions.imports

@@ -19,7 +19,7 @@ def weight_types(version):
     return {tensor.data_type for tensor in version.proto.graph.initializer if tensor.dims}
 
 
-def test_simplifying_removes_idle_nodes_and_shares_the_unchanged_weights(upload):
+def test_simplifying_removes_no_op_nodes_and_shares_the_unchanged_weights(upload):
     text = """(float[2,3] x) => (float[2,4096] y) {
         same = Identity(x) cast = Cast <to = 1> (same) y = MatMul(cast, w)
     }"""
@@ -48,7 +48,7 @@ def test_an_operator_that_changed_its_form_keeps_its_meaning(upload, source, tar
     assert_allclose(child.run(x=X)[0], relu(X).mean(axis=1, keepdims=True))
 
 
-def test_a_model_from_the_future_is_repaired(upload):
+def test_a_model_with_unknown_ir_and_opset_versions_is_repaired(upload):
     parent = upload(relu_model(ir_version=99, opset=99))
     assert parent.checks["runtime_load"].outcome == "fail"
     child = parent.edit(
@@ -106,7 +106,7 @@ def test_values_that_float16_cannot_hold_are_reported(upload):
     assert "Clamped values of `big`" in upload(model).edit({"op": "to_float16"}).notes
 
 
-def test_an_operator_that_stays_float32_may_stand_in_a_branch(upload):
+def test_an_operator_that_stays_float32_may_be_in_a_branch(upload):
     text = """(float[2,3] x, bool flag) => (float[2,3] y) {
         y = If(flag) <
             then_branch = a () => (float[2,3] t) { n = Neg(x) m = Max(n, x) t = Min(m, n) },

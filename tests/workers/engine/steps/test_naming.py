@@ -46,8 +46,8 @@ def scalar(name, kind):
 
 
 class RandomGraph:
-    def __init__(self, dice):
-        self.dice = dice
+    def __init__(self, rng):
+        self.rng = rng
         self.names = []
         self._numbers = count()
 
@@ -56,15 +56,15 @@ class RandomGraph:
         return self.names[-1]
 
     def weight(self):
-        values = [self.dice.uniform(-2, 2) for _ in range(3)]
+        values = [self.rng.uniform(-2, 2) for _ in range(3)]
         return numpy_helper.from_array(np.array(values, np.float32), self.name())
 
     def nodes(self, visible, depth):
         """Appends the values that it makes to `visible`."""
         nodes = []
-        for _ in range(self.dice.randint(1, 4)):
-            kind = self.dice.choice(["Sub", "Mul", "Tanh", *(["If", "Loop"] if depth else [])])
-            operands = self.dice.choices(visible, k=1 if kind == "Tanh" else 2)
+        for _ in range(self.rng.randint(1, 4)):
+            kind = self.rng.choice(["Sub", "Mul", "Tanh", *(["If", "Loop"] if depth else [])])
+            operands = self.rng.choices(visible, k=1 if kind == "Tanh" else 2)
             attributes = {}
             if kind == "If":
                 operands = ["flag"]
@@ -84,7 +84,7 @@ class RandomGraph:
     def body(self, outer, depth):
         index, go, go_on = self.name(), self.name(), self.name()
         # A body's input may hide an outer value of the same name.
-        carried = self.dice.choice([self.name(), *outer[:2]])
+        carried = self.rng.choice([self.name(), *outer[:2]])
         nodes = self.nodes(visible := [*outer, carried], depth - 1)
         nodes.append(helper.make_node("Identity", [go], [go_on]))
         inputs = [scalar(index, TensorProto.INT64), scalar(go, TensorProto.BOOL), vector(carried)]
@@ -94,7 +94,7 @@ class RandomGraph:
     def model(self):
         inputs, weight = [self.name(), self.name()], self.weight()
         nodes = self.nodes(visible := [*inputs, weight.name], depth=3)
-        outputs = dict.fromkeys([visible[-1], *self.dice.choices(visible[3:] + inputs, k=2)])
+        outputs = dict.fromkeys([visible[-1], *self.rng.choices(visible[3:] + inputs, k=2)])
         trips = numpy_helper.from_array(np.array(2), "trips")
         ports = [*map(vector, inputs), scalar("flag", TensorProto.BOOL)]
         graph = helper.make_graph(nodes, "main", ports, list(map(vector, outputs)), [weight, trips])
@@ -103,12 +103,12 @@ class RandomGraph:
 
 @pytest.mark.parametrize("seed", range(120))
 def test_a_random_rename_keeps_the_outputs_and_its_inverse_restores_the_interface(seed, tmp_path):
-    builder = RandomGraph(dice := random.Random(seed))
+    builder = RandomGraph(rng := random.Random(seed))
     onnx.save(model := builder.model(), path := tmp_path / "model.onnx")
     public = list(dict.fromkeys(v.name for v in (*model.graph.input, *model.graph.output)))
-    olds = dice.sample(public, dice.randint(1, len(public)))
+    olds = rng.sample(public, rng.randint(1, len(public)))
     free = [name for name in builder.names if name not in public] + ["新", "a b", "v1_1", *olds]
-    names = dict(zip(olds, dice.sample(free, len(olds)), strict=True))
+    names = dict(zip(olds, rng.sample(free, len(olds)), strict=True))
 
     after = renamed(path, names)
 
@@ -131,7 +131,7 @@ def test_a_new_name_does_not_inherit_a_leftover_type(samples):
     np.testing.assert_equal(run(after, {"x": FEED}), {"gone": -FEED})
 
 
-def test_a_sparse_weight_is_moved_aside_like_a_dense_one(samples):
+def test_a_sparse_weight_gives_up_its_name_like_a_dense_one(samples):
     model = parse("(float[3] x) => (float[3] y) { y = Add(x, bias) }")
     values = numpy_helper.from_array(np.array([5], np.float32), "bias")
     indices = numpy_helper.from_array(np.array([1]), "indices")

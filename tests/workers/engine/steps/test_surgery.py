@@ -212,7 +212,7 @@ def test_a_malformed_step_never_reaches_the_model(layer, step):
         layer.edit(step)
 
 
-def test_text_spells_the_numbers_that_json_cannot(layer):
+def test_numbers_that_are_not_finite_can_be_written_as_strings(layer):
     child = layer.edit(weight(["-inf", 1, 2], shape=[3, 1]))
     assert child.proto.graph.initializer[0].raw_data == np.float32([-np.inf, 1, 2]).tobytes()
 

@@ -1,4 +1,4 @@
-"""onnx.checker's verdict, at the cost of the graph alone where that passes."""
+"""Run onnx.checker. The weights are read only if the graph without them fails."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,12 +9,12 @@ from onnxgate_workers.engine.graph.model import OnnxModel
 
 
 def checker_fault(model: OnnxModel, saved: Callable[[], Path]) -> str | None:
-    """The full check's complaint, if it has one. `saved` gives the whole model's path."""
-    # The skeleton hides large constants from shape inference, so only the file can convict.
-    return _complaint(model.proto) and _complaint(saved())
+    """The full check's error, if any. `saved` returns the whole model's path."""
+    # The skeleton hides large constants from shape inference, so confirm an error on the file.
+    return _checker_error(model.proto) and _checker_error(saved())
 
 
-def _complaint(model: onnx.ModelProto | Path) -> str | None:
+def _checker_error(model: onnx.ModelProto | Path) -> str | None:
     try:
         onnx.checker.check_model(
             model, full_check=True, check_external_data_files=isinstance(model, Path)

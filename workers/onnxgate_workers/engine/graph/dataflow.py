@@ -14,7 +14,7 @@ from onnxgate_workers.engine.graph.walk import (
 
 
 def producer_index(graph: GraphProto, name: str) -> int | None:
-    """The position of the node that makes a value."""
+    """The position of the node that produces a value."""
     return next((index for index, node in enumerate(graph.node) if name in node.output), None)
 
 
@@ -40,14 +40,14 @@ def downstream(graph: GraphProto, names: Iterable[str]) -> set[str]:
 def needed_values(
     graph: GraphProto, wanted: Iterable[str], given: Collection[str] = ()
 ) -> set[str]:
-    """The wanted values and all that they are made from, back to the given ones."""
-    makers = {name: node for node in graph.node for name in node.output}
+    """The wanted values and all that they are computed from, back to the given ones."""
+    producers = {name: node for node in graph.node for name in node.output}
     needed = set(wanted)
     pending = list(needed)
     while pending:
         name = pending.pop()
-        if name in makers and name not in given:
-            new = set(names_read(makers[name])) - needed
+        if name in producers and name not in given:
+            new = set(names_read(producers[name])) - needed
             needed |= new
             pending += new
     return needed

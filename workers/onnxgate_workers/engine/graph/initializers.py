@@ -21,11 +21,11 @@ def add_weight(model: ModelProto, tensor: TensorProto) -> None:
 
 
 def unlist_weights(model: ModelProto) -> list[str]:
-    """Take the weights out of the inputs. Gives notes on what that took."""
+    """Remove the weights from the inputs. Return notes on what changed."""
     weights = initializer_names(model.graph)
     if not (count := remove_where(model.graph.input, lambda value: value.name in weights)):
         return []
-    notes = [f"Took {counted(count, 'weight')} off the list of inputs."]
+    notes = [f"Removed {counted(count, 'weight')} from the list of inputs."]
     if model.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         model.ir_version = MIN_IR_FOR_UNLISTED_WEIGHTS
         notes.append(f"Raised the IR version to {model.ir_version}, the first that allows this.")

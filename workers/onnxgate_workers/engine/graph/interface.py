@@ -1,4 +1,4 @@
-"""ONNX types and shapes in the domain's words."""
+"""Convert ONNX types and shapes to the domain's `Port` and `Signature`."""
 
 import math
 from functools import cache
@@ -76,7 +76,7 @@ def byte_count(tensor: TensorProto) -> int:
 
 
 def text(value: str | bytes) -> str:
-    """Protobuf hands over bytes where a string field is not UTF-8."""
+    """Protobuf returns bytes if a string field is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 

@@ -18,7 +18,7 @@ from onnxgate_workers.engine.content import Content, save_files
 from onnxgate_workers.engine.file_types import lookalike
 from onnxgate_workers.engine.graph import external, skeleton
 from onnxgate_workers.engine.graph.interface import signature_of
-from onnxgate_workers.engine.graph.reuse import written_over
+from onnxgate_workers.engine.graph.reuse import write_reusing
 from onnxgate_workers.engine.graph.skeleton import RAW_DATA, Payload
 from onnxgate_workers.engine.graph.walk import all_tensors
 
@@ -58,7 +58,7 @@ class OnnxModel:
     def inline(self, tensor: TensorProto) -> None:
         """Load a tensor's values into the tensor itself."""
         if payload := self.payload(tensor):
-            skeleton.unpoint(tensor, states_location=payload.states_location)
+            skeleton.clear_location(tensor, explicit_location=payload.explicit_location)
             data = payload.content.read()
             if payload.field == RAW_DATA:
                 tensor.raw_data = data
@@ -87,7 +87,7 @@ class OnnxModel:
         return {path: sorted(found) for path, found in ranges.items()}
 
     def write(self, scratch: Path, old_graph: Content | None = None) -> dict[str, Content]:
-        """The model's files. Weights are extents over their source, as is what `old_graph` has."""
+        """The model's files. Weights, and bytes that `old_graph` has too, are not copied."""
         pieces = skeleton.restore(self.proto.SerializeToString(), self.payloads)
         if (size := sum(map(len, pieces))) > onnx.checker.MAXIMUM_PROTOBUF:
             raise StepRefused(
@@ -96,7 +96,7 @@ class OnnxModel:
             )
         graph = b"".join(piece for piece in pieces if isinstance(piece, bytes))
         if old_graph:
-            fresh = written_over(old_graph, graph, scratch)
+            fresh = write_reusing(old_graph, graph, scratch)
         else:
             fresh = Content.written([graph], scratch)
         extents: list[LocalExtent] = []
@@ -111,7 +111,7 @@ class OnnxModel:
         return {GRAPH_FILE: Content(extents)} | {p: self.data_files[p] for p in sorted(needed)}
 
     def save(self, scratch: Path) -> Path:
-        """Write the model to a new folder, and give the path of its graph."""
+        """Write the model to a new folder, and return the path of its graph."""
         return save_files(self.write(scratch), scratch)
 
     def _external_ranges(self) -> Iterator[tuple[str, int, int]]:
@@ -121,7 +121,7 @@ class OnnxModel:
 
 
 def local_files(path: Path) -> dict[str, Content]:
-    """The files of a model on disk. Those that are missing are left for `validate` to name."""
+    """The files of a model on disk. Those that are missing are left for `validate` to report."""
     files = {GRAPH_FILE: Content.of(path.resolve())}
     model = OnnxModel.open(files)
     for _, tensor in all_tensors(model.proto):

@@ -11,7 +11,7 @@ DEFAULT_OPSETS = {DEFAULT_DOMAIN: 17, "ai.onnx.ml": 3}
 
 
 def import_domain(model: ModelProto, domain: str, version: int | None = None) -> list[str]:
-    """Import a domain unless the model does already. Gives a note on that."""
+    """Import a domain unless the model does already. Return a note if it was added."""
     name = domain or DEFAULT_DOMAIN
     if name in opsets_of(model):
         return []

@@ -11,7 +11,7 @@ from onnxgate_workers.engine.graph.walk import all_graphs, free_names, initializ
 
 
 def sort_model(model: ModelProto) -> None:
-    """Order every graph so that each value is made before it is read. A sorted one is untouched."""
+    """Sort the nodes of every graph topologically. A sorted graph is left as it is."""
     for graph in list(all_graphs(model)):
         _sort_nodes(graph.node)
     for function in model.functions:
@@ -19,7 +19,7 @@ def sort_model(model: ModelProto) -> None:
 
 
 def structural_faults(model: ModelProto) -> Iterator[str]:
-    """Yield what makes the graph meaningless, which the runtime's messages don't name."""
+    """Yield duplicate definitions, cycles and undefined values, which runtimes report poorly."""
     for graph in all_graphs(model):
         given = {value.name for value in graph.input} | initializer_names(graph)
         writers = Counter([*given, *(name for node in graph.node for name in node.output if name)])

@@ -17,13 +17,13 @@ from onnxgate_workers.engine.graph.walk import (
 
 def prune_model(model: ModelProto) -> Counter[str]:
     """Return how many nodes, weights and sparse weights were removed."""
-    removed = _prune(model.graph, _kept_by_force(model))
+    removed = _prune(model.graph, _used_in_training(model))
     if model.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         removed += _prune_listed_weights(model.graph)
     return removed
 
 
-def _kept_by_force(model: ModelProto) -> set[str]:
+def _used_in_training(model: ModelProto) -> set[str]:
     """What training reads or updates, though inference may not."""
     kept: set[str] = set()
     for training in model.training_info:

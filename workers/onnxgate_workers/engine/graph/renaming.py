@@ -9,37 +9,37 @@ from onnxgate_workers.engine.graph.walk import all_names, defined_names, graphs_
 
 
 def rename_values(model: ModelProto, names: Mapping[str, str]) -> dict[str, str]:
-    """Rename values of the main graph, all at once. Gives those that were moved aside.
+    """Rename values of the main graph, all at once. Return the other values that were renamed.
 
-    A value that holds a new name is moved aside in whichever scope it is defined: in a subgraph
-    it would capture the renamed value's readers, and break single assignment.
+    A value that already has a new name gets a numbered name, in whichever scope it is: in a
+    subgraph it would capture the renamed value's consumers, and break single assignment.
     """
     wanted = set(names.values())
     graphs = [model.graph, *(training.algorithm for training in model.training_info)]
     taken = wanted.union(*map(all_names, graphs))
-    moved: dict[str, str] = {}
+    displaced: dict[str, str] = {}
 
-    def aside(name: str) -> str:
-        return moved.get(name) or moved.setdefault(name, fresh_name(name, taken))
+    def numbered(name: str) -> str:
+        return displaced.get(name) or displaced.setdefault(name, fresh_name(name, taken))
 
     def rename_scope(graph: GraphProto, outer: Mapping[str, str], *, top: bool) -> None:
         own = defined_names(graph)
         # A subgraph's own definition hides the outer value of that name.
         mapping = {old: new for old, new in outer.items() if top or old not in own}
-        mapping |= {name: aside(name) for name in sorted(own & wanted) if name not in mapping}
-        _drop_stale_descriptions(graph, wanted - mapping.keys())
+        mapping |= {name: numbered(name) for name in sorted(own & wanted) if name not in mapping}
+        _drop_stale_value_info(graph, wanted - mapping.keys())
         _substitute(graph, mapping)
         for node in graph.node:
             for subgraph in subgraphs(node):
                 rename_scope(subgraph, mapping, top=False)
         if graph is graphs[0]:
-            _follow_in_training(model, mapping)
+            _rename_in_training(model, mapping)
 
     rename_scope(graphs[0], names, top=True)
-    return moved
+    return displaced
 
 
-def _follow_in_training(model: ModelProto, mapping: Mapping[str, str]) -> None:
+def _rename_in_training(model: ModelProto, mapping: Mapping[str, str]) -> None:
     """A training algorithm continues the main graph, and shares its names."""
     for training in model.training_info:
         for graph in graphs_within(training.algorithm):
@@ -50,7 +50,7 @@ def _follow_in_training(model: ModelProto, mapping: Mapping[str, str]) -> None:
             binding.value = mapping.get(binding.value, binding.value)
 
 
-def _drop_stale_descriptions(graph: GraphProto, names: set[str]) -> None:
+def _drop_stale_value_info(graph: GraphProto, names: set[str]) -> None:
     """A leftover type for a value that no longer exists must not attach to a renamed one."""
     for index in reversed(range(len(graph.value_info))):
         if graph.value_info[index].name in names:

@@ -6,19 +6,19 @@ from pathlib import Path
 from onnxgate.domain.files import LocalExtent
 from onnxgate_workers.engine.content import Content
 
-#: The shortest run worth an extent, and so about what one small change costs.
-_RUN = 1024
-#: How far from its expected place a run is looked for, which keeps the search linear.
-_REACH = 16 * _RUN
+#: The smallest block worth an extent, and so about what one small change costs.
+_BLOCK_BYTES = 1024
+#: How far from its expected place a block is searched for, which keeps the search linear.
+_SEARCH_BYTES = 16 * _BLOCK_BYTES
 
 
-def written_over(old: Content, new: bytes, scratch: Path) -> Content:
+def write_reusing(old: Content, new: bytes, scratch: Path) -> Content:
     """`new`, of which only what `old` lacks is written."""
-    runs = list(_runs(old.read(), new))
-    fresh = Content.written((new[start:end] for start, end, at in runs if at is None), scratch)
+    blocks = list(_blocks(old.read(), new))
+    fresh = Content.written((new[start:end] for start, end, at in blocks if at is None), scratch)
     extents: list[LocalExtent] = []
     used = 0
-    for start, end, at in runs:
+    for start, end, at in blocks:
         if at is None:
             extents += fresh.part(used, end - start).extents
             used += end - start
@@ -27,15 +27,15 @@ def written_over(old: Content, new: bytes, scratch: Path) -> Content:
     return Content(extents)
 
 
-def _runs(old: bytes, new: bytes) -> Iterator[tuple[int, int, int | None]]:
+def _blocks(old: bytes, new: bytes) -> Iterator[tuple[int, int, int | None]]:
     """Cut `new` into (start, end, where `old` holds the same bytes, if it does nearby)."""
     shift = 0
-    for start in range(0, len(new), _RUN):
-        run, at = new[start : start + _RUN], start + shift
-        if not old.startswith(run, at):
-            at = old.find(run, max(0, at - _REACH), at + _REACH)
-        if at < 0 or len(run) < _RUN:
-            yield start, start + len(run), None
+    for start in range(0, len(new), _BLOCK_BYTES):
+        block, at = new[start : start + _BLOCK_BYTES], start + shift
+        if not old.startswith(block, at):
+            at = old.find(block, max(0, at - _SEARCH_BYTES), at + _SEARCH_BYTES)
+        if at < 0 or len(block) < _BLOCK_BYTES:
+            yield start, start + len(block), None
         else:
             shift = at - start
-            yield start, start + _RUN, at
+            yield start, start + _BLOCK_BYTES, at

@@ -17,7 +17,7 @@ def replace_name(names: MutableSequence[str], old: str, new: str) -> None:
 
 
 def rewire(nodes: Iterable[NodeProto], old: str, new: str) -> None:
-    """Have the nodes, and their subgraphs, read `new` where they read `old`."""
+    """Make the nodes, and their subgraphs, read `new` where they read `old`."""
     for node in nodes:
         replace_name(node.input, old, new)
         for subgraph in subgraphs(node):
@@ -28,16 +28,16 @@ def rewire(nodes: Iterable[NodeProto], old: str, new: str) -> None:
                         output.name = new
 
 
-def splice(graph: GraphProto, index: int, nodes: Iterable[NodeProto]) -> None:
+def insert_nodes(graph: GraphProto, index: int, nodes: Iterable[NodeProto]) -> None:
     for offset, node in enumerate(nodes):
         graph.node.insert(index + offset, node)
 
 
 def remove_where(items: MutableSequence[T], unwanted: Callable[[T], bool]) -> int:
-    """Remove entries of a repeated field without copying the rest. Gives their number."""
+    """Remove entries of a repeated field without copying the rest. Return their number."""
     held = list(items)  # keeps each wrapper alive, and so its id
-    doomed = {id(item) for item in held if unwanted(item)}
-    if doomed:
-        items.sort(key=lambda item: id(item) in doomed)  # type: ignore[attr-defined]
-        del items[-len(doomed) :]
-    return len(doomed)
+    removed = {id(item) for item in held if unwanted(item)}
+    if removed:
+        items.sort(key=lambda item: id(item) in removed)  # type: ignore[attr-defined]
+        del items[-len(removed) :]
+    return len(removed)

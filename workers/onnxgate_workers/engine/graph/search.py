@@ -14,7 +14,7 @@ Scopes = tuple[GraphProto, ...]
 
 @dataclass(frozen=True)
 class NodeLocation:
-    """Where a node stands."""
+    """A node's graph, and its position in that graph."""
 
     scopes: Scopes
     index: int
@@ -38,14 +38,14 @@ def all_scopes(*scopes: GraphProto) -> Iterator[Scopes]:
 def find_nodes(graph: GraphProto, addresses: Iterable[str]) -> list[NodeLocation]:
     """The node for each address: its name, or else one of its outputs."""
     named: dict[str, list[NodeLocation]] = {address: [] for address in addresses}
-    making: dict[str, list[NodeLocation]] = {address: [] for address in named}
+    producing: dict[str, list[NodeLocation]] = {address: [] for address in named}
     for scopes in all_scopes(graph):
         for index, node in enumerate(scopes[-1].node):
             if node.name in named:
                 named[node.name].append(NodeLocation(scopes, index))
-            for output in making.keys() & node.output:
-                making[output].append(NodeLocation(scopes, index))
-    return [_only_match(graph, address, named[address] or making[address]) for address in named]
+            for output in producing.keys() & node.output:
+                producing[output].append(NodeLocation(scopes, index))
+    return [_only_match(graph, address, named[address] or producing[address]) for address in named]
 
 
 def find_node(graph: GraphProto, address: str) -> NodeLocation:
@@ -58,7 +58,7 @@ def find_value(graph: GraphProto, name: str) -> Scopes:
     if not found:
         raise _not_found("value", name, all_names(graph))
     if len(found) > 1 and len(found[0]) > 1:
-        raise StepRefused(f"{len(found)} subgraphs define `{name}`, so it names no one value.")
+        raise StepRefused(f"{len(found)} subgraphs define `{name}`, so the name is ambiguous.")
     return found[0]
 
 
@@ -73,15 +73,15 @@ def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None
             raise _not_found(kind, name, present)
 
 
-def _only_match(graph: GraphProto, address: str, sites: list[NodeLocation]) -> NodeLocation:
-    if not sites:
+def _only_match(graph: GraphProto, address: str, locations: list[NodeLocation]) -> NodeLocation:
+    if not locations:
         nodes = [node for scope in graphs_within(graph) for node in scope.node]
         known = {name for node in nodes for name in (node.name, *node.output)}
         raise _not_found("node with the name or output", address, known)
-    if len(sites) > 1:
-        outputs = quoted(name for site in sites for name in site.node.output[:1])
+    if len(locations) > 1:
+        outputs = quoted(name for location in locations for name in location.node.output[:1])
         raise StepRefused(
-            f"`{address}` fits {len(sites)} nodes, which make {outputs}. Address one by an output "
-            "or a name of its own; `unique_node_names` gives it one."
+            f"`{address}` matches {len(locations)} nodes, which produce {outputs}. Use an output "
+            "name, or apply `unique_node_names` first."
         )
-    return sites[0]
+    return locations[0]

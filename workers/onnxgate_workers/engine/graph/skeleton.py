@@ -16,7 +16,7 @@ from onnxgate.domain.formats import protobuf
 from onnxgate_workers.engine.content import Content
 
 #: Smaller payloads stay in the graph, where shape inference and the steps can read them.
-SMALLEST_LIFTED = 1024
+MIN_LIFTED_BYTES = 1024
 
 RAW_DATA = 9
 PAYLOAD_FIELDS = {
@@ -27,8 +27,8 @@ PAYLOAD_FIELDS = {
     10: "double_data",
     11: "uint64_data",
 }
-_MOST_TENSOR_FIELDS = 1024
-_MARK = f"#{uuid4().hex}:"  # unguessable, so no file can pose as holding lifted tensors
+_MAX_TENSOR_FIELDS = 1024
+_LOCATION_PREFIX = f"#{uuid4().hex}:"  # unguessable, so no file can pretend to hold lifted tensors
 
 Piece = bytes | Content
 
@@ -38,13 +38,13 @@ class Payload:
     field: int
     content: Content
     offset: int = 0
-    """Where it stood in the file that it was lifted from."""
-    states_location: bool = False
-    """Whether the tensor spelled out its default `data_location`."""
+    """Its position in the file that it was lifted from."""
+    explicit_location: bool = False
+    """Whether the tensor explicitly set the default `data_location`."""
 
 
 def new_location() -> str:
-    return _MARK + uuid4().hex
+    return _LOCATION_PREFIX + uuid4().hex
 
 
 def lift(source: Content) -> tuple[bytes, dict[str, Payload]]:
@@ -56,7 +56,7 @@ def lift(source: Content) -> tuple[bytes, dict[str, Payload]]:
             return _lift_tensor(source, start, end, payloads)
         parts, copied_to = [], start
         for field in protobuf.fields(source, start, end):
-            large = field.end - field.body >= SMALLEST_LIFTED
+            large = field.end - field.body >= MIN_LIFTED_BYTES
             if large and (nested := protobuf.nested_kind(kind, field, depth)):
                 before = source[copied_to : field.start]
                 body = message(nested, field.body, field.end, depth + 1)
@@ -77,7 +77,7 @@ def between(source: Content, payloads: Mapping[str, Payload]) -> Content:
 
 def restore(skeleton: bytes, payloads: Mapping[str, Payload]) -> list[Piece]:
     """The pieces of the whole model, in order."""
-    mark = _MARK.encode()
+    prefix = _LOCATION_PREFIX.encode()
 
     def message(kind: str, start: int, end: int, depth: int) -> Iterator[Piece]:
         if kind == protobuf.TENSOR:
@@ -85,7 +85,7 @@ def restore(skeleton: bytes, payloads: Mapping[str, Payload]) -> list[Piece]:
             return
         copied_to = start
         for field in protobuf.fields(skeleton, start, end):
-            marked = skeleton.find(mark, field.body, field.end) >= 0
+            marked = skeleton.find(prefix, field.body, field.end) >= 0
             if marked and (nested := protobuf.nested_kind(kind, field, depth)):
                 body = list(message(nested, field.body, field.end, depth + 1))
                 yield skeleton[copied_to : field.start]
@@ -97,23 +97,23 @@ def restore(skeleton: bytes, payloads: Mapping[str, Payload]) -> list[Piece]:
     return list(message("model", 0, len(skeleton), 0))
 
 
-def point_at(tensor: TensorProto, location: str) -> None:
+def set_location(tensor: TensorProto, location: str) -> None:
     tensor.data_location = TensorProto.EXTERNAL
     tensor.external_data.add(key="location", value=location)
 
 
-def unpoint(tensor: TensorProto, *, states_location: bool = False) -> None:
+def clear_location(tensor: TensorProto, *, explicit_location: bool = False) -> None:
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
-    if states_location:
+    if explicit_location:
         tensor.data_location = TensorProto.DEFAULT
 
 
 def _lift_tensor(source: Content, start: int, end: int, payloads: dict[str, Payload]) -> bytes:
-    fields = list(islice(protobuf.fields(source, start, end), _MOST_TENSOR_FIELDS))
+    fields = list(islice(protobuf.fields(source, start, end), _MAX_TENSOR_FIELDS))
     data = [field for field in fields if field.number in PAYLOAD_FIELDS]
-    plain = len(fields) < _MOST_TENSOR_FIELDS and len(data) == 1
-    if not plain or data[0].end - data[0].body < SMALLEST_LIFTED:
+    plain = len(fields) < _MAX_TENSOR_FIELDS and len(data) == 1
+    if not plain or data[0].end - data[0].body < MIN_LIFTED_BYTES:
         return source[start:end]
     field = data[0]
     tensor = TensorProto.FromString(source[start : field.start] + source[field.end : end])
@@ -124,14 +124,14 @@ def _lift_tensor(source: Content, start: int, end: int, payloads: dict[str, Payl
     payloads[location] = Payload(
         field.number, content, field.body, tensor.HasField("data_location")
     )
-    point_at(tensor, location)
+    set_location(tensor, location)
     return tensor.SerializeToString()
 
 
 def _restore_tensor(serialized: bytes, payloads: Mapping[str, Payload]) -> Iterator[Piece]:
     tensor = TensorProto.FromString(serialized)
     payload = payloads[tensor.external_data[0].value]
-    unpoint(tensor, states_location=payload.states_location)
+    clear_location(tensor, explicit_location=payload.explicit_location)
     rest = tensor.SerializeToString()
     # In field order, as the protobuf library would write it.
     later = (field for field in protobuf.fields(rest, 0, len(rest)) if field.number > payload.field)

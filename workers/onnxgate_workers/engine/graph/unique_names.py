@@ -9,7 +9,7 @@ from onnxgate_workers.engine.graph.walk import all_names, all_nodes, graphs_with
 
 
 def fresh_name(wanted: str, taken: set[str]) -> str:
-    """`wanted`, or `wanted_N` if that is taken. The result joins `taken`."""
+    """`wanted`, or `wanted_N` if that is taken. The result is added to `taken`."""
     name, count = wanted, 0
     while name in taken:
         count += 1
@@ -19,7 +19,7 @@ def fresh_name(wanted: str, taken: set[str]) -> str:
 
 
 class NameAllocator:
-    """Hands out names that no value, or no node, of a model has."""
+    """Returns value names and node names that a model does not use yet."""
 
     def __init__(self, model: ModelProto) -> None:
         self.values = all_names(model.graph)
@@ -33,7 +33,7 @@ class NameAllocator:
 
 
 def number_duplicate_nodes(top: Iterable[NodeProto]) -> Counter[str]:
-    """Give the nodes, and those in their subgraphs, distinct names. Counts those renamed."""
+    """Give the nodes, and those in their subgraphs, distinct names. Count the renames."""
     nodes = list(top)
     inner = [graph for node in nodes for sub in subgraphs(node) for graph in graphs_within(sub)]
     nodes += [node for graph in inner for node in graph.node]

@@ -1,4 +1,4 @@
-"""What a file must be before it can become a version. All else is for the gate to judge."""
+"""The minimum that a file must meet to become a version. The gate checks the rest."""
 
 from onnx import GraphProto, ModelProto
 

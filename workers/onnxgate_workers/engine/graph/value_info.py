@@ -14,11 +14,11 @@ from onnxgate_workers.engine.graph.dataflow import downstream
 from onnxgate_workers.engine.graph.interface import byte_count, port_of
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.rewiring import remove_where
-from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
+from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
 from onnxgate_workers.engine.graph.walk import all_tensors, defined_names, graphs_within
 
-Dimension = TensorShapeProto.Dimension
-_LARGEST_INDEX_LIST = 2**16
+DimensionProto = TensorShapeProto.Dimension
+_MAX_INDEX_LIST_BYTES = 2**16
 _INFERENCE_ERRORS = (
     onnx.shape_inference.InferenceError,
     onnx.checker.ValidationError,
@@ -28,11 +28,11 @@ _INFERENCE_ERRORS = (
 )
 
 
-class Contradiction(StepRefused):
+class ShapeConflict(StepRefused):
     """Shape inference found operands or records that cannot go together."""
 
 
-def readable_copy(model: OnnxModel) -> ModelProto:
+def copy_for_inference(model: OnnxModel) -> ModelProto:
     """The skeleton, with the tensors loaded that may hold a shape, axes or indices.
 
     Sparse weights appear as dense inputs, which is how a runtime treats their type.
@@ -41,8 +41,10 @@ def readable_copy(model: OnnxModel) -> ModelProto:
     copy.CopyFrom(model.proto)
     for _, tensor in all_tensors(copy):
         integers = tensor.data_type in (TensorProto.INT32, TensorProto.INT64)
-        most = _LARGEST_INDEX_LIST if integers and len(tensor.dims) < 2 else SMALLEST_LIFTED - 1
-        if tensor.data_location == TensorProto.EXTERNAL and byte_count(tensor) <= most:
+        max_bytes = (
+            _MAX_INDEX_LIST_BYTES if integers and len(tensor.dims) < 2 else MIN_LIFTED_BYTES - 1
+        )
+        if tensor.data_location == TensorProto.EXTERNAL and byte_count(tensor) <= max_bytes:
             model.inline(tensor)
     graph = copy.graph
     listed = {value.name for value in graph.input}
@@ -55,22 +57,22 @@ def readable_copy(model: OnnxModel) -> ModelProto:
     return copy
 
 
-def inferred(
-    model: OnnxModel, doubted: Collection[str] = (), *, strict: bool = False
+def infer_types(
+    model: OnnxModel, outdated: Collection[str] = (), *, strict: bool = False
 ) -> ModelProto:
-    """A sorted model's copy with every type that can be inferred. `doubted` records are ignored."""
-    copy = readable_copy(model)
+    """A copy of a sorted model, with inferred types. The records of `outdated` are ignored."""
+    copy = copy_for_inference(model)
     for graph in graphs_within(copy.graph):
-        remove_where(graph.value_info, lambda value: value.name in doubted)
+        remove_where(graph.value_info, lambda value: value.name in outdated)
         given = {value.name: value for value in graph.input}
         made = {name for node in graph.node for name in node.output}
         for value in graph.output:
-            if value.name in doubted and value.name in made:
+            if value.name in outdated and value.name in made:
                 value.ClearField("type")
-            elif value.name in doubted and value.name in given:
+            elif value.name in outdated and value.name in given:
                 value.type.CopyFrom(given[value.name].type)
         if graph is not copy.graph:
-            clear_shapes(value for value in graph.input if value.name in doubted)
+            clear_shapes(value for value in graph.input if value.name in outdated)
     for dimension in dimensions(copy.graph):
         if dimension.dim_value < 0:
             dimension.ClearField("dim_value")
@@ -82,7 +84,7 @@ def inferred(
     except _INFERENCE_ERRORS as error:
         if strict:
             first = " ".join(str(error).strip().splitlines()[:1])
-            raise Contradiction(f"The shapes or types contradict each other: {first}") from None
+            raise ShapeConflict(f"The shapes or types contradict each other: {first}") from None
         return copy
     for dimension in dimensions(result.graph):
         if dimension.dim_param.startswith("unk__") and dimension.dim_param not in declared:
@@ -108,20 +110,20 @@ def refresh_types(model: OnnxModel, changed: Iterable[str], *, sharpen: bool = F
     """
     proto = model.proto
     sort_model(proto)
-    doubted = downstream(proto.graph, changed)
+    outdated = downstream(proto.graph, changed)
     symbols = {d.dim_param for value in proto.graph.input for d in _dimensions(value.type)} - {""}
     before = [port_of(value) for value in proto.graph.output]
-    twins = graphs_within(inferred(model, doubted).graph)
-    for graph, twin in zip(graphs_within(proto.graph), twins, strict=True):
-        found, defined = types_in(twin), defined_names(graph)
-        stale = {value.name for value in graph.value_info if value.name in doubted}
+    inferred_graphs = graphs_within(infer_types(model, outdated).graph)
+    for graph, inferred in zip(graphs_within(proto.graph), inferred_graphs, strict=True):
+        found, defined = types_in(inferred), defined_names(graph)
+        stale = {value.name for value in graph.value_info if value.name in outdated}
         lost = stale - (found.keys() & defined)
         remove_where(graph.value_info, lambda value: value.name in lost)  # noqa: B023
         for value in graph.value_info:
-            if value.name in doubted:
+            if value.name in outdated:
                 value.type.CopyFrom(found[value.name])
         for value in (*graph.output, *(() if graph is proto.graph else graph.input)):
-            if value.name in doubted and value.name in found:
+            if value.name in outdated and value.name in found:
                 _reconcile(value.type, found[value.name], symbols, sharpen=sharpen)
     return [
         f"Output `{new.name}` is now {new}; it was {old}."
@@ -131,12 +133,12 @@ def refresh_types(model: OnnxModel, changed: Iterable[str], *, sharpen: bool = F
 
 
 def forget_shapes(model: ModelProto, changed: Iterable[str]) -> None:
-    """Drop the internal shapes that follow from changed values. Their dtypes stay."""
+    """Drop the internal shapes that depend on changed values. Their dtypes stay."""
     sort_model(model)
-    doubted = downstream(model.graph, changed)
+    outdated = downstream(model.graph, changed)
     for graph in graphs_within(model.graph):
         interface = () if graph is model.graph else (*graph.input, *graph.output)
-        clear_shapes(value for value in (*graph.value_info, *interface) if value.name in doubted)
+        clear_shapes(value for value in (*graph.value_info, *interface) if value.name in outdated)
 
 
 def clear_shapes(values: Iterable[ValueInfoProto]) -> None:
@@ -145,14 +147,14 @@ def clear_shapes(values: Iterable[ValueInfoProto]) -> None:
             tensor.ClearField("shape")
 
 
-def dimensions(graph: GraphProto) -> Iterator[Dimension]:
+def dimensions(graph: GraphProto) -> Iterator[DimensionProto]:
     """Every recorded dimension, in subgraphs too."""
     for scope in graphs_within(graph):
         for value in (*scope.input, *scope.output, *scope.value_info):
             yield from _dimensions(value.type)
 
 
-def set_dimension(dimension: Dimension, size: int | str | None) -> None:
+def set_dimension(dimension: DimensionProto, size: int | str | None) -> None:
     if isinstance(size, int):
         dimension.dim_value = size
     elif size is None:
@@ -175,7 +177,7 @@ def _tensor_type(kind: TypeProto) -> TypeProto.Tensor | None:
     return kind.tensor_type if kind.HasField("tensor_type") else None
 
 
-def _dimensions(kind: TypeProto) -> Iterable[Dimension]:
+def _dimensions(kind: TypeProto) -> Iterable[DimensionProto]:
     tensor = _tensor_type(kind)
     return () if tensor is None else tensor.shape.dim
 
@@ -189,15 +191,17 @@ def _reconcile(declared: TypeProto, found: TypeProto, symbols: set[str], *, shar
     if declared.WhichOneof("value") != found.WhichOneof("value"):
         declared.CopyFrom(found)
         return
-    ours, theirs = _tensor_type(declared), _tensor_type(found)
-    if ours is None or theirs is None:
+    declared_tensor, found_tensor = _tensor_type(declared), _tensor_type(found)
+    if declared_tensor is None or found_tensor is None:
         return
-    ours.elem_type = theirs.elem_type
-    if not theirs.HasField("shape") or not (ours.HasField("shape") or sharpen):
+    declared_tensor.elem_type = found_tensor.elem_type
+    if not found_tensor.HasField("shape") or not (declared_tensor.HasField("shape") or sharpen):
         return
-    if not ours.HasField("shape") or len(ours.shape.dim) != len(theirs.shape.dim):
-        ours.shape.CopyFrom(theirs.shape)
-    for old, new in zip(ours.shape.dim, theirs.shape.dim, strict=True):
+    if not declared_tensor.HasField("shape") or len(declared_tensor.shape.dim) != len(
+        found_tensor.shape.dim
+    ):
+        declared_tensor.shape.CopyFrom(found_tensor.shape)
+    for old, new in zip(declared_tensor.shape.dim, found_tensor.shape.dim, strict=True):
         definite = (old.HasField("dim_value") and old.dim_value >= 0) or old.dim_param in symbols
         if (definite or sharpen) and (new.HasField("dim_value") or new.dim_param in symbols):
             set_dimension(old, new.dim_param or new.dim_value)

@@ -61,7 +61,7 @@ def initializer_names(graph: GraphProto) -> set[str]:
 
 
 def defined_names(graph: GraphProto) -> set[str]:
-    """The values that the graph itself gives a meaning, without those of its subgraphs."""
+    """The values that the graph itself defines, without those of its subgraphs."""
     made = {name for node in graph.node for name in node.output}
     return ({value.name for value in graph.input} | initializer_names(graph) | made) - {""}
 
@@ -122,10 +122,10 @@ def _tensors_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[tuple[str, TensorP
 
 def _tensors_in(attribute: AttributeProto) -> Iterator[TensorProto]:
     if attribute.type in (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT):
-        return  # the common kinds, passed over quickly
+        return  # the common kinds, skipped quickly
     if attribute.HasField("t"):
         yield attribute.t
     yield from attribute.tensors
-    lone = [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else []
-    for sparse in (*lone, *attribute.sparse_tensors):
+    single = [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else []
+    for sparse in (*single, *attribute.sparse_tensors):
         yield from (sparse.values, sparse.indices)

@@ -12,9 +12,9 @@ from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel, external, skeleton
 from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.skeleton import (
+    MIN_LIFTED_BYTES,
     PAYLOAD_FIELDS,
     RAW_DATA,
-    SMALLEST_LIFTED,
     Payload,
 )
 from onnxgate_workers.engine.graph.walk import all_graphs, all_tensors
@@ -33,7 +33,7 @@ _SAME_AS_RAW = {
 
 
 def move_to_data_file(
-    model: OnnxModel, scratch: Path, location: str, min_bytes: int = SMALLEST_LIFTED
+    model: OnnxModel, scratch: Path, location: str, min_bytes: int = MIN_LIFTED_BYTES
 ) -> list[TensorProto]:
     """Move the weights that `model.onnx` holds to the end of a data file."""
     if any(path.startswith(f"{location}/") for path in model.data_files):
@@ -70,7 +70,7 @@ def drop_unused_bytes(model: OnnxModel, scratch: Path) -> None:
 def spill_to_scratch(model: OnnxModel, scratch: Path, tensors: Iterable[TensorProto]) -> None:
     """Move large raw data from memory to one scratch file."""
     sized = [(tensor, len(tensor.raw_data)) for tensor in tensors]
-    large = [(tensor, size) for tensor, size in sized if size >= SMALLEST_LIFTED]
+    large = [(tensor, size) for tensor, size in sized if size >= MIN_LIFTED_BYTES]
     if not large:
         return
     written = Content.written((tensor.raw_data for tensor, _ in large), scratch)
@@ -104,19 +104,19 @@ def pack_as_raw(model: OnnxModel, name: str, tensor: TensorProto) -> None:
     try:
         raw = numpy_helper.from_array(model.array(tensor)).raw_data
     except (ValueError, TypeError, KeyError) as error:
-        raise StepRefused(f"The values of `{name}` don't fit its type or shape: {error}") from None
-    skeleton.unpoint(tensor)
+        raise StepRefused(f"The values of `{name}` do not fit its type or shape: {error}") from None
+    skeleton.clear_location(tensor)
     for field in PAYLOAD_FIELDS.values():
         tensor.ClearField(field)
     tensor.raw_data = raw
 
 
 def embed(model: OnnxModel, tensor: TensorProto, raw: Content) -> None:
-    """Have `model.onnx` hold these bytes as the tensor's raw data."""
+    """Store these bytes in `model.onnx` as the tensor's raw data."""
     location = skeleton.new_location()
     model.payloads[location] = Payload(RAW_DATA, raw)
-    skeleton.unpoint(tensor)
-    skeleton.point_at(tensor, location)
+    skeleton.clear_location(tensor)
+    skeleton.set_location(tensor, location)
 
 
 def _lay_out(
@@ -135,8 +135,8 @@ def _lay_out(
             extents += [*zeros.part(0, gap).extents, *source]
             placed[source] = end + gap
             end += gap + size
-        skeleton.unpoint(tensor)
-        skeleton.point_at(tensor, path)
+        skeleton.clear_location(tensor)
+        skeleton.set_location(tensor, path)
         tensor.external_data.add(key="offset", value=str(placed[source]))
         tensor.external_data.add(key="length", value=str(size))
     model.data_files[path] = Content(extents)

@@ -50,7 +50,7 @@ class WeightScanner:
         return self._seen[key]
 
     def dump(self) -> bytes:
-        """What was seen, for a later scanner's `known`."""
+        """The results so far, to pass as `known` to a later scanner."""
         return gzip.compress(json.dumps(self._seen).encode(), mtime=0)
 
     def _scan(self, tensor: TensorProto, payload: Payload | None) -> WeightFacts:

@@ -1,4 +1,4 @@
-"""Find what would make a model easier to serve. Each finding names the step that cures it."""
+"""Find what would make a model easier to serve. Each finding names the step that fixes it."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from onnxgate.domain.inspection.findings import Advice
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.dataflow import needed_values
 from onnxgate_workers.engine.graph.interface import byte_count, text
-from onnxgate_workers.engine.graph.skeleton import SMALLEST_LIFTED
+from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
 from onnxgate_workers.engine.graph.walk import (
     all_tensors,
     graphs_within,
@@ -22,11 +22,11 @@ from onnxgate_workers.engine.inspection.attributes import storage_of
 from onnxgate_workers.engine.inspection.inference import with_inferred_types
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_MOST_NAMES = 20
-_NAMES_IN_MESSAGE = 3
+_MAX_NAMES = 20
+_MAX_NAMES_IN_MESSAGE = 3
 
 
-class _Subject:
+class _ModelFacts:
     def __init__(self, model: OnnxModel) -> None:
         self.model = model
         self.signature = model.signature
@@ -36,16 +36,16 @@ class _Subject:
         ]
 
 
-def _fixed_batch(subject: _Subject) -> list[str]:
+def _fixed_batch(facts: _ModelFacts) -> list[str]:
     """A vector is as likely a setting as a batch, so only inputs of a higher rank count."""
-    ports = subject.signature.inputs
+    ports = facts.signature.inputs
     leading = {port.name: port.shape[0] for port in ports if port.shape and len(port.shape) > 1}
     sizes = set(leading.values())
     return list(leading) if len(sizes) == 1 and isinstance(sizes.pop(), int) else []
 
 
-def _negative_dimensions(subject: _Subject) -> list[str]:
-    graph = subject.model.proto.graph
+def _negative_dimensions(facts: _ModelFacts) -> list[str]:
+    graph = facts.model.proto.graph
     return [
         value.name
         for value in (*graph.input, *graph.output)
@@ -53,47 +53,47 @@ def _negative_dimensions(subject: _Subject) -> list[str]:
     ]
 
 
-def _awkward_names(subject: _Subject) -> list[str]:
-    ports = subject.signature.inputs + subject.signature.outputs
+def _awkward_names(facts: _ModelFacts) -> list[str]:
+    ports = facts.signature.inputs + facts.signature.outputs
     return [port.name for port in ports if not _PLAIN_NAME.fullmatch(port.name)]
 
 
-def _typed_lists(subject: _Subject) -> list[str]:
+def _typed_lists(facts: _ModelFacts) -> list[str]:
     return [
         name
-        for name, tensor in all_tensors(subject.model.proto)
+        for name, tensor in all_tensors(facts.model.proto)
         if tensor.data_type != TensorProto.STRING  # which has no raw form
-        and storage_of(subject.model, tensor) == "typed_list"
-        and byte_count(tensor) >= SMALLEST_LIFTED
+        and storage_of(facts.model, tensor) == "typed_list"
+        and byte_count(tensor) >= MIN_LIFTED_BYTES
     ]
 
 
-def _initializer_inputs(subject: _Subject) -> list[str]:
-    return [port.name for port in subject.signature.optional_inputs]
+def _initializer_inputs(facts: _ModelFacts) -> list[str]:
+    return [port.name for port in facts.signature.optional_inputs]
 
 
-def _dead_nodes(subject: _Subject) -> list[str]:
+def _dead_nodes(facts: _ModelFacts) -> list[str]:
     return [
         _label(node)
-        for graph, needed in zip(subject.graphs, subject.needed, strict=True)
+        for graph, needed in zip(facts.graphs, facts.needed, strict=True)
         for node in graph.node
         if needed.isdisjoint(node.output)
     ]
 
 
-def _unused_weights(subject: _Subject) -> list[str]:
+def _unused_weights(facts: _ModelFacts) -> list[str]:
     return [
         name
-        for graph, needed in zip(subject.graphs, subject.needed, strict=True)
+        for graph, needed in zip(facts.graphs, facts.needed, strict=True)
         for name in sorted(initializer_names(graph) - needed - {v.name for v in graph.input})
     ]
 
 
-def _redundant_casts(subject: _Subject) -> list[str]:
-    if not any(node.op_type == "Cast" for graph in subject.graphs for node in graph.node):
+def _redundant_casts(facts: _ModelFacts) -> list[str]:
+    if not any(node.op_type == "Cast" for graph in facts.graphs for node in graph.node):
         return []
     found = []
-    for graph in graphs_within(with_inferred_types(subject.model.proto)[0].graph):
+    for graph in graphs_within(with_inferred_types(facts.model.proto)[0].graph):
         casts = list(_removable(graph, "Cast"))
         read = {node.input[0] for node in casts}
         declared = (v for v in (*graph.input, *graph.value_info, *graph.output) if v.name in read)
@@ -107,16 +107,16 @@ def _redundant_casts(subject: _Subject) -> list[str]:
     return found
 
 
-def _redundant_identities(subject: _Subject) -> list[str]:
-    return [_label(node) for graph in subject.graphs for node in _removable(graph, "Identity")]
+def _redundant_identities(facts: _ModelFacts) -> list[str]:
+    return [_label(node) for graph in facts.graphs for node in _removable(graph, "Identity")]
 
 
 class _Rule(NamedTuple):
     code: str
-    find: Callable[[_Subject], Sequence[str]]
+    find: Callable[[_ModelFacts], Sequence[str]]
     step: str
     finding: str
-    gain: str
+    fix: str
 
 
 _RULES = [
@@ -125,7 +125,7 @@ _RULES = [
         _fixed_batch,
         "dynamic_batch",
         "The first dimension is fixed, so a server cannot batch requests",
-        "frees it",
+        "makes it dynamic",
     ),
     _Rule(
         "negative_dimension",
@@ -138,7 +138,7 @@ _RULES = [
         "awkward_name",
         _awkward_names,
         "standardize_names",
-        "Interface names that are no identifiers trouble generated clients",
+        "Input and output names that are not identifiers can break generated clients",
         "or `rename` changes them",
     ),
     _Rule(
@@ -175,17 +175,17 @@ _RULES = [
 
 
 def advise(model: OnnxModel) -> list[Advice]:
-    subject = _Subject(model)
-    found = ((rule, [text(name) for name in rule.find(subject)]) for rule in _RULES)
+    facts = _ModelFacts(model)
+    found = ((rule, [text(name) for name in rule.find(facts)]) for rule in _RULES)
     return [
         Advice(
             code=rule.code,
             message=(
-                f"{rule.finding}: {quoted(names, _NAMES_IN_MESSAGE)}. "
-                f"The step `{rule.step}` {rule.gain}."
+                f"{rule.finding}: {quoted(names, _MAX_NAMES_IN_MESSAGE)}. "
+                f"The step `{rule.step}` {rule.fix}."
             ),
             step=rule.step,
-            names=names[:_MOST_NAMES],
+            names=names[:_MAX_NAMES],
             count=len(names),
         )
         for rule, names in found
@@ -194,7 +194,7 @@ def advise(model: OnnxModel) -> list[Advice]:
 
 
 def _removable(graph: GraphProto, operator: str) -> Iterator[NodeProto]:
-    """Such nodes, but for those that give an output its name."""
+    """Nodes of this operator, except those that give an output its name."""
     outputs = {value.name for value in graph.output}
     for node in graph.node:
         is_one = node.op_type == operator == operator_name(node)

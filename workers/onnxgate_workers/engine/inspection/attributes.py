@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
-from onnxgate.domain.inspection.structure import Storage, Weight
+from onnxgate.domain.inspection.structure import Weight, WeightStorage
 from onnxgate_workers.engine.graph import OnnxModel, external
 from onnxgate_workers.engine.graph.interface import byte_count, dtype_name, text, type_name
 from onnxgate_workers.engine.graph.skeleton import RAW_DATA
 from onnxgate_workers.engine.graph.weights import WeightScanner
 
-_LONGEST_LIST = 32
-_LONGEST_TEXT = 500
-_LARGEST_SHOWN_TENSOR = 8
+_MAX_LIST_LENGTH = 32
+_MAX_TEXT_BYTES = 500
+_MAX_SHOWN_VALUES = 8
 
-Tensor = TensorProto | SparseTensorProto
+DenseOrSparse = TensorProto | SparseTensorProto
 
 _FIELDS: dict[int, str] = {
     AttributeProto.INT: "i",
@@ -37,7 +37,7 @@ _FIELDS: dict[int, str] = {
 _KNOWN_FIELDS = frozenset(_FIELDS.values())
 
 
-class Reader:
+class AttributeReader:
     """Reads a model's attributes and weights, and adds up the tensors that it has seen."""
 
     def __init__(self, model: OnnxModel, scanner: WeightScanner) -> None:
@@ -46,7 +46,7 @@ class Reader:
         self.parameters = 0
         self.weight_bytes = 0
 
-    def weight(self, tensor: Tensor) -> Weight:
+    def weight(self, tensor: DenseOrSparse) -> Weight:
         if isinstance(tensor, SparseTensorProto):
             values = self.weight(tensor.values)
             places = self._scanner.facts(tensor.indices).digest
@@ -72,7 +72,7 @@ class Reader:
             return [self._item(tensor) for tensor in value]
         return _abridged(value, self._item, attribute)
 
-    def tensor(self, tensor: Tensor, weight: Weight) -> dict[str, Any]:
+    def tensor(self, tensor: DenseOrSparse, weight: Weight) -> dict[str, Any]:
         dense = tensor if isinstance(tensor, TensorProto) else tensor.values
         shown = {"type": "tensor", "dtype": dtype_name(dense.data_type), "shape": list(tensor.dims)}
         if dense is tensor and (values := self._few_values(dense)) is not None:
@@ -94,10 +94,10 @@ class Reader:
     def _few_values(self, tensor: TensorProto) -> list[Any] | None:
         # A tensor can claim a small shape and still point at a huge payload.
         elsewhere = tensor.data_location == TensorProto.EXTERNAL
-        if elsewhere or not 0 <= math.prod(tensor.dims) <= _LARGEST_SHOWN_TENSOR:
+        if elsewhere or not 0 <= math.prod(tensor.dims) <= _MAX_SHOWN_VALUES:
             return None
         if tensor.data_type == TensorProto.STRING:
-            return [_text(item) for item in tensor.string_data[:_LONGEST_LIST]]
+            return [_text(item) for item in tensor.string_data[:_MAX_LIST_LENGTH]]
         try:
             values = self._model.array(tensor).ravel()
         except (ValueError, TypeError, KeyError):
@@ -107,7 +107,7 @@ class Reader:
         return None if values.dtype.kind == "c" else [_number(value) for value in values]
 
 
-def storage_of(model: OnnxModel, tensor: TensorProto) -> Storage:
+def storage_of(model: OnnxModel, tensor: TensorProto) -> WeightStorage:
     if tensor.data_location != TensorProto.EXTERNAL:
         return "raw" if tensor.HasField("raw_data") else "typed_list"
     lifted = model.payloads.get(external.location(tensor))
@@ -117,19 +117,19 @@ def storage_of(model: OnnxModel, tensor: TensorProto) -> Storage:
 
 
 def _abridged(values: Sequence[Any], show: Callable[[Any], Any], whole: AttributeProto) -> Any:
-    if len(values) <= _LONGEST_LIST:
+    if len(values) <= _MAX_LIST_LENGTH:
         return [show(value) for value in values]
     return {
         "type": "list",
-        "start": [show(value) for value in values[:_LARGEST_SHOWN_TENSOR]],
+        "start": [show(value) for value in values[:_MAX_SHOWN_VALUES]],
         "length": len(values),
         "digest": _digest(whole.SerializeToString()),
     }
 
 
 def _text(raw: bytes) -> Any:
-    shown = raw[:_LONGEST_TEXT].decode(errors="backslashreplace")
-    if len(raw) <= _LONGEST_TEXT:
+    shown = raw[:_MAX_TEXT_BYTES].decode(errors="backslashreplace")
+    if len(raw) <= _MAX_TEXT_BYTES:
         return shown
     return {"type": "text", "start": shown[:80], "length": len(raw), "digest": _digest(raw)}
 

@@ -1,4 +1,4 @@
-"""Shape inference for readers: what it cannot tell is left unknown."""
+"""Shape inference that never fails: what it cannot infer stays unknown."""
 
 from collections.abc import Iterator
 
@@ -9,12 +9,14 @@ from onnx import ModelProto, TensorShapeProto
 def with_inferred_types(model: ModelProto) -> tuple[ModelProto, str | None]:
     """A copy with the types that can be inferred, or else the model itself and the reason."""
     try:
-        return onnx.shape_inference.infer_shapes(_plain(model), data_prop=True), None
+        return onnx.shape_inference.infer_shapes(
+            _without_negative_dimensions(model), data_prop=True
+        ), None
     except Exception as error:  # its C++ errors arrive as many unrelated classes
         return model, " ".join(str(error).split())[:500] or type(error).__name__
 
 
-def _plain(model: ModelProto) -> ModelProto:
+def _without_negative_dimensions(model: ModelProto) -> ModelProto:
     """With no dimension of -1, which inference would calculate with as if it were a size."""
     if not any(True for _ in _negative_dimensions(model)):
         return model

@@ -23,20 +23,20 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import dtype_name, port_of, text
 from onnxgate_workers.engine.graph.walk import canonical_domain, opsets_of
 from onnxgate_workers.engine.graph.weights import WeightScanner
-from onnxgate_workers.engine.inspection.attributes import Reader, Tensor
+from onnxgate_workers.engine.inspection.attributes import AttributeReader, DenseOrSparse
 from onnxgate_workers.engine.inspection.inference import with_inferred_types
 
 #: Value ids by name, the innermost graph first.
-Scope = ChainMap[str, int]
+ValueIds = ChainMap[str, int]
 
-_MADE_UP_SYMBOL = re.compile(r"unk__\d+")
+_GENERATED_SYMBOL = re.compile(r"unk__\d+")
 
 
 def structure_of(model: OnnxModel, scanner: WeightScanner) -> Structure:
     proto = model.proto
     inferred, inference_error = with_inferred_types(proto)
-    reader = Reader(model, scanner)
-    builder = _Builder(reader)
+    reader = AttributeReader(model, scanner)
+    builder = _StructureBuilder(reader)
     builder.add_graph(inferred.graph, Graph(""), ChainMap())
     for function in inferred.functions:
         builder.add_function(function)
@@ -66,28 +66,28 @@ def structure_of(model: OnnxModel, scanner: WeightScanner) -> Structure:
 
 
 def function_name(function: FunctionProto) -> str:
-    """As `operator_name` gives it for a call of the function."""
+    """The same name that `operator_name` returns for a call of the function."""
     domain, name = text(canonical_domain(function.domain)), text(function.name)
     return f"{domain}.{name}" if domain else name
 
 
-class _Builder:
+class _StructureBuilder:
     """Recurses into subgraphs only, whose depth protobuf bounds."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: AttributeReader) -> None:
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
         self.values: list[Value] = []
         self._reader = reader
         self._types: dict[bytes, tuple[str, list[Dimension] | None]] = {}
 
-    def add_graph(self, proto: GraphProto, graph: Graph, outer: Scope) -> int:
+    def add_graph(self, proto: GraphProto, graph: Graph, outer: ValueIds) -> int:
         index, scope = self._open(graph), outer.new_child()
-        tensors: list[Tensor] = [*proto.initializer, *proto.sparse_initializer]
+        tensors: list[DenseOrSparse] = [*proto.initializer, *proto.sparse_initializer]
         for tensor in tensors:
             name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
             value = self.values[self._define(name, "initializer", index, scope)]
-            _hold(value, tensor, self._reader.weight(tensor))
+            _set_weight(value, tensor, self._reader.weight(tensor))
         graph.inputs = [self._input(value.name, index, scope) for value in proto.input]
         self._add_nodes(proto.node, index, scope)
         graph.outputs = [self._find(value.name, scope) for value in proto.output]
@@ -96,7 +96,7 @@ class _Builder:
 
     def add_function(self, proto: FunctionProto) -> None:
         graph = Graph(function_name(proto) + (f":{text(proto.overload)}" if proto.overload else ""))
-        index, scope = self._open(graph), Scope()
+        index, scope = self._open(graph), ValueIds()
         graph.inputs = [self._input(name, index, scope) for name in proto.input]
         self._add_nodes(proto.node, index, scope)
         graph.outputs = [self._find(name, scope) for name in proto.output]
@@ -106,7 +106,7 @@ class _Builder:
         self.graphs.append(graph)
         return len(self.graphs) - 1
 
-    def _add_nodes(self, protos: Iterable[NodeProto], graph: int, scope: Scope) -> None:
+    def _add_nodes(self, protos: Iterable[NodeProto], graph: int, scope: ValueIds) -> None:
         # All outputs first, because a graph need not be sorted.
         made = [
             (proto, [self._define(n, "node_output", graph, scope) if n else None for n in outputs])
@@ -128,7 +128,7 @@ class _Builder:
             if proto.attribute:
                 self._add_attributes(proto, index, scope)
 
-    def _add_attributes(self, proto: NodeProto, index: int, scope: Scope) -> None:
+    def _add_attributes(self, proto: NodeProto, index: int, scope: ValueIds) -> None:
         node = self.nodes[index]
         first = node.outputs[0] if node.outputs else None
         for attribute in sorted(proto.attribute, key=lambda attribute: text(attribute.name)):
@@ -140,28 +140,28 @@ class _Builder:
                     node.subgraphs[slot] = self.add_graph(subgraph, graph, scope)
             elif first is not None and (tensor := _constant(node, attribute)) is not None:
                 weight = self._reader.weight(tensor)
-                _hold(self.values[first], tensor, weight)
+                _set_weight(self.values[first], tensor, weight)
                 node.attributes[name] = self._reader.tensor(tensor, weight)
             else:
                 node.attributes[name] = self._reader.attribute(attribute)
 
-    def _define(self, name: str, kind: ValueKind, graph: int, scope: Scope) -> int:
+    def _define(self, name: str, kind: ValueKind, graph: int, scope: ValueIds) -> int:
         index = scope.maps[0][name] = len(self.values)
         self.values.append(Value(text(name), kind, graph))
         return index
 
-    def _input(self, name: str, graph: int, scope: Scope) -> int:
+    def _input(self, name: str, graph: int, scope: ValueIds) -> int:
         """An input that has an initializer is that initializer."""
         known = scope.maps[0].get(name)
         return self._define(name, "input", graph, scope) if known is None else known
 
-    def _find(self, name: str, scope: Scope) -> int:
+    def _find(self, name: str, scope: ValueIds) -> int:
         for names in scope.maps:
             if (index := names.get(name)) is not None:
                 return index
         return self._define(name, "undefined", MAIN_GRAPH, ChainMap(scope.maps[-1]))
 
-    def _set_types(self, declared: Iterable[ValueInfoProto], scope: Scope) -> None:
+    def _set_types(self, declared: Iterable[ValueInfoProto], scope: ValueIds) -> None:
         for info in declared:
             index = scope.maps[0].get(info.name)
             if index is not None and self.values[index].weight is None:
@@ -173,16 +173,16 @@ class _Builder:
         key = info.type.SerializeToString()  # most values share a few types
         if key not in self._types:
             port = port_of(info)
-            self._types[key] = port.dtype, port.shape and [_told(size) for size in port.shape]
+            self._types[key] = port.dtype, port.shape and [_known_size(size) for size in port.shape]
         return self._types[key]
 
 
-def _hold(value: Value, tensor: Tensor, weight: Weight) -> None:
+def _set_weight(value: Value, tensor: DenseOrSparse, weight: Weight) -> None:
     dense = tensor if isinstance(tensor, TensorProto) else tensor.values
     value.dtype, value.shape, value.weight = dtype_name(dense.data_type), [*tensor.dims], weight
 
 
-def _constant(node: Node, attribute: AttributeProto) -> Tensor | None:
+def _constant(node: Node, attribute: AttributeProto) -> DenseOrSparse | None:
     if node.operator != "Constant":
         return None
     if attribute.HasField("sparse_tensor"):
@@ -197,6 +197,6 @@ def _subgraphs(name: str, attribute: AttributeProto) -> Iterator[tuple[str, Grap
         yield f"{name}[{place}]", graph
 
 
-def _told(size: Dimension) -> Dimension:
-    """Inference makes up a new symbol for each size that it does not know."""
-    return None if isinstance(size, str) and _MADE_UP_SYMBOL.fullmatch(size) else size
+def _known_size(size: Dimension) -> Dimension:
+    """Inference generates a new symbol for each size that it does not know."""
+    return None if isinstance(size, str) and _GENERATED_SYMBOL.fullmatch(size) else size

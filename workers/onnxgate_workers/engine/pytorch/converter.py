@@ -1,8 +1,8 @@
-"""A converter is a torch function whose signature says which nodes it can stand in for.
+"""A converter is a torch function whose signature says which nodes it can replace.
 
 Positional parameters take the node's inputs. Any parameter takes the attribute of its name, in
 snake case, and a `Literal` annotation lists the values that it supports. A function annotated to
-return a tuple gives one item an output.
+return a tuple returns one item per output.
 """
 
 import inspect
@@ -15,7 +15,12 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import torch
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper
 
-from onnxgate_workers.engine.pytorch.tensors import COMPUTED, STORED, element_type, type_name
+from onnxgate_workers.engine.pytorch.tensors import (
+    COMPUTED,
+    STORED,
+    element_type,
+    element_type_name,
+)
 
 Function = Callable[..., Any]
 
@@ -34,7 +39,7 @@ _UNREADABLE = {
 
 
 @dataclass(frozen=True)
-class Node:
+class TypedNode:
     """A node, with what is known of its values before the model runs."""
 
     proto: NodeProto
@@ -61,10 +66,10 @@ class Converter:
     #: Attributes that cannot change the result.
     ignores: Collection[str] = ()
     #: Yields what else is unsupported about a node, each as a phrase that can follow "with".
-    check: Callable[[Node], Iterable[str]] | None = None
+    check: Callable[[TypedNode], Iterable[str]] | None = None
     types: Collection[int] = frozenset(COMPUTED)
     #: Gives further arguments that follow from the node, but are not among its attributes.
-    derive: Callable[[Node], dict[str, Any]] | None = None
+    derive: Callable[[TypedNode], dict[str, Any]] | None = None
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -94,11 +99,11 @@ class Converter:
         """The parameter's annotation, and every type and mark within it."""
         return list(_parts(self._hints.get(name or "")))
 
-    def objections(self, node: Node) -> Iterator[str]:
-        """Yield every reason why the function cannot stand in for this node."""
+    def problems(self, node: TypedNode) -> Iterator[str]:
+        """Yield every reason why the function cannot replace this node."""
         for attribute in node.proto.attribute:
             if attribute.name not in self.ignores:
-                yield from self._attribute_objections(attribute.name, node)
+                yield from self._attribute_problems(attribute.name, node)
         for position, name in enumerate(node.proto.input):
             if name and self.parameters and self.input_name(position) is None:
                 yield f"input {position + 1}"
@@ -116,11 +121,11 @@ class Converter:
             yield "more than one output"
         for code in dict.fromkeys(map(element_type, (*node.input_types, *node.output_types))):
             if code is not None and code not in self.types:
-                yield f"type {type_name(code)}"
+                yield f"type {element_type_name(code)}"
         if self.check:
             yield from self.check(node)
 
-    def _attribute_objections(self, attribute: str, node: Node) -> Iterator[str]:
+    def _attribute_problems(self, attribute: str, node: TypedNode) -> Iterator[str]:
         name = _snake_case(attribute)
         inputs = {self.input_name(index) for index, given in enumerate(node.proto.input) if given}
         if name not in self.parameters or name in inputs or attribute not in node.attributes:
@@ -131,11 +136,11 @@ class Converter:
         if choices and value not in choices:
             yield f"attribute `{attribute}` = {value!r}"
         if torch.dtype in parts and value and value not in self.types:
-            yield f"type {type_name(value)}"
+            yield f"type {element_type_name(value)}"
         if isinstance(value, TensorProto) and value.data_type not in self.types:
-            yield f"type {type_name(value.data_type)}"
+            yield f"type {element_type_name(value.data_type)}"
 
-    def keywords(self, node: Node) -> dict[str, Any]:
+    def keywords(self, node: TypedNode) -> dict[str, Any]:
         """The attributes as arguments, without those that repeat the function's defaults."""
         arguments = self.derive(node) if self.derive else {}
         for attribute, value in node.attributes.items():
@@ -153,7 +158,7 @@ class Converter:
         return {name: arguments[name] for name in self.parameters if name in arguments}
 
 
-#: Keyed by operator and the opset that the entry holds from. Of a list, the first that fits wins.
+#: By operator and the opset from which the entry applies. Of a list, the first that fits wins.
 Family = Mapping[tuple[str, int], Function | Converter | list[Function | Converter]]
 
 

@@ -1,4 +1,4 @@
-"""Exports each operator case of the installed onnx package, and prints how they fare.
+"""Exports each operator case of the installed onnx package, and prints the results.
 
 Run `python -m onnxgate_workers.engine.pytorch.coverage`. It fails if a case converts and then
 gives wrong values.
@@ -24,16 +24,16 @@ from onnxgate.domain.errors import Invalid
 from onnxgate_workers.engine.pytorch.export import load_archive, write_archive
 from onnxgate_workers.engine.pytorch.tensors import to_tensor
 
-#: A case that misses its tolerance by at most this many machine epsilons is counted apart. Some
-#: ask for more digits than their own graph keeps, such as log(1 + 3e-8) in float32.
-ROUNDING = 1
+#: A case that misses its tolerance by at most this many machine epsilons is counted separately.
+#: Some ask for more digits than their own graph keeps, such as log(1 + 3e-8) in float32.
+ROUNDING_EPSILONS = 1
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CoverageResult:
     case: str
     operator: str
-    verdict: Literal["match", "rounding", "refused", "wrong"]
+    outcome: Literal["match", "rounding", "refused", "wrong"]
     detail: str = ""
 
 
@@ -43,7 +43,7 @@ def operator_cases() -> list[TestCase]:
         return list(collect_testcases())
 
 
-def try_case(case: TestCase, folder: Path) -> Outcome:
+def try_case(case: TestCase, folder: Path) -> CoverageResult:
     assert case.model is not None
     graph = case.model.graph
     operator = graph.node[-1].op_type if "_expanded" not in case.name else ""
@@ -51,20 +51,20 @@ def try_case(case: TestCase, folder: Path) -> Outcome:
     try:
         write_archive(folder / "case.onnx", folder / "case.zip")
     except Invalid as refusal:
-        return Outcome(case.name, operator, "refused", refusal.detail)
+        return CoverageResult(case.name, operator, "refused", refusal.detail)
     try:
         run = load_archive(folder / "case.zip", folder)
         data_sets = case.data_sets or ()
         actual = [run([_as_numpy(value) for value in inputs]) for inputs, _ in data_sets]
         expected = [list(outputs) for _, outputs in data_sets]
-        _compare(actual, expected, case, epsilons=ROUNDING)
+        _compare(actual, expected, case, epsilons=ROUNDING_EPSILONS)
     except Exception as error:
-        return Outcome(case.name, operator, "wrong", f"{type(error).__name__}: {error}")
+        return CoverageResult(case.name, operator, "wrong", f"{type(error).__name__}: {error}")
     try:
         _compare(actual, expected, case, epsilons=0)
     except AssertionError:
-        return Outcome(case.name, operator, "rounding")
-    return Outcome(case.name, operator, "match")
+        return CoverageResult(case.name, operator, "rounding")
+    return CoverageResult(case.name, operator, "match")
 
 
 def _as_numpy(value: Any) -> Any:
@@ -92,13 +92,13 @@ def _compare(actual: Any, expected: Any, case: TestCase, epsilons: int) -> None:
             np.testing.assert_allclose(actual.astype(float), expected.astype(float), rtol, atol)
 
 
-def report(outcomes: Sequence[Outcome]) -> str:
+def report(results: Sequence[CoverageResult]) -> str:
     """Markdown: the totals, then the operators by how many of their cases match."""
-    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    counts = Counter(result.outcome for result in results)
     matches: dict[str, list[bool]] = defaultdict(list)
-    for outcome in sorted(outcomes, key=lambda outcome: outcome.operator):
-        if outcome.operator:
-            matches[outcome.operator].append(outcome.verdict == "match")
+    for result in sorted(results, key=lambda result: result.operator):
+        if result.operator:
+            matches[result.operator].append(result.outcome == "match")
     groups = {
         "All": [name for name, found in matches.items() if all(found)],
         "Some": [
@@ -108,14 +108,14 @@ def report(outcomes: Sequence[Outcome]) -> str:
         ],
         "None": [name for name, found in matches.items() if not any(found)],
     }
-    share = verdicts["match"] / len(outcomes)
+    share = counts["match"] / len(results)
     return "\n".join(
         [
             "| onnx | torch | Cases | Match | Off by rounding | Refused | Wrong, or raise |",
             "|---|---|---|---|---|---|---|",
-            f"| {onnx.__version__} | {torch.__version__} | {len(outcomes):,} "
-            f"| {verdicts['match']:,} ({share:.0%}) | {verdicts['rounding']:,} "
-            f"| {verdicts['refused']:,} | {verdicts['wrong']:,} |",
+            f"| {onnx.__version__} | {torch.__version__} | {len(results):,} "
+            f"| {counts['match']:,} ({share:.0%}) | {counts['rounding']:,} "
+            f"| {counts['refused']:,} | {counts['wrong']:,} |",
             "",
             "| Cases that match | Operators |",
             "|---|---|",
@@ -126,11 +126,11 @@ def report(outcomes: Sequence[Outcome]) -> str:
 
 def main() -> int:
     with TemporaryDirectory() as scratch:
-        outcomes = [try_case(case, Path(scratch)) for case in operator_cases()]
-    print(report(outcomes))
-    wrong = [outcome for outcome in outcomes if outcome.verdict == "wrong"]
-    for outcome in wrong:
-        print(f"{outcome.case}: {outcome.detail}", file=sys.stderr)
+        results = [try_case(case, Path(scratch)) for case in operator_cases()]
+    print(report(results))
+    wrong = [result for result in results if result.outcome == "wrong"]
+    for result in wrong:
+        print(f"{result.case}: {result.detail}", file=sys.stderr)
     return 1 if wrong else 0
 
 

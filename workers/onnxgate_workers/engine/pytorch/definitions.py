@@ -50,7 +50,7 @@ class Definitions:
 
     @property
     def imports(self) -> str:
-        """The standard library, then the rest, with one line a module."""
+        """The standard library, then the rest, with one line per module."""
         lines: dict[tuple[bool, bool, str, str], list[str]] = {}
         for entry in self._bound.values():
             if isinstance(entry, Import):
@@ -106,7 +106,7 @@ class Definitions:
 
     def _bind(self, name: str, entry: Import | _Definition) -> None:
         if self._bound.setdefault(name, entry) != entry:
-            raise ValueError(f"Two converters mean different things by `{name}`. Rename one.")
+            raise ValueError(f"Two converters define `{name}` differently. Rename one.")
 
 
 def _is_available(module: str) -> bool:

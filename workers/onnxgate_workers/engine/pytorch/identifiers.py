@@ -6,17 +6,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-LONGEST = 80
+MAX_LENGTH = 80
 
 
-class Names:
+class IdentifierAllocator:
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self._taken = {"self", *keyword.kwlist, *reserved}
         self._uses: Counter[str] = Counter()
 
-    def claim(self, wish: str, fallback: str = "value") -> str:
-        """An identifier that no one has yet, from the ASCII letters and digits of `wish`."""
-        stem = "_".join(re.findall("[A-Za-z0-9]+", wish))[-LONGEST:].strip("_")
+    def claim(self, wanted: str, fallback: str = "value") -> str:
+        """An identifier that is not in use yet, from the ASCII letters and digits of `wanted`."""
+        stem = "_".join(re.findall("[A-Za-z0-9]+", wanted))[-MAX_LENGTH:].strip("_")
         if not stem[:1].isalpha():
             stem = f"{fallback}_{stem}".rstrip("_")
         name = stem
@@ -27,6 +27,6 @@ class Names:
         return name
 
 
-def argument_names() -> Names:
+def argument_names() -> IdentifierAllocator:
     """Names for a graph's inputs. The code that torch.fx generates relies on the reserved ones."""
-    return Names({"torch", "inf", "nan", *dir(builtins)} - {"input"})
+    return IdentifierAllocator({"torch", "inf", "nan", *dir(builtins)} - {"input"})

@@ -25,19 +25,19 @@ from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, canonical_domain,
 Opsets = Mapping[str, int]
 
 #: Shape inference reads the values of shapes and axes, which are far smaller than this.
-LARGE_TENSOR = 1024
+MAX_INFERENCE_VALUES = 1024
 
 
 def opset_for(node: NodeProto, opsets: Opsets) -> int:
     return opsets.get(node.domain or DEFAULT_DOMAIN, 1)
 
 
-def set_weights_aside(graph: GraphProto) -> list[TensorProto]:
+def detach_large_weights(graph: GraphProto) -> list[TensorProto]:
     """Turn large initializers into inputs, so that shape inference need not copy them."""
     declared = {value.name for value in graph.input}
     large = []
     for index in reversed(range(len(graph.initializer))):
-        if prod(graph.initializer[index].dims) > LARGE_TENSOR:
+        if prod(graph.initializer[index].dims) > MAX_INFERENCE_VALUES:
             large.append(tensor := graph.initializer.pop(index))
             if tensor.name not in declared:
                 graph.input.append(helper.make_value_info(tensor.name, type_of(tensor)))
@@ -48,7 +48,9 @@ def type_of(tensor: TensorProto) -> TypeProto:
     return helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims))
 
 
-def typed(graph: GraphProto, opsets: Opsets, functions: Sequence[FunctionProto]) -> GraphProto:
+def sorted_and_typed(
+    graph: GraphProto, opsets: Opsets, functions: Sequence[FunctionProto]
+) -> GraphProto:
     """A sorted copy of the graph, with every type and shape that can be inferred."""
     _keep_needed_nodes_in_order(graph)
     imports = [

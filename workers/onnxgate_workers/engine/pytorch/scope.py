@@ -11,24 +11,24 @@ from onnx.checker import ValidationError
 from torch import fx, nn
 
 from onnxgate.domain.errors import Invalid
-from onnxgate_workers.engine.pytorch.identifiers import Names, argument_names
+from onnxgate_workers.engine.pytorch.identifiers import IdentifierAllocator, argument_names
 from onnxgate_workers.engine.pytorch.preparation import Opsets, type_of
 from onnxgate_workers.engine.pytorch.tensors import COMPUTED, read_tensor
 
 _MODULE_ATTRIBUTES = {"meta", *dir(fx.GraphModule(nn.Module(), fx.Graph()))}
 
 
-class Draft:
-    """A `GraphModule` in the making."""
+class ModuleBuilder:
+    """Builds one `GraphModule`."""
 
-    def __init__(self, parent: "Draft | None" = None) -> None:
+    def __init__(self, parent: "ModuleBuilder | None" = None) -> None:
         self.parent = parent
         self.graph = fx.Graph()
         self.root = nn.Module()
         #: For each value taken from the graph around this one, the argument that brings it in.
         self.captured: dict[fx.Node, fx.Node] = {}
         self._arguments = argument_names()
-        self._attributes = Names(_MODULE_ATTRIBUTES)
+        self._attributes = IdentifierAllocator(_MODULE_ATTRIBUTES)
 
     def argument(self, name: str) -> fx.Node:
         return self.graph.placeholder(self._arguments.claim(name, "input"))
@@ -59,12 +59,12 @@ class Draft:
 
 
 @dataclass
-class Constant:
-    """A tensor stored in the model. It joins its owner's state when a node first needs it there."""
+class StoredTensor:
+    """A tensor stored in the model. It is added to its owner's state on first use."""
 
     name: str
     stored: TensorProto
-    owner: Draft
+    owner: ModuleBuilder
     folder: Path
     _node: fx.Node | None = None
 
@@ -81,29 +81,29 @@ class Constant:
             self._node = self.owner.attribute(self.name, self.read())
         name = str(self._node.target)
         tensor = getattr(self.owner.root, name)
-        if trainable and not isinstance(tensor, nn.Parameter) and _can_learn(tensor):
+        if trainable and not isinstance(tensor, nn.Parameter) and _is_trainable(tensor):
             setattr(self.owner.root, name, nn.Parameter(tensor))
         return self._node
 
 
-def _can_learn(tensor: torch.Tensor) -> bool:
+def _is_trainable(tensor: torch.Tensor) -> bool:
     is_float = tensor.is_floating_point() and tensor.dtype in COMPUTED.values()
     # An infinity marks a mask, which weight decay would fill with NaN.
     return is_float and bool(tensor.isfinite().all())
 
 
 #: None stands for an input that is left out, and for the outputs of a node that was refused.
-Value = fx.Node | Constant | None
+Binding = fx.Node | StoredTensor | None
 
 
 @dataclass
 class Scope:
     """The names of one graph or function body."""
 
-    draft: Draft
+    builder: ModuleBuilder
     opsets: Opsets
     outer: "Scope | None" = None
-    values: dict[str, Value] = field(default_factory=dict)
+    values: dict[str, Binding] = field(default_factory=dict)
     types: dict[str, TypeProto] = field(default_factory=dict)
 
     def learn_types(self, graph: GraphProto) -> None:
@@ -111,11 +111,11 @@ class Scope:
             if value.type.WhichOneof("value"):
                 self.types[value.name] = value.type
 
-    def define(self, names: Sequence[str], values: Sequence[Value]) -> None:
+    def define(self, names: Sequence[str], values: Sequence[Binding]) -> None:
         """Empty names, which mark outputs that are left out, have no value."""
         self.values.update(zip(filter(None, names), values, strict=False))
 
-    def value(self, name: str) -> Value:
+    def value(self, name: str) -> Binding:
         if not name or name in self.values:
             return self.values.get(name)
         if self.outer is None:
@@ -124,7 +124,7 @@ class Scope:
 
     def type(self, name: str) -> TypeProto:
         """An empty message where the type is not known."""
-        if isinstance(value := self.values.get(name), Constant):
+        if isinstance(value := self.values.get(name), StoredTensor):
             return type_of(value.stored)
         if name in self.types or name in self.values or self.outer is None:
             return self.types.get(name, TypeProto())

@@ -1,7 +1,7 @@
 """Writes a converted model as `model.py`.
 
-Text from the model reaches the file in two ways only: as an identifier made by `Names`, and as a
-literal made by `_literal`.
+Text from the model reaches the file in two ways only: as an identifier made by
+`IdentifierAllocator`, and as a literal made by `_literal`.
 """
 
 import builtins
@@ -13,11 +13,11 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from onnxgate_workers.engine.pytorch.build import Converted
+from onnxgate_workers.engine.pytorch.build import ConvertedModel
 from onnxgate_workers.engine.pytorch.definitions import Definitions, Import
-from onnxgate_workers.engine.pytorch.identifiers import Names
+from onnxgate_workers.engine.pytorch.identifiers import IdentifierAllocator
 
-WIDTH = 100
+LINE_WIDTH = 100
 #: Values that are no longer needed are deleted a line at a time: few lines, little memory held.
 DELETE_WIDTH = 50
 
@@ -51,7 +51,7 @@ _SYNTAX: Mapping[Any, str] = {
 }
 
 
-def render(converted: Converted) -> str:
+def render(converted: ConvertedModel) -> str:
     definitions = Definitions(_IMPORTS)
     modules = [
         module for module in converted.module.modules() if isinstance(module, fx.GraphModule)
@@ -60,12 +60,12 @@ def render(converted: Converted) -> str:
         node for module in modules for node in module.graph.nodes if node.op == "call_function"
     )
     functions = dict.fromkeys(node.target for node in calls if node.target not in _SYNTAX)
-    spelled = {function: definitions.include(function) for function in functions}
+    expressions = {function: definitions.include(function) for function in functions}
     if clashes := sorted(definitions.names & _GLOBALS):
         raise ValueError(f"`{clashes[0]}` is taken in model.py. Rename it in the converter.")
 
     reserved = _GLOBALS | definitions.names
-    class_names = Names(reserved)
+    class_names = IdentifierAllocator(reserved)
     classes: dict[nn.Module, str] = {
         module: class_names.claim("Subgraph") for module in modules[1:]
     }
@@ -75,11 +75,13 @@ def render(converted: Converted) -> str:
         _statement("OUTPUTS = [", [_literal(value.name) for value in converted.outputs], "]", 0),
     )
     opening = "\n\n".join([_HEADER, definitions.imports, "\n".join(interface)])
-    bodies = [_class(module, classes, _Forward(spelled, reserved)) for module in modules]
+    bodies = [_class(module, classes, _ForwardWriter(expressions, reserved)) for module in modules]
     return "\n\n\n".join([opening, _LOAD, *bodies, *definitions.sources]) + "\n"
 
 
-def _class(module: fx.GraphModule, classes: Mapping[nn.Module, str], forward: "_Forward") -> str:
+def _class(
+    module: fx.GraphModule, classes: Mapping[nn.Module, str], forward: "_ForwardWriter"
+) -> str:
     members = {name: _empty("Parameter", t) for name, t in module.named_parameters(recurse=False)}
     members |= {name: _empty("Buffer", t) for name, t in module.named_buffers(recurse=False)}
     members |= {name: f"{classes[child]}()" for name, child in module.named_children()}
@@ -96,31 +98,31 @@ def _empty(kind: str, tensor: torch.Tensor) -> str:
     return f"torch.nn.{kind}(torch.empty({list(tensor.shape)}{dtype}))"
 
 
-class _Forward:
+class _ForwardWriter:
     """Writes one `forward` method."""
 
     def __init__(self, functions: Mapping[Any, str], reserved: set[str]) -> None:
         self._functions = functions
-        self._names = Names(reserved)
-        self._spelled: dict[fx.Node, str] = {}
+        self._names = IdentifierAllocator(reserved)
+        self._expressions: dict[fx.Node, str] = {}
 
     def lines(self, graph: fx.Graph) -> Iterator[str]:
         arguments = [node for node in graph.nodes if node.op == "placeholder"]
-        self._spelled |= {node: self._names.claim(str(node.target)) for node in arguments}
-        yield _statement("def forward(", ["self", *self._spelled.values()], "):", 1)
+        self._expressions |= {node: self._names.claim(str(node.target)) for node in arguments}
+        yield _statement("def forward(", ["self", *self._expressions.values()], "):", 1)
 
         last_reader = {source: node for node in graph.nodes for source in node.all_input_nodes}
-        spent: list[str] = []
+        unused: list[str] = []
         for node in graph.nodes:
             if node.op == "get_attr":
-                self._spelled[node] = f"self.{node.target}"
+                self._expressions[node] = f"self.{node.target}"
             elif node.op == "call_function":
-                if len(names := ", ".join(spent)) >= DELETE_WIDTH:
+                if len(names := ", ".join(unused)) >= DELETE_WIDTH:
                     yield _statement(f"del {names}")
-                    spent = []
+                    unused = []
                 yield self._call(node)
-                spent += [
-                    self._spelled[source]
+                unused += [
+                    self._expressions[source]
                     for source in node.all_input_nodes
                     if source.op == "call_function" and last_reader[source] is node
                 ]
@@ -128,7 +130,7 @@ class _Forward:
                 yield _statement(f"return {self._expression(node.args[0])}")
 
     def _call(self, node: fx.Node) -> str:
-        name = self._spelled[node] = self._names.claim(getattr(node.target, "__name__", ""))
+        name = self._expressions[node] = self._names.claim(getattr(node.target, "__name__", ""))
         arguments = [self._expression(argument) for argument in node.args]
         if node.target in _SYNTAX:
             return _statement(f"{name} = {_SYNTAX[node.target].format(*arguments)}")
@@ -137,7 +139,7 @@ class _Forward:
 
     def _expression(self, value: Any) -> str:
         if isinstance(value, fx.Node):
-            return self._spelled[value]
+            return self._expressions[value]
         if isinstance(value, list):
             return f"[{', '.join(map(self._expression, value))}]"
         if isinstance(value, tuple):
@@ -155,10 +157,10 @@ def _literal(value: Any) -> str:
 
 
 def _statement(opening: str, items: Sequence[str] = (), closing: str = "", depth: int = 2) -> str:
-    """One line if it fits, else one item a line."""
+    """One line if it fits, else one item per line."""
     indent = "    " * depth
     line = f"{indent}{opening}{', '.join(items)}{closing}"
-    if len(line) <= WIDTH or not items:
+    if len(line) <= LINE_WIDTH or not items:
         return line
     return "\n".join(
         [indent + opening, *(f"{indent}    {item}," for item in items), indent + closing]

@@ -1,4 +1,4 @@
-"""Which converter stands in for which operator."""
+"""The table of converters, by operator and opset."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -30,7 +30,7 @@ from onnxgate_workers.engine.pytorch.operators import (
 ENTRY_POINTS = "onnxgate.pytorch_converters"
 
 #: The built-in converters were checked against the standard up to here.
-NEWEST_OPSET = 29
+MAX_CHECKED_OPSET = 29
 
 FAMILIES = (
     activations.CONVERTERS,
@@ -52,12 +52,12 @@ FAMILIES = (
     signal.CONVERTERS,
 )
 
-#: By domain and operator, then by the opset that the converters hold from.
-Table = dict[tuple[str, str], dict[int, list[Converter]]]
+#: By domain and operator, then by the opset from which the converters apply.
+ConverterTable = dict[tuple[str, str], dict[int, list[Converter]]]
 
 
-def _built_in() -> Table:
-    table: Table = {}
+def _built_in() -> ConverterTable:
+    table: ConverterTable = {}
     for family in FAMILIES:
         for (operator, since), entry in family.items():
             choices = entry if isinstance(entry, list) else [entry]
@@ -67,7 +67,7 @@ def _built_in() -> Table:
 
 
 BUILT_IN = _built_in()
-_registered: Table = {}
+_registered: ConverterTable = {}
 
 
 def register(operator: str, function: Function, *, domain: str = "", since: int = 1) -> None:
@@ -83,11 +83,11 @@ def register(operator: str, function: Function, *, domain: str = "", since: int 
 def converters_for(domain: str, operator: str, opset: int, revised_in: int) -> list[Converter]:
     """The converters to try, in order. `revised_in` is the opset of the operator's definition."""
     _load_plugins()
-    tables = [_registered, BUILT_IN] if revised_in <= NEWEST_OPSET else [_registered]
-    return [c for table in tables for c in _in_force(table.get((domain, operator), {}), opset)]
+    tables = [_registered, BUILT_IN] if revised_in <= MAX_CHECKED_OPSET else [_registered]
+    return [c for table in tables for c in _for_opset(table.get((domain, operator), {}), opset)]
 
 
-def _in_force(versions: Mapping[int, list[Converter]], opset: int) -> list[Converter]:
+def _for_opset(versions: Mapping[int, list[Converter]], opset: int) -> list[Converter]:
     since = max((since for since in versions if since <= opset), default=None)
     return [] if since is None else versions[since]
 

@@ -34,7 +34,7 @@ _NUMPY_TYPES = {dtype: helper.tensor_dtype_to_np_dtype(code) for code, dtype in 
 _TORCH_TYPES = {numpy_type: dtype for dtype, numpy_type in _NUMPY_TYPES.items()}
 
 
-def type_name(code: int) -> str:
+def element_type_name(code: int) -> str:
     known = code in TensorProto.DataType.values()
     return TensorProto.DataType.Name(code).lower() if known else str(code)
 

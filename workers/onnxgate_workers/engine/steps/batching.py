@@ -1,4 +1,4 @@
-"""The step `dynamic_batch`, and its proof: a batch gives what its samples give one by one."""
+"""The step `dynamic_batch`, and its proof: a batch gives the same results as single runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,20 +20,20 @@ from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.batch_tracing import Batch, grown_axis, repair_batch
 from onnxgate_workers.engine.steps.support.sample_runs import (
-    SAMPLES,
-    difference,
+    SAMPLE_COUNT,
+    debug_runner,
+    describe_mismatch,
     fitting_goldens,
-    probe,
 )
 from onnxgate_workers.engine.values import Value, Values, value_digest
 
 
-class _Unproven(Exception):
-    """A batch does not give what its samples give."""
+class _BatchMismatch(Exception):
+    """The results of a batch differ from those of single runs."""
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class _SingleRuns:
     batch: Batch
     results: list[Values]
     """What each sample gave before the edit."""
@@ -50,24 +50,24 @@ def dynamic_batch(edit: Edit, step: DynamicBatch) -> None:
             f"The {node_label(node)} draws random numbers, so a batch cannot be compared with "
             "single runs."
         )
-    evidence = _gather(edit, ports, axes)
+    single_runs = _run_singly(edit, ports, axes)
     _relabel_inputs(edit, axes, step.name)
-    if evidence.was_fixed:
+    if single_runs.was_fixed:
         forget_shapes(model, axes)
     try:
-        _prove(edit, evidence, step.name)
-    except _Unproven:
+        _prove(edit, single_runs, step.name)
+    except _BatchMismatch:
         forget_shapes(model, axes)
-        suspect = repair_batch(edit, evidence.batch)
+        node_fault = repair_batch(edit, single_runs.batch)
         try:
-            _prove(edit, evidence, step.name)
-        except _Unproven as failure:
-            others = " If an input has its batch elsewhere, or none, say so in `axes`."
-            sentences = [suspect or "", str(failure), others if len(ports) > 1 else ""]
+            _prove(edit, single_runs, step.name)
+        except _BatchMismatch as failure:
+            others = " If an input has its batch elsewhere, or none, set that in `axes`."
+            sentences = [node_fault or "", str(failure), others if len(ports) > 1 else ""]
             raise StepRefused(" ".join(part.strip() for part in sentences if part)) from None
     if unbatched := [port.name for port in ports if port.name not in axes]:
         edit.notes.append(f"Input {quoted(unbatched)} has no batch dimension.")
-    edit.notes.append(f"A batch gives what {len(evidence.results)} distinct single runs give.")
+    edit.notes.append(f"A batch matches {len(single_runs.results)} distinct single runs.")
 
 
 def _batch_axes(ports: Sequence[Port], step: DynamicBatch) -> dict[str, int]:
@@ -80,29 +80,31 @@ def _batch_axes(ports: Sequence[Port], step: DynamicBatch) -> dict[str, int]:
             continue
         if not port.shape or axis >= len(port.shape):
             raise StepRefused(f"Input `{port.name}` is {port}, so it has no axis {axis}.")
-        usual = (first.shape or [])[axes[first.name]] if first else port.shape[axis]
+        first_size = (first.shape or [])[axes[first.name]] if first else port.shape[axis]
         size = port.shape[axis]
-        fits = not isinstance(size, int) or size == (usual if isinstance(usual, int) else 1)
+        fits = not isinstance(size, int) or size == (
+            first_size if isinstance(first_size, int) else 1
+        )
         if fits or port.name in step.axes:
             axes[port.name], first = axis, first or port
-        elif isinstance(usual, str) and usual in port.shape:
-            axes[port.name] = port.shape.index(usual)
+        elif isinstance(first_size, str) and first_size in port.shape:
+            axes[port.name] = port.shape.index(first_size)
     if not axes:
         raise StepRefused("No input declares an axis that could be the batch. See `set_shapes`.")
     for port in ports:
         for axis, size in enumerate(port.shape or ()):
             if size == step.name and axes.get(port.name) != axis:
                 raise StepRefused(
-                    f"`{size}` names axis {axis} of `{port.name}`, which is no batch."
+                    f"`{size}` names axis {axis} of `{port.name}`, which is not the batch axis."
                 )
     return axes
 
 
-def _gather(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _Evidence:
+def _run_singly(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _SingleRuns:
     """Distinct samples of one shape, and what the unedited model gives for each."""
     runner = edit.runner()
     goldens = fitting_goldens(edit, ports)
-    first = next(goldens, None) or generate_cases(ports, runner.run, SAMPLES, edit.model)[0]
+    first = next(goldens, None) or generate_cases(ports, runner.run, SAMPLE_COUNT, edit.model)[0]
     shapes = {name: list(np.shape(first.inputs[name])) for name in axes}  # type: ignore[arg-type]
     sizes = {shapes[name][axis] for name, axis in axes.items()}
     if len(sizes) > 1 or 0 in sizes:
@@ -110,19 +112,21 @@ def _gather(edit: Edit, ports: Sequence[Port], axes: Mapping[str, int]) -> _Evid
             f"In case `{first.name}`, {quoted(axes)} have no common batch size: {sorted(sizes)}. "
             "Give each one's batch axis in `axes`."
         )
-    alike = [p.model_copy(update={"shape": shapes[p.name]}) for p in ports if p.name in axes]
-    cases = chain([first], fitting_goldens(edit, alike), _generated(edit, runner, alike, first))
+    same_shape = [p.model_copy(update={"shape": shapes[p.name]}) for p in ports if p.name in axes]
+    cases = chain(
+        [first], fitting_goldens(edit, same_shape), _generated(edit, runner, same_shape, first)
+    )
     samples: dict[bytes, Values] = {}
     for case in cases:
         batched = {name: case.inputs[name] for name in axes}
         samples.setdefault(value_digest(list(batched.values())), first.inputs | batched)
-        if len(samples) == SAMPLES:
+        if len(samples) == SAMPLE_COUNT:
             break
     if len(samples) < 2:
         raise StepRefused("The proof needs two distinct inputs of one shape. Add golden cases.")
     fixed = any(isinstance((p.shape or [])[axes[p.name]], int) for p in ports if p.name in axes)
     batch = Batch(axes, sizes.pop(), list(samples.values()))
-    return _Evidence(batch, [runner.run(sample) for sample in batch.samples], fixed)
+    return _SingleRuns(batch, [runner.run(sample) for sample in batch.samples], fixed)
 
 
 def _generated(
@@ -132,68 +136,76 @@ def _generated(
         return runner.run(first.inputs | feed)
 
     with suppress(Unrunnable):
-        yield from generate_cases(ports, run, 2 * SAMPLES, edit.model)
+        yield from generate_cases(ports, run, 2 * SAMPLE_COUNT, edit.model)
 
 
 def _relabel_inputs(edit: Edit, axes: Mapping[str, int], name: str) -> None:
     graph = edit.model.proto.graph
-    held = [v.type.tensor_type.shape.dim[axes[v.name]] for v in graph.input if v.name in axes]
+    batch_dimensions = [
+        v.type.tensor_type.shape.dim[axes[v.name]] for v in graph.input if v.name in axes
+    ]
     others = {
         size
         for value in graph.input
         for axis, size in enumerate(port_of(value).shape or ())
         if axis != axes.get(value.name)
     }
-    former = {dimension.dim_param for dimension in held} - {"", "?"} - others
-    for dimension in chain(held, (d for d in dimensions(graph) if d.dim_param in former)):
+    former = {dimension.dim_param for dimension in batch_dimensions} - {"", "?"} - others
+    for dimension in chain(
+        batch_dimensions, (d for d in dimensions(graph) if d.dim_param in former)
+    ):
         dimension.dim_param = name
 
 
-def _prove(edit: Edit, evidence: _Evidence, name: str) -> None:
+def _prove(edit: Edit, single_runs: _SingleRuns, name: str) -> None:
     """Run the samples as one batch, and declare the outputs' batch axes as that run shows them."""
-    batch, outputs = evidence.batch, edit.model.proto.graph.output
+    batch, outputs = single_runs.batch, edit.model.proto.graph.output
     try:
-        runner = probe(edit)
+        runner = debug_runner(edit)
         together = runner.run(batch.stacked(len(batch.samples)))
-        lone = runner.run(batch.first_row()) if evidence.was_fixed and batch.size > 1 else None
+        batch_of_one = (
+            runner.run(batch.first_row()) if single_runs.was_fixed and batch.size > 1 else None
+        )
     except Unrunnable as error:
-        raise _Unproven(f"onnxruntime says: {error.detail}") from None
+        raise _BatchMismatch(f"onnxruntime says: {error.detail}") from None
     axes = {}
     for output, value in together.items():
-        singles = [result[output] for result in evidence.results]
-        axes[output], expected = _put_together(output, singles, value, batch.size)
-        if fault := difference(edit, output, "batch against single runs", value, expected):
-            raise _Unproven(fault)
-        if lone and (axis := axes[output]) is not None:
+        singles = [result[output] for result in single_runs.results]
+        axes[output], expected = _expected_output(output, singles, value, batch.size)
+        if fault := describe_mismatch(edit, output, "batch against single runs", value, expected):
+            raise _BatchMismatch(fault)
+        if batch_of_one and (axis := axes[output]) is not None:
             whole = np.asarray(singles[0])
             row = whole.take(range(whole.shape[axis] // batch.size), axis)
-            if fault := difference(edit, output, "batch of one", lone[output], row):
-                raise _Unproven(fault)
+            if fault := describe_mismatch(edit, output, "batch of one", batch_of_one[output], row):
+                raise _BatchMismatch(fault)
     for declared in outputs:
         shape, axis = declared.type.tensor_type.shape.dim, axes[declared.name]
         if axis is not None and axis < len(shape):
-            size = np.asarray(evidence.results[0][declared.name]).shape[axis]
+            size = np.asarray(single_runs.results[0][declared.name]).shape[axis]
             if size == batch.size or shape[axis].HasField("dim_value"):
                 set_dimension(shape[axis], name if size == batch.size else None)
 
 
-def _put_together(
+def _expected_output(
     output: str, singles: list[Value], actual: Value, size: int
 ) -> tuple[int | None, Value]:
-    """An output's batch axis, and the value that the single runs call for."""
+    """An output's batch axis, and the value that is expected from the single runs."""
     first = singles[0]
     if isinstance(first, list) and isinstance(actual, list) and len(actual) != len(first):
         return None, [item for single in singles if isinstance(single, list) for item in single]
     if isinstance(first, list) and isinstance(actual, list):
         columns = zip(*(single for single in singles if isinstance(single, list)), strict=False)
         pairs = zip(columns, actual, strict=False)
-        return None, [_put_together(output, list(ours), item, size)[1] for ours, item in pairs]
+        return None, [
+            _expected_output(output, list(column), item, size)[1] for column, item in pairs
+        ]
     arrays = [single for single in singles if isinstance(single, np.ndarray)]
     axis = grown_axis(first, actual, len(singles))
     if axis is None or len({array.shape for array in arrays}) > 1:
         if len(set(map(value_digest, singles))) == 1:
             return None, first  # it does not depend on the sample
-        raise _Unproven(f"Output `{output}` has no axis that grows in step with the batch.")
+        raise _BatchMismatch(f"Output `{output}` has no axis that grows in step with the batch.")
     if arrays[0].shape[0] == size != arrays[0].shape[axis]:
-        raise _Unproven(f"Output `{output}` has the samples merged along axis {axis}.")
+        raise _BatchMismatch(f"Output `{output}` has the samples merged along axis {axis}.")
     return axis, np.concatenate(arrays, axis)

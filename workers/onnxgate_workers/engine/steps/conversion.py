@@ -24,12 +24,12 @@ from onnxgate_workers.engine.graph.walk import (
     opsets_of,
 )
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.support.library_passes import rework
+from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
 
-_OLDEST_IR = 3
+_MIN_IR_VERSION = 3
 #: Folding a ConstantOfShape or an Expand into a larger weight than this would bloat the file.
-_LARGEST_FOLDED = 2**20
-#: The IR version that brought each kind of type, by a part of its name.
+_MAX_FOLDED_BYTES = 2**20
+#: The IR version that introduced each kind of type, by a part of its name.
 _IR_OF_TYPES = {
     "bfloat16": 4,
     "optional<": 8,
@@ -48,11 +48,11 @@ def simplify(edit: Edit, step: Simplify) -> None:
     import onnxslim
 
     def slim(model: OnnxModel) -> ModelProto | None:
-        result: ModelProto = onnxslim.slim(model.loaded(), size_threshold=_LARGEST_FOLDED)
+        result: ModelProto = onnxslim.slim(model.loaded(), size_threshold=_MAX_FOLDED_BYTES)
         return None if _operators(result) == _operators(model.proto) else result
 
     before = _operators(edit.model.proto).total()
-    if rework(edit, "onnxslim", slim):
+    if run_library_pass(edit, "onnxslim", slim):
         edit.notes.append(f"{before} nodes became {_operators(edit.model.proto).total()}.")
 
 
@@ -74,18 +74,22 @@ def convert_opset(edit: Edit, step: ConvertOpset) -> None:
             return onnx.version_converter.convert_version(copy.proto, target)
         except (RuntimeError, onnx.version_converter.ConvertError) as error:
             # It has no adapter for most downgrades, even where only the allowed types differ.
-            reshaped = [node for node in changed if _form(node, source) != _form(node, target)]
-            if reshaped:
-                node = next((n for n in reshaped if n.op_type in str(error)), reshaped[0])
+            redefined = [
+                node
+                for node in changed
+                if _operator_signature(node, source) != _operator_signature(node, target)
+            ]
+            if redefined:
+                node = next((n for n in redefined if n.op_type in str(error)), redefined[0])
                 raise StepRefused(
-                    f"The {node_label(node)} has another form in opset {target}, and onnx's "
-                    f"converter fails: {str(error).rpartition(' failed: ')[2]}"
+                    f"The {node_label(node)} is defined differently in opset {target}, and "
+                    f"onnx's converter fails: {str(error).rpartition(' failed: ')[2]}"
                 ) from None
             _declare_opset(copy.proto, target)
             return copy.proto
 
     if changed:
-        rework(edit, "onnx's converter", convert, inline_functions=True, opset=target)
+        run_library_pass(edit, "onnx's converter", convert, inline_functions=True, opset=target)
     else:
         _declare_opset(model, target)
     if model.ir_version < (needed := _ir_of_opset("", target)):
@@ -97,9 +101,9 @@ def set_ir_version(edit: Edit, step: SetIrVersion) -> None:
     model = edit.model.proto
     if step.version == model.ir_version:
         return
-    if not _OLDEST_IR <= step.version <= onnx.IR_VERSION:
-        raise StepRefused(f"The IR version must be from {_OLDEST_IR} to {onnx.IR_VERSION}.")
-    needed, cause = max(_ir_needs(model), default=(_OLDEST_IR, ""))
+    if not _MIN_IR_VERSION <= step.version <= onnx.IR_VERSION:
+        raise StepRefused(f"The IR version must be from {_MIN_IR_VERSION} to {onnx.IR_VERSION}.")
+    needed, cause = max(_ir_requirements(model), default=(_MIN_IR_VERSION, ""))
     if step.version < min(needed, model.ir_version):
         raise StepRefused(f"The model needs IR version {needed} for {cause}.")
     model.ir_version = step.version
@@ -126,7 +130,7 @@ def _differs(node: NodeProto, source: int, target: int) -> bool:
     return _schema(node, source).since_version != _schema(node, target).since_version
 
 
-def _form(node: NodeProto, opset: int) -> tuple[list[str], dict[str, Any]]:
+def _operator_signature(node: NodeProto, opset: int) -> tuple[list[str], dict[str, Any]]:
     """An operator's inputs, and its attributes with their defaults."""
     schema = _schema(node, opset)
     defaults = {name: attribute.default_value for name, attribute in schema.attributes.items()}
@@ -144,8 +148,8 @@ def _ir_of_opset(domain: str, version: int) -> int:
     return helper.find_min_ir_version_for([helper.make_opsetid(domain, version)], True)
 
 
-def _ir_needs(model: ModelProto) -> Iterator[tuple[int, str]]:
-    """Each feature that the model uses, with the IR version that brought it."""
+def _ir_requirements(model: ModelProto) -> Iterator[tuple[int, str]]:
+    """Each feature that the model uses, with the IR version that introduced it."""
     for domain, version in opsets_of(model).items():
         yield _ir_of_opset(domain, version), f"opset {version} of `{domain}`; see `convert_opset`"
     typed = [(name, dtype_name(tensor.data_type)) for name, tensor in all_tensors(model)]

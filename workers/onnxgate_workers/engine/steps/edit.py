@@ -1,4 +1,4 @@
-"""A model in the middle of a recipe."""
+"""The state that the steps of one recipe work on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from uuid import uuid4
@@ -29,7 +29,7 @@ class Edit:
         self.output_keys = {names.get(name, name): key for name, key in self.output_keys.items()}
 
     def identities(self) -> Identities:
-        """The present interface's keys. A tensor that a step exposed gets a new one."""
+        """The current interface's keys. A tensor that a step exposed gets a new one."""
         signature = self.model.signature
         return Identities(
             inputs=_keys(signature.inputs, self.input_keys),
@@ -38,14 +38,14 @@ class Edit:
         )
 
     def golden_cases(self) -> Iterator[GoldenCase]:
-        """The golden cases in the model's present names, for a step's own proof."""
+        """The golden cases in the model's current names, for a step's own proof."""
         parent, goldens = self._request.parent, self._request.goldens
         if goldens and isinstance(parent.golden_names, Pairing):
             names = parent.golden_names.then(pair_relatives(parent.identities, self.identities()))
             yield from (case.renamed(names) for case in read_pack(Content(goldens.extents)))
 
     def runner(self, variant: OnnxModel | None = None) -> Runner:
-        """The model as it stands, or a variant of it, in onnxruntime."""
+        """The current model, or a variant of it, in onnxruntime."""
         model = variant or self.model
         return Runner(
             model, model.save(self.workspace.scratch), self.policy.runtime, self.workspace.config

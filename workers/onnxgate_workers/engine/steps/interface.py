@@ -23,7 +23,11 @@ from onnxgate_workers.engine.graph.walk import defined_names
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.repair import prune
-from onnxgate_workers.engine.steps.support.sample_runs import difference, observe, types_of
+from onnxgate_workers.engine.steps.support.sample_runs import (
+    describe_mismatch,
+    interface_types,
+    run_samples,
+)
 
 
 def add_outputs(edit: Edit, step: AddOutputs) -> None:
@@ -31,9 +35,9 @@ def add_outputs(edit: Edit, step: AddOutputs) -> None:
     require_known("top-level value", step.names, defined_names(graph))
     present = _names(graph.output)
     if new := [name for name in dict.fromkeys(step.names) if name not in present]:
-        _declare(graph.output, [*present, *new], types_of(edit, new))
+        _declare(graph.output, [*present, *new], interface_types(edit, new))
         remove_where(graph.value_info, lambda value: value.name in new)
-        _tell_of_new_outputs(edit, new)
+        _note_new_outputs(edit, new)
 
 
 def remove_outputs(edit: Edit, step: RemoveOutputs) -> None:
@@ -57,8 +61,8 @@ def extract(edit: Edit, step: Extract) -> None:
         )
     cut = [name for name in inputs if name not in _names(graph.input)]
     exposed = [name for name in outputs if name not in _names(graph.output)]
-    types = types_of(edit, [*cut, *exposed]) if cut or exposed else {}
-    cases = _witness(edit, [*cut, *outputs]) if cut or exposed else []
+    types = interface_types(edit, [*cut, *exposed]) if cut or exposed else {}
+    cases = _reference_values(edit, [*cut, *outputs]) if cut or exposed else []
 
     namer = NameAllocator(model)
     for node in graph.node:
@@ -72,10 +76,10 @@ def extract(edit: Edit, step: Extract) -> None:
     _declare(graph.output, outputs, types)
     prune(edit, Prune(op="prune"))
 
-    _prove_part(edit, cases)
+    _prove_extracted(edit, cases)
     if cut:
         edit.notes.append(f"The goldens have no values for the new input {quoted(cut)}.")
-    _tell_of_new_outputs(edit, exposed)
+    _note_new_outputs(edit, exposed)
 
 
 def remove_initializer_inputs(edit: Edit, step: RemoveInitializerInputs) -> None:
@@ -107,33 +111,35 @@ def _names(values: Sequence[ValueInfoProto]) -> list[str]:
 def _declare(
     side: MutableSequence[ValueInfoProto], names: Sequence[str], types: Mapping[str, TypeProto]
 ) -> None:
-    """Make these the inputs, or the outputs. Present ones keep their declarations."""
+    """Make these the inputs, or the outputs. Existing ones keep their declarations."""
     present = {value.name: value for value in side}
     values = [present.get(name) or helper.make_value_info(name, types[name]) for name in names]
     del side[:]
     side.extend(values)
 
 
-def _tell_of_new_outputs(edit: Edit, names: Sequence[str]) -> None:
+def _note_new_outputs(edit: Edit, names: Sequence[str]) -> None:
     if new := [name for name in names if name not in edit.output_keys]:
         edit.notes.append(f"The goldens have no expected values for the new output {quoted(new)}.")
 
 
-def _witness(edit: Edit, names: Sequence[str]) -> list[GoldenCase]:
+def _reference_values(edit: Edit, names: Sequence[str]) -> list[GoldenCase]:
     """What the whole model computes for these values, where that can be compared."""
     try:
-        return observe(edit, names)
+        return run_samples(edit, names)
     except Unrunnable as error:
         edit.notes.append(f"The part was not compared with the whole model: {error.detail}")
         return []
 
 
-def _prove_part(edit: Edit, cases: Sequence[GoldenCase]) -> None:
-    """Fed the whole model's values at the cut, the part gives the whole model's values."""
+def _prove_extracted(edit: Edit, cases: Sequence[GoldenCase]) -> None:
+    """Check that the extracted part computes the same values as the whole model."""
     if not cases:
         return
     if random_operators(edit.model.proto):
-        edit.notes.append("The part draws random numbers, so it was not compared with the whole.")
+        edit.notes.append(
+            "The part draws random numbers, so it was not compared with the whole model."
+        )
         return
     runner = edit.runner()
     inputs = _names(edit.model.proto.graph.input)
@@ -141,6 +147,8 @@ def _prove_part(edit: Edit, cases: Sequence[GoldenCase]) -> None:
         known = case.outputs | case.inputs
         results = runner.run({name: known[name] for name in inputs if name in known})
         for name, value in results.items():
-            if fault := difference(edit, name, case.name, value, case.outputs[name]):
-                raise StepRefused(f"The part does not compute what the whole did. {fault}")
+            if fault := describe_mismatch(edit, name, case.name, value, case.outputs[name]):
+                raise StepRefused(
+                    f"The extracted part's values differ from the whole model's. {fault}"
+                )
     edit.notes.append(f"The part gives the whole model's values in {counted(len(cases), 'case')}.")

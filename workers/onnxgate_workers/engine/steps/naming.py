@@ -66,7 +66,9 @@ def _split_output(edit: Edit, index: int, name: str) -> str:
         edit.output_keys[name] = edit.output_keys.pop(shared)
     elif shared in edit.output_keys:
         edit.output_keys[name] = edit.output_keys[shared]
-    edit.notes.append(f"Split output `{shared}` from its namesake with an Identity.")
+    edit.notes.append(
+        f"Split output `{shared}` from the input or output of the same name with an Identity."
+    )
     return name
 
 
@@ -75,11 +77,14 @@ def _apply(edit: Edit, names: Mapping[str, str]) -> None:
     _refuse_merges(edit, names)
     changed = {old: new for old, new in names.items() if old != new}
     expected = [changed.get(name, name) for name in _interface(graph)]
-    moved = rename_values(edit.model.proto, changed)
-    edit.follow_renames(moved | changed)
-    edit.notes += [f"Moved the internal `{old}` aside, to `{new}`." for old, new in moved.items()]
+    displaced = rename_values(edit.model.proto, changed)
+    edit.follow_renames(displaced | changed)
+    edit.notes += [
+        f"Renamed the internal `{old}` to `{new}`, to free its name."
+        for old, new in displaced.items()
+    ]
     for name, wanted in zip(_interface(graph), expected, strict=True):
-        if name != wanted and name not in moved.values():
+        if name != wanted and name not in displaced.values():
             raise StepRefused(f"`{name}` did not become `{wanted}`.")
 
 
@@ -87,7 +92,7 @@ def _refuse_merges(edit: Edit, names: Mapping[str, str]) -> None:
     graph = edit.model.proto.graph
     fixed = _interface(graph)
     if edit.model.proto.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
-        # Weights had to be listed as inputs then. They are no interface, and can move aside.
+        # Weights had to be listed as inputs then. They are not part of the interface.
         weights = {port.name for port in edit.model.signature.optional_inputs}
         fixed = [name for name in fixed if name not in weights]
         names = {old: new for old, new in names.items() if old != new or old not in weights}
@@ -96,7 +101,7 @@ def _refuse_merges(edit: Edit, names: Mapping[str, str]) -> None:
         holders[names.get(old, old)].append(old)
     for new, olds in holders.items():
         if len(olds) > 1:
-            raise StepRefused(f"{quoted(olds)} would all be called `{new}`. Keep them apart.")
+            raise StepRefused(f"{quoted(olds)} would all be called `{new}`. Use distinct names.")
 
 
 def _interface(graph: GraphProto) -> list[str]:

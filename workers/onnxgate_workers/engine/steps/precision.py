@@ -12,7 +12,7 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.opsets import schema_of
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.search import all_scopes, find_nodes, require_known
-from onnxgate_workers.engine.graph.value_info import inferred, types_in
+from onnxgate_workers.engine.graph.value_info import infer_types, types_in
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_graphs,
@@ -24,10 +24,10 @@ from onnxgate_workers.engine.graph.walk import (
     opsets_of,
 )
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.support.library_passes import rework
+from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
 
-_LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
-_FIRST_QUANTIZED_OPSET = 11
+_MAX_FLOAT16 = float(np.finfo(np.float16).max)
+_MIN_OPSET_TO_QUANTIZE = 11
 
 
 def to_float16(edit: Edit, step: ToFloat16) -> None:
@@ -39,8 +39,8 @@ def to_float16(edit: Edit, step: ToFloat16) -> None:
     kept = {*float16.DEFAULT_OP_BLOCK_LIST, *step.keep_operators, *_without_float16(proto)}
 
     def convert(model: OnnxModel) -> ModelProto | None:
-        _spell_constants_as_tensors(model.proto)
-        typed = OnnxModel(inferred(model), model.payloads, model.data_files)
+        _constants_to_tensors(model.proto)
+        typed = OnnxModel(infer_types(model), model.payloads, model.data_files)
         if not _computes_in_float32(typed.proto.graph, kept, kept_nodes):
             return None
         whole = typed.loaded()
@@ -52,30 +52,32 @@ def to_float16(edit: Edit, step: ToFloat16) -> None:
             op_block_list=kept,
             node_block_list=kept_nodes,
         )
-        _rehome_casts(result.graph)
-        halved = {n for n, t in all_tensors(result) if t.data_type == TensorProto.FLOAT16}
-        if clamped := [name for name in too_large if name in halved]:
-            edit.notes.append(f"Clamped values of {quoted(clamped)} to ±{_LARGEST_FLOAT16:.0f}.")
+        _move_casts_into_subgraphs(result.graph)
+        converted = {n for n, t in all_tensors(result) if t.data_type == TensorProto.FLOAT16}
+        if clamped := [name for name in too_large if name in converted]:
+            edit.notes.append(f"Clamped values of {quoted(clamped)} to ±{_MAX_FLOAT16:.0f}.")
         return result
 
-    if not rework(edit, "onnxruntime's float16 converter", convert, inline_functions=True):
-        edit.notes.append("No float32 node has a float16 form, so nothing was converted.")
+    if not run_library_pass(
+        edit, "onnxruntime's float16 converter", convert, inline_functions=True
+    ):
+        edit.notes.append("No float32 node supports float16, so nothing was converted.")
 
 
 def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
     from onnxruntime import quantization
 
-    opset = opsets_of(edit.model.proto).get(DEFAULT_DOMAIN, _FIRST_QUANTIZED_OPSET)
-    if opset < _FIRST_QUANTIZED_OPSET:
+    opset = opsets_of(edit.model.proto).get(DEFAULT_DOMAIN, _MIN_OPSET_TO_QUANTIZE)
+    if opset < _MIN_OPSET_TO_QUANTIZE:
         raise StepRefused(
-            f"Quantizing needs opset {_FIRST_QUANTIZED_OPSET}, and the model has {opset}. Apply "
+            f"Quantizing needs opset {_MIN_OPSET_TO_QUANTIZE}, and the model has {opset}. Apply "
             "`convert_opset` first."
         )
     kept = _node_names(edit, step.keep_nodes)
     types = {"int8": quantization.QuantType.QInt8, "uint8": quantization.QuantType.QUInt8}
 
     def quantize(model: OnnxModel) -> ModelProto | None:
-        _hoist_constants(model.proto.graph)
+        _constants_to_initializers(model.proto.graph)
         source = model.save(edit.workspace.scratch)
         target = source.with_name(f"{source.parent.name}.onnx")
         quantization.quantize_dynamic(
@@ -91,9 +93,9 @@ def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
             extra_options={"EnableSubgraph": True},
         )
         result = onnx.load(target)
-        return result if _bytes_of_8_bits(result) > _bytes_of_8_bits(model.proto) else None
+        return result if _quantized_bytes(result) > _quantized_bytes(model.proto) else None
 
-    if not rework(edit, "onnxruntime's quantizer", quantize):
+    if not run_library_pass(edit, "onnxruntime's quantizer", quantize):
         edit.notes.append(
             f"No {quoted(step.operators)} node has a constant float32 weight, so nothing was "
             "quantized."
@@ -102,8 +104,8 @@ def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
 
 def _node_names(edit: Edit, addresses: Sequence[str]) -> list[str]:
     nodes = [site.node for site in find_nodes(edit.model.proto.graph, addresses)]
-    if nameless := next((node for node in nodes if not node.name), None):
-        raise StepRefused(f"The {node_label(nameless)} needs a name. Apply `rename_nodes` first.")
+    if unnamed := next((node for node in nodes if not node.name), None):
+        raise StepRefused(f"The {node_label(unnamed)} needs a name. Apply `rename_nodes` first.")
     return [node.name for node in nodes]
 
 
@@ -124,19 +126,19 @@ def _without_float16(model: ModelProto) -> set[str]:
 
 
 def _computes_in_float32(graph: GraphProto, operators: set[str], names: Collection[str]) -> bool:
-    """Whether a convertible node reads float32. Those that only carry it don't count."""
-    idle = operators | {"Cast", "Identity", "Shape"}
+    """Whether a convertible node reads float32. Nodes that only pass it on do not count."""
+    skipped = operators | {"Cast", "Identity", "Shape"}
     for scopes in all_scopes(graph):
         types = {name: kind for scope in scopes for name, kind in types_in(scope).items()}
         floats = {n for n, kind in types.items() if kind.tensor_type.elem_type == TensorProto.FLOAT}
         for node in scopes[-1].node:
             data = node.input[:1] if node.op_type == "Resize" else node.input
-            if node.op_type not in idle and node.name not in names and floats.intersection(data):
+            if node.op_type not in skipped and node.name not in names and floats.intersection(data):
                 return True
     return False
 
 
-def _spell_constants_as_tensors(model: ModelProto) -> None:
+def _constants_to_tensors(model: ModelProto) -> None:
     """The converter overlooks `value_float` and `value_floats`."""
     for node in all_nodes(model):
         for attribute in node.attribute if node.op_type == "Constant" else ():
@@ -145,29 +147,33 @@ def _spell_constants_as_tensors(model: ModelProto) -> None:
                 attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(array)))
 
 
-def _rehome_casts(graph: GraphProto) -> None:
+def _move_casts_into_subgraphs(graph: GraphProto) -> None:
     """The converter puts its Casts into the main graph, even those around a subgraph's node."""
-    homes = {name: scope for scope in graphs_within(graph) for name in defined_names(scope)}
-    homes |= dict.fromkeys(defined_names(graph), graph)
-    while strays := [
-        node for node in graph.node if node.op_type == "Cast" and homes[node.input[0]] is not graph
+    scope_of = {name: scope for scope in graphs_within(graph) for name in defined_names(scope)}
+    scope_of |= dict.fromkeys(defined_names(graph), graph)
+    while misplaced := [
+        node
+        for node in graph.node
+        if node.op_type == "Cast" and scope_of[node.input[0]] is not graph
     ]:
-        for node in strays:
-            home = homes[node.output[0]] = homes[node.input[0]]
-            home.node.append(node)
-        remove_where(graph.node, lambda n: n.op_type == "Cast" and homes[n.output[0]] is not graph)
+        for node in misplaced:
+            scope = scope_of[node.output[0]] = scope_of[node.input[0]]
+            scope.node.append(node)
+        remove_where(
+            graph.node, lambda n: n.op_type == "Cast" and scope_of[n.output[0]] is not graph
+        )
 
 
 def _exceeds_float16(tensor: TensorProto) -> bool:
     if tensor.data_type != TensorProto.FLOAT:
         return False
     sizes = np.abs(numpy_helper.to_array(tensor))
-    return bool(((sizes > _LARGEST_FLOAT16) & np.isfinite(sizes)).any())
+    return bool(((sizes > _MAX_FLOAT16) & np.isfinite(sizes)).any())
 
 
-def _hoist_constants(graph: GraphProto) -> None:
+def _constants_to_initializers(graph: GraphProto) -> None:
     """The quantizer sees only initializers, and some exporters keep weights in Constant nodes."""
-    hoisted = set()
+    moved = set()
     outputs = {value.name for value in graph.output}
     for node in graph.node:
         for attribute in node.attribute if node.op_type == "Constant" else ():
@@ -175,11 +181,11 @@ def _hoist_constants(graph: GraphProto) -> None:
             if is_matrix and node.output[0] not in outputs:
                 graph.initializer.append(attribute.t)
                 graph.initializer[-1].name = node.output[0]
-                hoisted.add(node.output[0])
-    remove_where(graph.node, lambda node: not hoisted.isdisjoint(node.output))
+                moved.add(node.output[0])
+    remove_where(graph.node, lambda node: not moved.isdisjoint(node.output))
 
 
-def _bytes_of_8_bits(model: ModelProto) -> int:
+def _quantized_bytes(model: ModelProto) -> int:
     small = (TensorProto.INT8, TensorProto.UINT8)
     weights = (tensor for graph in all_graphs(model) for tensor in graph.initializer)
     return sum(int(np.prod(tensor.dims)) for tensor in weights if tensor.data_type in small)

@@ -14,17 +14,21 @@ from onnxgate_workers.engine.graph.interface import port_of
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.search import require_known
 from onnxgate_workers.engine.graph.value_info import (
-    Contradiction,
+    ShapeConflict,
     dimensions,
     forget_shapes,
-    inferred,
+    infer_types,
     refresh_types,
     set_dimension,
 )
 from onnxgate_workers.engine.graph.walk import graphs_within
 from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.support.sample_runs import SAMPLES, observe, probe
+from onnxgate_workers.engine.steps.support.sample_runs import (
+    SAMPLE_COUNT,
+    debug_runner,
+    run_samples,
+)
 from onnxgate_workers.engine.values import Values
 
 
@@ -46,37 +50,38 @@ def set_shapes(edit: Edit, step: SetShapes) -> None:
 
     pairs = list(zip(old_inputs, edit.model.signature.inputs, strict=True))
     changed = [new.name for old, new in pairs if old != new]
-    resized = [new.name for old, new in pairs if _leaves_a_fixed_size(old, new)]
+    resized = [new.name for old, new in pairs if _changes_a_fixed_size(old, new)]
     forget_shapes(edit.model.proto, resized)
     edit.notes += refresh_types(edit.model, changed, sharpen=True)
     _declare(graph.output, step)
     if resized or any(value.name in step.shapes for value in graph.output):
-        _hold_outputs_to(edit, step, _try_shapes(edit, pairs, resized))
+        _reconcile_outputs(edit, step, _try_shapes(edit, pairs, resized))
 
 
 def infer_shapes(edit: Edit, step: InferShapes) -> None:
     model = edit.model.proto
     sort_model(model)
     try:
-        result = inferred(edit.model, strict=True)
-    except Contradiction as contradiction:
+        result = infer_types(edit.model, strict=True)
+    except ShapeConflict as conflict:
         made = [name for node in model.graph.node for name in node.output]
-        inferred(
-            edit.model, downstream(model.graph, made), strict=True
-        )  # or the nodes are at fault
-        edit.notes.append(f"Corrected the recorded shapes. {contradiction.detail}")
+        # Raises if the conflict is between the nodes, and not in the recorded shapes.
+        infer_types(edit.model, downstream(model.graph, made), strict=True)
+        edit.notes.append(f"Corrected the recorded shapes. {conflict.detail}")
         edit.notes += refresh_types(edit.model, made)
-        result = inferred(edit.model, strict=True)
-    for graph, twin in zip(graphs_within(model.graph), graphs_within(result.graph), strict=True):
+        result = infer_types(edit.model, strict=True)
+    for graph, inferred in zip(
+        graphs_within(model.graph), graphs_within(result.graph), strict=True
+    ):
         outputs = {value.name for value in graph.output}
         recorded = {value.name for value in graph.value_info}
         del graph.value_info[:]
         graph.value_info.extend(
             value
-            for value in twin.value_info
+            for value in inferred.value_info
             if value.name in recorded or value.name not in outputs
         )
-        for output, found in zip(graph.output, twin.output, strict=True):
+        for output, found in zip(graph.output, inferred.output, strict=True):
             if port_of(output) != port_of(found):
                 output.type.CopyFrom(found.type)
 
@@ -99,13 +104,13 @@ def _declare(values: Sequence[ValueInfoProto], step: SetShapes) -> None:
             set_dimension(dimension, size)
 
 
-def _leaves_a_fixed_size(old: Port, new: Port) -> bool:
+def _changes_a_fixed_size(old: Port, new: Port) -> bool:
     if old.shape is None or new.shape is None:
         return False
     if old.shape and isinstance(old.shape[0], int) and not isinstance(new.shape[0], int):
         raise StepRefused(
-            f"Relabelling the first dimension of `{old.name}` would not show that samples stay "
-            "apart. Use `dynamic_batch`, which proves it."
+            f"Relabelling the first dimension of `{old.name}` does not prove that the model can "
+            "batch. Use `dynamic_batch`, which does."
         )
     return any(isinstance(a, int) and a != b for a, b in zip(old.shape, new.shape, strict=True))
 
@@ -113,12 +118,12 @@ def _leaves_a_fixed_size(old: Port, new: Port) -> bool:
 def _try_shapes(
     edit: Edit, pairs: Sequence[tuple[Port, Port]], resized: Sequence[str]
 ) -> list[Values]:
-    """Run the model where the parent's runs cannot vouch for a declaration."""
+    """Run the model to verify declarations that the parent's runs do not cover."""
     if not resized:
-        return [case.outputs for case in observe(edit)]
+        return [case.outputs for case in run_samples(edit)]
     try:
-        runner = probe(edit)
-        cases = generate_cases(_at_new_sizes(pairs), runner.run, SAMPLES, edit.model)
+        runner = debug_runner(edit)
+        cases = generate_cases(_at_new_sizes(pairs), runner.run, SAMPLE_COUNT, edit.model)
     except Unrunnable as error:
         raise StepRefused(
             f"The model does not run with the new shape of {quoted(resized)}: {error.detail}"
@@ -127,7 +132,7 @@ def _try_shapes(
 
 
 def _at_new_sizes(pairs: Sequence[tuple[Port, Port]]) -> list[Port]:
-    """The new inputs, with each freed dimension at twice its former size, which proves it free."""
+    """The new inputs, with each newly dynamic dimension at twice its former size."""
 
     def size(old: Dimension, new: Dimension) -> Dimension:
         return 2 * old if isinstance(old, int) and not isinstance(new, int) else new
@@ -140,7 +145,7 @@ def _at_new_sizes(pairs: Sequence[tuple[Port, Port]]) -> list[Port]:
     ]
 
 
-def _hold_outputs_to(edit: Edit, step: SetShapes, results: Sequence[Values]) -> None:
+def _reconcile_outputs(edit: Edit, step: SetShapes, results: Sequence[Values]) -> None:
     """Free the output dimensions that runs contradict, unless the step itself declared them."""
     graph = edit.model.proto.graph
     for output, result in ((output, result) for result in results for output in graph.output):

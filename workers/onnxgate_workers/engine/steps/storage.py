@@ -3,9 +3,7 @@
 from onnxgate.domain.errors import byte_size, counted
 from onnxgate.domain.steps import Externalize, Internalize, PackRawData
 from onnxgate_workers.engine.graph.interface import byte_count
-from onnxgate_workers.engine.graph.skeleton import (
-    SMALLEST_LIFTED,
-)
+from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
 from onnxgate_workers.engine.graph.walk import all_tensors
 from onnxgate_workers.engine.graph.weight_storage import (
     embed,
@@ -39,7 +37,7 @@ def internalize(edit: Edit, step: Internalize) -> None:
     model = edit.model
     for _, tensor in all_tensors(model.proto):
         if model.is_external(tensor) and (payload := model.payload(tensor)):
-            if len(payload.content) < SMALLEST_LIFTED:
+            if len(payload.content) < MIN_LIFTED_BYTES:
                 model.inline(tensor)
             else:
                 embed(model, tensor, payload.content)

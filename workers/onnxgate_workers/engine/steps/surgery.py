@@ -19,7 +19,7 @@ from onnxgate_workers.engine.graph.dataflow import producer_index, values_read
 from onnxgate_workers.engine.graph.initializers import add_weight
 from onnxgate_workers.engine.graph.interface import dtype_name, port_of
 from onnxgate_workers.engine.graph.opsets import import_domain, schema_of
-from onnxgate_workers.engine.graph.rewiring import remove_where, replace_name, rewire, splice
+from onnxgate_workers.engine.graph.rewiring import insert_nodes, remove_where, replace_name, rewire
 from onnxgate_workers.engine.graph.search import (
     NodeLocation,
     Scopes,
@@ -43,18 +43,18 @@ from onnxgate_workers.engine.values import Array, value_digest
 
 
 def replace_node(edit: Edit, step: ReplaceNode) -> None:
-    site = find_node(edit.model.proto.graph, step.name)
+    location = find_node(edit.model.proto.graph, step.name)
     old = NodeProto()
-    old.CopyFrom(site.node)
-    del site.graph.node[site.index]
+    old.CopyFrom(location.node)
+    del location.graph.node[location.index]
     made = [name for spec in step.nodes for name in spec.outputs if name]
-    if lost := (set(old.output) - set(made)) & values_read(site.graph):
+    if lost := (set(old.output) - set(made)) & values_read(location.graph):
         raise StepRefused(
-            f"The {node_label(old)} makes {quoted(sorted(lost))}, which is still read. One of the "
-            "new nodes must make it."
+            f"The {node_label(old)} makes {quoted(sorted(lost))}, which is still read. One of "
+            "the new nodes must produce it."
         )
-    nodes = _build_nodes(edit, site.scopes, step.nodes)
-    splice(site.graph, site.index, nodes)
+    nodes = _build_nodes(edit, location.scopes, step.nodes)
+    insert_nodes(location.graph, location.index, nodes)
     if nodes != [old]:
         edit.notes += refresh_types(edit.model, [*made, *old.output])
 
@@ -64,37 +64,37 @@ def insert_node(edit: Edit, step: InsertNode) -> None:
     assert name is not None
     scopes = find_value(edit.model.proto.graph, name)
     graph = scopes[-1]
-    maker = producer_index(graph, name)
+    producer = producer_index(graph, name)
     is_output = any(value.name == name for value in graph.output)
-    if maker is None and (step.before or (is_output and not step.consumers)):
+    if producer is None and (step.before or (is_output and not step.consumers)):
         raise StepRefused(
-            f"No node makes `{name}`, so it cannot come to name a node's result. Insert `after` "
+            f"No node makes `{name}`, so the new node cannot take over that name. Insert `after` "
             "it, and if it is an output too, list the `consumers`."
         )
-    namer = NameAllocator(edit.model.proto)
-    if maker is not None and (step.before or (is_output and not step.consumers)):
-        source, result = namer.value(f"{name}_before_{step.op_type}"), name
-        replace_name(graph.node[maker].output, name, source)
+    names = NameAllocator(edit.model.proto)
+    if producer is not None and (step.before or (is_output and not step.consumers)):
+        source, result = names.value(f"{name}_before_{step.op_type}"), name
+        replace_name(graph.node[producer].output, name, source)
     else:
-        source, result = name, namer.value(f"{name}_after_{step.op_type}")
+        source, result = name, names.value(f"{name}_after_{step.op_type}")
         rewire(_consumers(graph, name, step), name, result)
     spec = NewNode(
         inputs=[source, *step.extra_inputs],
         outputs=[result],
         **{key: getattr(step, key) for key in ("op_type", "attributes", "name", "domain")},
     )
-    splice(graph, 0 if maker is None else maker + 1, _build_nodes(edit, scopes, [spec]))
-    edit.notes.append(f"The new {step.op_type} node reads `{source}` and makes `{result}`.")
+    insert_nodes(graph, 0 if producer is None else producer + 1, _build_nodes(edit, scopes, [spec]))
+    edit.notes.append(f"The new {step.op_type} node reads `{source}` and produces `{result}`.")
     edit.notes += refresh_types(edit.model, [result])
 
 
 def remove_node(edit: Edit, step: RemoveNode) -> None:
-    site = find_node(edit.model.proto.graph, step.name)
-    node, graph = site.node, site.graph
+    location = find_node(edit.model.proto.graph, step.name)
+    node, graph = location.node, location.graph
     outputs, read = list(node.output), values_read(graph)
     if needed := [name for name in outputs[1:] if name in read]:
         raise StepRefused(
-            f"The {node_label(node)} also makes {quoted(needed)}, which is still read. Use "
+            f"The {node_label(node)} also produces {quoted(needed)}, which is still read. Use "
             "`replace_node`."
         )
     changed = list(outputs)
@@ -105,9 +105,9 @@ def remove_node(edit: Edit, step: RemoveNode) -> None:
                 f"`{outputs[0]}`."
             )
         changed += [name for n in graph.node if outputs[0] in names_read(n) for name in n.output]
-        _bypass(edit, site, node.input[step.input], outputs[0])
+        _bypass(edit, location, node.input[step.input], outputs[0])
     else:
-        del graph.node[site.index]
+        del graph.node[location.index]
     edit.notes += refresh_types(edit.model, changed)
 
 
@@ -119,7 +119,7 @@ def set_attribute(edit: Edit, step: SetAttribute) -> None:
         schema = schema_of(model, node)
         declared = schema.attributes.get(step.name) if schema else None
         if declared and declared.required:
-            raise StepRefused(f"The {node_label(node)} cannot do without `{step.name}`.")
+            raise StepRefused(f"The {node_label(node)} requires `{step.name}`.")
         if present is None and declared is None:
             raise StepRefused(f"The {node_label(node)} has no attribute `{step.name}`.")
         if not remove_where(node.attribute, lambda known: known.name == step.name):
@@ -129,7 +129,8 @@ def set_attribute(edit: Edit, step: SetAttribute) -> None:
         if present is None:
             node.attribute.append(attribute)
         elif present == attribute or (
-            present.HasField("t") and _holds(edit, present.t, numpy_helper.to_array(attribute.t))
+            present.HasField("t")
+            and _has_values(edit, present.t, numpy_helper.to_array(attribute.t))
         ):
             return
         else:
@@ -147,7 +148,7 @@ def set_initializer(edit: Edit, step: SetInitializer) -> None:
     known = types_in(graph).get(name)
     dtype = dtype_name(known.tensor_type.elem_type) if known and not is_new else None
     array = build_array(step, f"weight `{name}`", dtype)
-    if old is not None and _holds(edit, old, array):
+    if old is not None and _has_values(edit, old, array):
         return
     tensor = numpy_helper.from_array(array, name)
     kind = helper.make_tensor_type_proto(tensor.data_type, array.shape)
@@ -172,15 +173,17 @@ def set_initializer(edit: Edit, step: SetInitializer) -> None:
 
 def rename_nodes(edit: Edit, step: RenameNodes) -> None:
     graph = edit.model.proto.graph
-    nodes = [site.node for site in find_nodes(graph, step.names)]
+    nodes = [location.node for location in find_nodes(graph, step.names)]
     for node, new in zip(nodes, step.names.values(), strict=True):
         node.name = new
-    holders = Counter(node.name for scope in graphs_within(graph) for node in scope.node)
+    name_counts = Counter(node.name for scope in graphs_within(graph) for node in scope.node)
     for node, (old, new) in zip(nodes, step.names.items(), strict=True):
         if node.name != new:
             raise StepRefused(f"The node `{old}` would be called both `{new}` and `{node.name}`.")
-        if holders[new] > 1:
-            raise StepRefused(f"{holders[new]} nodes would be called `{new}`. Keep them apart.")
+        if name_counts[new] > 1:
+            raise StepRefused(
+                f"{name_counts[new]} nodes would be called `{new}`. Use distinct names."
+            )
 
 
 def _build_nodes(edit: Edit, scopes: Scopes, specs: Sequence[NewNode]) -> list[NodeProto]:
@@ -194,13 +197,13 @@ def _build_nodes(edit: Edit, scopes: Scopes, specs: Sequence[NewNode]) -> list[N
         taken.add(name)
         visible.add(name)
     require_known("value", (name for spec in specs for name in spec.inputs if name), visible)
-    namer = NameAllocator(model)
+    names = NameAllocator(model)
     for name in (spec.name for spec in specs if spec.name):
-        if namer.node(name) != name:
+        if names.node(name) != name:
             raise StepRefused(f"There is a node `{name}` already. Give the new one another name.")
     for spec in specs:
         edit.notes += import_domain(model, spec.domain)
-    return [build_node(model, spec, spec.name or namer.node(spec.op_type)) for spec in specs]
+    return [build_node(model, spec, spec.name or names.node(spec.op_type)) for spec in specs]
 
 
 def _consumers(graph: GraphProto, name: str, step: InsertNode) -> list[NodeProto]:
@@ -208,46 +211,48 @@ def _consumers(graph: GraphProto, name: str, step: InsertNode) -> list[NodeProto
         if name not in values_read(graph):
             raise StepRefused(f"Nothing reads `{name}`, so a node after it would do nothing.")
         return list(graph.node)
-    nodes = [site.node for site in find_nodes(graph, step.consumers)]
+    nodes = [location.node for location in find_nodes(graph, step.consumers)]
     for node in nodes:
         if name not in names_read(node):
             raise StepRefused(f"The {node_label(node)} does not read `{name}`.")
     return nodes
 
 
-def _bypass(edit: Edit, site: NodeLocation, source: str, result: str) -> None:
-    graph = site.graph
+def _bypass(edit: Edit, location: NodeLocation, source: str, result: str) -> None:
+    graph = location.graph
     outputs = {value.name for value in graph.output}
-    maker = producer_index(graph, source)
+    producer = producer_index(graph, source)
     if result not in outputs:
-        del graph.node[site.index]
+        del graph.node[location.index]
         rewire(graph.node, result, source)
-    elif maker is not None and source not in outputs:
+    elif producer is not None and source not in outputs:
         # The output keeps its name, so the node before takes that name over.
-        replace_name(graph.node[maker].output, source, result)
-        del graph.node[site.index]
+        replace_name(graph.node[producer].output, source, result)
+        del graph.node[location.index]
         rewire(graph.node, source, result)
         remove_where(graph.value_info, lambda value: value.name == source)
-    elif site.node.op_type == "Identity":
+    elif location.node.op_type == "Identity":
         raise StepRefused(
-            f"The {node_label(site.node)} is what lets `{source}` and the output `{result}` each "
-            "have a name."
+            f"The {node_label(location.node)} is needed so that `{source}` and the output "
+            f"`{result}` both keep their names."
         )
     else:
-        site.node.CopyFrom(helper.make_node("Identity", [source], [result], site.node.name))
+        location.node.CopyFrom(helper.make_node("Identity", [source], [result], location.node.name))
         edit.notes.append(f"An Identity stays, so that the output `{result}` keeps its name.")
 
 
 def _require_plain_input(edit: Edit, graph: GraphProto, name: str) -> None:
-    if (maker := producer_index(graph, name)) is not None:
-        node = graph.node[maker]
-        cure = "set_attribute" if node.op_type == "Constant" else "replace_node"
-        raise StepRefused(f"`{name}` is no weight: a {node.op_type} node makes it. Use `{cure}`.")
+    if (producer := producer_index(graph, name)) is not None:
+        node = graph.node[producer]
+        step_to_use = "set_attribute" if node.op_type == "Constant" else "replace_node"
+        raise StepRefused(
+            f"`{name}` is not a weight: a {node.op_type} node makes it. Use `{step_to_use}`."
+        )
     if name in initializer_names(graph) or graph is not edit.model.proto.graph:
         raise StepRefused(f"`{name}` is a sparse weight or a subgraph's input, and cannot be set.")
 
 
-def _holds(edit: Edit, tensor: TensorProto, array: Array) -> bool:
+def _has_values(edit: Edit, tensor: TensorProto, array: Array) -> bool:
     if tuple(tensor.dims) != array.shape:
         return False
     try:

@@ -8,10 +8,10 @@ from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.steps import TransposeAround
 from onnxgate_workers.engine.graph.opsets import schema_of
 from onnxgate_workers.engine.graph.ordering import sort_model
-from onnxgate_workers.engine.graph.rewiring import remove_where, splice
+from onnxgate_workers.engine.graph.rewiring import insert_nodes, remove_where
 from onnxgate_workers.engine.graph.search import NodeLocation, find_node
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
-from onnxgate_workers.engine.graph.value_info import inferred, rank_of, types_in
+from onnxgate_workers.engine.graph.value_info import infer_types, rank_of, types_in
 from onnxgate_workers.engine.graph.walk import node_label, operator_name
 from onnxgate_workers.engine.steps.edit import Edit
 
@@ -38,37 +38,37 @@ _ELEMENTWISE = frozenset(
 
 def transpose_around(edit: Edit, step: TransposeAround) -> None:
     model, perm = edit.model.proto, step.perm
-    site = find_node(model.graph, step.node)
+    location = find_node(model.graph, step.node)
     if perm == sorted(perm):
         return
-    if operator_name(site.node) in _ALONG_AN_AXIS:
-        _move_axis(model, site.node, perm)
-    elif operator_name(site.node) not in _ELEMENTWISE:
+    if operator_name(location.node) in _ALONG_AN_AXIS:
+        _move_axis(model, location.node, perm)
+    elif operator_name(location.node) not in _ELEMENTWISE:
         raise StepRefused(
-            f"The {node_label(site.node)} is not known to work on transposed data. Common "
+            f"The {node_label(location.node)} is not known to work on transposed data. Common "
             f"elementwise operators are, and so are {', '.join(_ALONG_AN_AXIS)}. Use "
             "`replace_node`."
         )
     sort_model(model)
-    site = find_node(model.graph, step.node)
-    node, namer = site.node, NameAllocator(model)
+    location = find_node(model.graph, step.node)
+    node, names = location.node, NameAllocator(model)
 
     def transpose(source: str, result: str, order: Sequence[int]) -> NodeProto:
-        name = namer.node(f"{node.name or node.op_type}_Transpose")
+        name = names.node(f"{node.name or node.op_type}_Transpose")
         return helper.make_node("Transpose", [source], [result], name, perm=order)
 
     before, after = [], []
-    for position in _data_inputs(edit, site, step):
+    for position in _data_inputs(edit, location, step):
         source = node.input[position]
-        node.input[position] = namer.value(f"{source}_transposed")
+        node.input[position] = names.value(f"{source}_transposed")
         before.append(transpose(source, node.input[position], perm))
     inverse = [perm.index(axis) for axis in range(len(perm))]
     for position, result in enumerate(node.output):
         if result:
-            node.output[position] = namer.value(f"{result}_transposed")
+            node.output[position] = names.value(f"{result}_transposed")
             after.append(transpose(node.output[position], result, inverse))
-    splice(site.graph, site.index + 1, after)
-    splice(site.graph, site.index, before)
+    insert_nodes(location.graph, location.index + 1, after)
+    insert_nodes(location.graph, location.index, before)
 
 
 def _move_axis(model: ModelProto, node: NodeProto, perm: Sequence[int]) -> None:
@@ -89,11 +89,11 @@ def _move_axis(model: ModelProto, node: NodeProto, perm: Sequence[int]) -> None:
     node.attribute.append(helper.make_attribute("axis", perm.index(axis % len(perm))))
 
 
-def _data_inputs(edit: Edit, site: NodeLocation, step: TransposeAround) -> list[int]:
+def _data_inputs(edit: Edit, location: NodeLocation, step: TransposeAround) -> list[int]:
     """The positions of the inputs to transpose. Scalars need none."""
-    node = site.node
-    twin = find_node(inferred(edit.model).graph, step.node)
-    types = {name: kind for scope in twin.scopes for name, kind in types_in(scope).items()}
+    node = location.node
+    inferred = find_node(infer_types(edit.model).graph, step.node)
+    types = {name: kind for scope in inferred.scopes for name, kind in types_in(scope).items()}
     positions = []
     for position, name in enumerate(node.input[: _ALONG_AN_AXIS.get(node.op_type)]):
         rank = rank_of(types.get(name))

@@ -16,7 +16,11 @@ from onnxgate_workers.engine.graph.value_info import rank_of
 from onnxgate_workers.engine.graph.walk import names_read, node_label, operator_name
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.interface import update_metadata
-from onnxgate_workers.engine.steps.support.sample_runs import difference, observe, types_of
+from onnxgate_workers.engine.steps.support.sample_runs import (
+    describe_mismatch,
+    interface_types,
+    run_samples,
+)
 
 Labels = Sequence[int | str]
 
@@ -26,18 +30,18 @@ def remove_zipmap(edit: Edit, step: RemoveZipmap) -> None:
     zipmaps = [node for node in graph.node if operator_name(node) == "ai.onnx.ml.ZipMap"]
     if not zipmaps:
         return
-    cases = observe(edit)
-    types = types_of(edit, [node.input[0] for node in zipmaps])
+    cases = run_samples(edit)
+    types = interface_types(edit, [node.input[0] for node in zipmaps])
     labels: dict[str, Labels] = {}
     for node in zipmaps:
-        classes, carriers = _labels(node), _carriers(graph, node)
+        classes, map_values = _labels(node), _values_holding_maps(graph, node)
         source = helper.make_value_info("", types[node.input[0]])
         rows = (port_of(source).shape or [])[: (rank_of(source.type) or 0) - 1]
         kind = helper.make_tensor_type_proto(TensorProto.FLOAT, [*rows, len(classes)])
         node.CopyFrom(helper.make_node("Identity", node.input, node.output, node.name or None))
-        remove_where(graph.value_info, lambda value: value.name in carriers)  # noqa: B023
+        remove_where(graph.value_info, lambda value: value.name in map_values)  # noqa: B023
         for output in graph.output:
-            if output.name in carriers:
+            if output.name in map_values:
                 output.type.CopyFrom(kind)
                 labels[output.name] = classes
     edit.notes += import_domain(edit.model.proto, "")
@@ -45,7 +49,7 @@ def remove_zipmap(edit: Edit, step: RemoveZipmap) -> None:
     for name, classes in labels.items():
         key = f"{name}.classes"
         update_metadata(edit.model.proto, {key: json.dumps(classes, ensure_ascii=False)})
-        edit.output_keys.pop(name, None)  # maps are no expected values for a tensor
+        edit.output_keys.pop(name, None)  # the recorded maps do not apply to a tensor
         edit.notes.append(
             f"Output `{name}` is now a tensor, whose columns equal the maps' entries in "
             f"{counted(len(cases), 'case')}. The metadata `{key}` lists the classes. Its "
@@ -58,17 +62,17 @@ def _labels(node: NodeProto) -> Labels:
     return numbers or [text(label) for attribute in node.attribute for label in attribute.strings]
 
 
-def _carriers(graph: GraphProto, zipmap: NodeProto) -> set[str]:
+def _values_holding_maps(graph: GraphProto, zipmap: NodeProto) -> set[str]:
     """The values that hold a ZipMap's result, in a sorted graph."""
-    carriers = set(zipmap.output)
+    map_values = set(zipmap.output)
     for node in graph.node:
-        if not carriers.isdisjoint(names_read(node)):
+        if not map_values.isdisjoint(names_read(node)):
             if node.op_type != "Identity":
                 raise StepRefused(
                     f"The {node_label(node)} needs the maps of the {node_label(zipmap)}."
                 )
-            carriers.update(node.output)
-    return carriers
+            map_values.update(node.output)
+    return map_values
 
 
 def _prove(edit: Edit, cases: Sequence[GoldenCase], labels: dict[str, Labels]) -> None:
@@ -81,5 +85,5 @@ def _prove(edit: Edit, cases: Sequence[GoldenCase], labels: dict[str, Labels]) -
             rows = [[row[label] for label in classes] for row in maps if isinstance(row, dict)]
             table = np.asarray(results[name]).reshape(-1, len(classes))
             expected = np.array(rows, np.float32).reshape(-1, len(classes))
-            if fault := difference(edit, name, case.name, table, expected):
-                raise StepRefused(f"The tensor does not hold what the maps did. {fault}")
+            if fault := describe_mismatch(edit, name, case.name, table, expected):
+                raise StepRefused(f"The tensor's values differ from those in the maps. {fault}")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, TypedNode
 from onnxgate_workers.engine.pytorch.operators.arguments import Floats, Ints, widened
 
 
@@ -85,7 +85,7 @@ def dropout_with_mask(
     return x, torch.ones_like(x, dtype=torch.bool)
 
 
-def _is_inference(node: Node) -> Iterator[str]:
+def _is_inference(node: TypedNode) -> Iterator[str]:
     if node.has_input(2):
         mode = node.constants[2]
         if mode is None or any(mode.int32_data) or any(mode.raw_data) or mode.external_data:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node, any_type
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, TypedNode, any_type
 from onnxgate_workers.engine.pytorch.operators.arguments import Ints, ints
 from onnxgate_workers.engine.pytorch.tensors import STORED
 
@@ -88,7 +88,7 @@ def sequence_map(
     return tuple([row[column] for row in rows] for column in range(output_count))
 
 
-def _empty_outputs(node: Node) -> dict[str, Any]:
+def _empty_outputs(node: TypedNode) -> dict[str, Any]:
     # A loop's inputs are its limit, its condition and the carried values, which lead its outputs.
     carried = max(len(node.proto.input) - 2, 0)
     steps = [value.type.tensor_type for value in node.attributes["body"].output[1 + carried :]]

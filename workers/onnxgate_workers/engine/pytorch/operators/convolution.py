@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, TypedNode
 from onnxgate_workers.engine.pytorch.operators.arguments import along
 from onnxgate_workers.engine.pytorch.operators.windows import (
     AutoPad,
@@ -70,7 +70,7 @@ def conv_transpose(
     return y if bias is None else y + along(bias, 1, y.dim())
 
 
-def at_most_three_axes(node: Node) -> Iterator[str]:
+def at_most_three_axes(node: TypedNode) -> Iterator[str]:
     rank = node.rank(0) or node.rank(1) or 0
     if rank > 5:
         yield f"{rank - 2} spatial axes"

@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node, any_type
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, TypedNode, any_type
 from onnxgate_workers.engine.pytorch.operators.arguments import Fixed, Floats, floats
 from onnxgate_workers.engine.pytorch.tensors import STORED
 
@@ -81,7 +81,7 @@ def bit_cast(x: Tensor, *, to: torch.dtype) -> Tensor:
     return x.view(to)
 
 
-def _saturates(node: Node) -> Iterator[str]:
+def _saturates(node: TypedNode) -> Iterator[str]:
     """torch offers no cast to float8 that overflows as ONNX prescribes."""
     target = STORED.get(node.output_types[0].tensor_type.elem_type)
     may_be_float8 = target is None or (target.is_floating_point and target.itemsize == 1)

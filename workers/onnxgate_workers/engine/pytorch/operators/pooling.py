@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, TypedNode
 from onnxgate_workers.engine.pytorch.operators.arguments import widened
 from onnxgate_workers.engine.pytorch.operators.windows import (
     AutoPad,
@@ -128,7 +128,7 @@ def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
     return total.pow(1 / p).to(x.dtype)
 
 
-def _has_agreed_divisor(node: Node) -> Iterator[str]:
+def _has_agreed_divisor(node: TypedNode) -> Iterator[str]:
     """For this mix, onnx's own test case and onnxruntime divide by different counts."""
     given = node.attributes
     dilated = any(dilation > 1 for dilation in given.get("dilations", []))

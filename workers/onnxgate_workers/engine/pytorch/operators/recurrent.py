@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Function, Node
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, Function, TypedNode
 from onnxgate_workers.engine.pytorch.operators.arguments import Fixed
 
 Direction = Literal["forward", "reverse", "bidirectional"]
@@ -124,7 +124,7 @@ def lstm(
 
 
 def _with_activations(function: Function, *defaults: str) -> Converter:
-    def check(node: Node) -> Iterator[str]:
+    def check(node: TypedNode) -> Iterator[str]:
         chosen = tuple(node.attributes.get("activations", defaults))
         if chosen not in (defaults, defaults * 2):
             yield f"attribute `activations` = {list(chosen)}"

@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from onnxgate_workers.engine.pytorch.converter import Converter, Family, Node
+from onnxgate_workers.engine.pytorch.converter import Converter, Family, TypedNode
 from onnxgate_workers.engine.pytorch.operators.arguments import Floats, Ints, along, floats, ints
 from onnxgate_workers.engine.pytorch.tensors import STORED
 
@@ -133,13 +133,13 @@ def grid_sample(
     return y.to(x.dtype)
 
 
-def _torch_can_sample(node: Node) -> Iterator[str]:
+def _torch_can_sample(node: TypedNode) -> Iterator[str]:
     rank, mode = node.rank(0) or 4, node.attributes.get("mode", "linear")
     if rank not in ((4,) if "cubic" in mode else (4, 5)):
         yield f"{rank - 2} spatial axes in mode {mode!r}"
 
 
-def _interpolates_floats(node: Node) -> Iterator[str]:
+def _interpolates_floats(node: TypedNode) -> Iterator[str]:
     """Runtimes do not agree on how to round interpolated integers."""
     dtype = STORED.get(node.input_types[0].tensor_type.elem_type, torch.float32)
     if not dtype.is_floating_point and node.attributes.get("mode", "nearest") != "nearest":

@@ -22,13 +22,13 @@ class BatchRepairs:
         self._model = edit.model.proto
         self._source = (source, axis)
         self._size = size
-        self._namer = NameAllocator(self._model)
+        self._names = NameAllocator(self._model)
         inputs = (port.name for port in edit.model.signature.inputs)
         self._variable = downstream(self._model.graph, inputs)
         self._rewirings: list[tuple[NodeProto, str, str]] = []
 
     def reshape(self, node: NodeProto, shape: list[int], axis: int, *, copies_batch: bool) -> None:
-        """Have entry `axis` of the target follow the batch, by a constant where one can say so."""
+        """Make entry `axis` of the target shape follow the batch, with a constant if possible."""
         old = node.input[1]
         zero_copies = not any(a.name == "allowzero" and a.i for a in node.attribute)
         if old not in self._variable and (-1 not in shape or (copies_batch and zero_copies)):
@@ -55,7 +55,7 @@ class BatchRepairs:
         remove_where(graph.value_info, lambda value: value.name in unused)
         sort_model(self._model)
         if repaired:
-            self._edit.notes.append(f"Freed the hard-coded batch size in {quoted(repaired)}.")
+            self._edit.notes.append(f"Replaced the hard-coded batch size in {quoted(repaired)}.")
 
     @cached_property
     def _batch(self) -> str:
@@ -63,19 +63,19 @@ class BatchRepairs:
         return self._node("Gather", self._node("Shape", source), self._constant("batch_axis", axis))
 
     def _factors(self, axis: int, rank: int) -> str:
-        """A list with the present batch size at `axis`, and the hard-coded one elsewhere."""
+        """A list with the actual batch size at `axis`, and the hard-coded one elsewhere."""
         here = [int(index == axis) for index in range(rank)]
         batch = self._node("Mul", self._constant("batch_place", here), self._batch)
         rest = self._constant("other_places", [self._size * (1 - flag) for flag in here])
         return self._node("Add", batch, rest)
 
     def _constant(self, wanted: str, values: int | list[int]) -> str:
-        name = self._namer.value(wanted)
+        name = self._names.value(wanted)
         add_weight(self._model, numpy_helper.from_array(np.array(values, np.int64), name))
         return name
 
     def _node(self, op_type: str, *inputs: str) -> str:
-        output = self._namer.value(f"batch_{op_type.lower()}")
-        name = self._namer.node(f"batch_{op_type}")
+        output = self._names.value(f"batch_{op_type.lower()}")
+        name = self._names.node(f"batch_{op_type}")
         self._model.graph.node.append(helper.make_node(op_type, inputs, [output], name))
         return output

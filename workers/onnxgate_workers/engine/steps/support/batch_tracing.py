@@ -1,7 +1,7 @@
 """Follow a batch through the graph, node by node, to find what hard-codes its size.
 
 Each value is computed three times: for two samples alone, and for both together. The three
-show where the batch lies in it, which shape inference cannot tell past a hard-coded Reshape.
+show which axis is the batch, which shape inference cannot find after a hard-coded Reshape.
 """
 
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ from onnxgate_workers.engine.graph.walk import all_tensors, names_read, node_lab
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.batch_repairs import BatchRepairs
-from onnxgate_workers.engine.steps.support.sample_runs import type_of
+from onnxgate_workers.engine.steps.support.sample_runs import type_of_value
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, value_digest
 
 
@@ -40,7 +40,9 @@ class Batch:
         return first | {n: np.asarray(first[n]).take([0], axis) for n, axis in self.axes.items()}
 
 
-class _Lanes(NamedTuple):
+class _TracedValue(NamedTuple):
+    """One value for the first sample, the second sample, and the batch of both."""
+
     first: Value
     second: Value
     both: Value
@@ -56,40 +58,44 @@ def grown_axis(single: Value, together: Value, factor: int = 2) -> int | None:
 
 
 def repair_batch(edit: Edit, batch: Batch) -> str | None:
-    """Repair what can be, in a sorted graph. Gives a sentence on the first node still at fault."""
+    """Repair a sorted graph where possible. Describe the first node that is still faulty."""
     repairs = BatchRepairs(edit, *next(iter(batch.axes.items())), batch.size)
-    suspect = _Trace(edit, batch, repairs).first_fault()
+    fault = _Tracer(edit, batch, repairs).first_fault()
     repairs.finish()
-    return suspect
+    return fault
 
 
-class _Trace:
+class _Tracer:
     def __init__(self, edit: Edit, batch: Batch, repairs: BatchRepairs) -> None:
         self._edit = edit
         self._size = batch.size
         self._repairs = repairs
         self._weights = {tensor.name: tensor for tensor in edit.model.proto.graph.initializer}
         feeds = (*batch.samples[:2], batch.stacked(2))
-        self._values = {name: _Lanes(*(feed[name] for feed in feeds)) for name in feeds[0]}
+        self._values = {name: _TracedValue(*(feed[name] for feed in feeds)) for name in feeds[0]}
 
     def first_fault(self) -> str | None:
-        """Walk as far as the batch runs: mixing is only a suspicion, and stops no repair."""
+        """Trace as far as the batch runs. Suspected mixing does not stop the repairs."""
         nodes = list(self._edit.model.proto.graph.node)
         last_use = {name: index for index, node in enumerate(nodes) for name in names_read(node)}
         fault = None
         for index, node in enumerate(nodes):
             read = dict.fromkeys(names_read(node))
             try:
-                inputs = {name: self._lanes(name) for name in read}
+                inputs = {name: self._traced(name) for name in read}
                 runner = self._runner(node, inputs)
-                singles = [runner.run({n: v[lane] for n, v in inputs.items()}) for lane in (0, 1)]
+                singles = [
+                    runner.run({n: v[sample] for n, v in inputs.items()}) for sample in (0, 1)
+                ]
             except (Unrunnable, StepRefused):
-                break  # a node that cannot run alone, so the trace ends without a verdict
+                break  # a node that cannot run alone, so the trace ends here
             try:
                 both = self._run_batch(node, runner, inputs, singles)
             except Unrunnable:
                 return fault or f"The {node_label(node)} fails on a batch."
-            made = {name: _Lanes(singles[0][name], singles[1][name], both[name]) for name in both}
+            made = {
+                name: _TracedValue(singles[0][name], singles[1][name], both[name]) for name in both
+            }
             if not fault and _mixes(node, inputs.values(), made.values()):
                 fault = f"The {node_label(node)} mixes the samples of a batch, or drops some."
             self._values |= made
@@ -98,20 +104,23 @@ class _Trace:
                     self._values.pop(name, None)
         return fault
 
-    def _lanes(self, name: str) -> _Lanes:
+    def _traced(self, name: str) -> _TracedValue:
         if name in self._values:
             return self._values[name]
         if name not in self._weights:
             raise Unrunnable(f"`{name}` is sparse.")
         array = self._edit.model.array(self._weights[name])
-        return _Lanes(array, array, array)
+        return _TracedValue(array, array, array)
 
-    def _runner(self, node: NodeProto, inputs: Mapping[str, _Lanes]) -> Runner:
+    def _runner(self, node: NodeProto, inputs: Mapping[str, _TracedValue]) -> Runner:
         whole = self._edit.model
         graph = helper.make_graph(
             [node],
             "node",
-            [helper.make_value_info(n, type_of(n, lanes.first)) for n, lanes in inputs.items()],
+            [
+                helper.make_value_info(n, type_of_value(n, traced.first))
+                for n, traced in inputs.items()
+            ],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
         alone = ModelProto(
@@ -125,9 +134,13 @@ class _Trace:
         return self._edit.runner(OnnxModel(alone, {}, {}))
 
     def _run_batch(
-        self, node: NodeProto, runner: Runner, inputs: Mapping[str, _Lanes], singles: list[Values]
+        self,
+        node: NodeProto,
+        runner: Runner,
+        inputs: Mapping[str, _TracedValue],
+        singles: list[Values],
     ) -> Values:
-        feed = {name: lanes.both for name, lanes in inputs.items()}
+        feed = {name: traced.both for name, traced in inputs.items()}
         if operator_name(node) == "Reshape" and len(node.input) == 2:
             first, second = (np.asarray(single[node.output[0]]) for single in singles)
             feed[node.input[1]] = self._target(node, inputs, first, second)
@@ -136,7 +149,7 @@ class _Trace:
         return runner.run(feed)
 
     def _target(
-        self, node: NodeProto, inputs: Mapping[str, _Lanes], first: Array, second: Array
+        self, node: NodeProto, inputs: Mapping[str, _TracedValue], first: Array, second: Array
     ) -> Array:
         """A Reshape's target for the batch, repaired if it does not follow the batch."""
         data, target = (inputs[name] for name in node.input)
@@ -155,7 +168,7 @@ class _Trace:
         return shape
 
     def _batch_axis(self, together: Array, first: Array, second: Array) -> int:
-        """The axis of a Reshape's result along which the samples stay whole and apart."""
+        """The axis of a Reshape's result along which the samples stay contiguous and separate."""
         fitting = [
             axis
             for axis, size in enumerate(first.shape)
@@ -169,9 +182,9 @@ class _Trace:
         # Flattening [steps, batch, features] puts the batch into the rows, never the features.
         return min(fitting[0], max(first.ndim - 2, 0)) if fitting else 0
 
-    def _expanded(self, node: NodeProto, inputs: Mapping[str, _Lanes]) -> Values:
+    def _expanded(self, node: NodeProto, inputs: Mapping[str, _TracedValue]) -> Values:
         """The parts of a Concat that must be repeated for each sample, such as a class token."""
-        axes = {name: grown_axis(lanes.first, lanes.both) for name, lanes in inputs.items()}
+        axes = {name: grown_axis(traced.first, traced.both) for name, traced in inputs.items()}
         if len(grown := set(axes.values()) - {None}) != 1 or (axis := grown.pop()) is None:
             return {}
         joined = next(attribute.i for attribute in node.attribute if attribute.name == "axis")
@@ -188,24 +201,26 @@ def _resized(array: Array, axis: int, size: int) -> tuple[int, ...]:
     return (*array.shape[:axis], size, *array.shape[axis + 1 :])
 
 
-def _close(ours: Array, theirs: Array) -> bool:
-    if ours.shape != theirs.shape or not is_inexact(ours.dtype):
-        return np.array_equal(ours, theirs)
-    return np.allclose(ours, theirs, rtol=1e-3, atol=1e-4, equal_nan=True)
+def _close(actual: Array, expected: Array) -> bool:
+    if actual.shape != expected.shape or not is_inexact(actual.dtype):
+        return np.array_equal(actual, expected)
+    return np.allclose(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
 
 
-def _mixes(node: NodeProto, inputs: Iterable[_Lanes], outputs: Iterable[_Lanes]) -> bool:
-    """Whether a node that reads the samples gives for a batch other values than for each alone."""
-    varying = (lanes for lanes in inputs if lanes.first is not lanes.second)
+def _mixes(
+    node: NodeProto, inputs: Iterable[_TracedValue], outputs: Iterable[_TracedValue]
+) -> bool:
+    """Whether a node that reads the samples gives other values for a batch than for each alone."""
+    varying = (traced for traced in inputs if traced.first is not traced.second)
     reads_samples = any(value_digest(v.first) != value_digest(v.second) for v in varying)
     return reads_samples and node.op_type not in ("Shape", "Size") and any(map(_is_mixed, outputs))
 
 
-def _is_mixed(lanes: _Lanes) -> bool:
+def _is_mixed(traced: _TracedValue) -> bool:
     """The order is ignored, because the batch may lie anywhere in an internal value."""
-    if not all(isinstance(value, np.ndarray) for value in lanes):
+    if not all(isinstance(value, np.ndarray) for value in traced):
         return False
-    first, second, both = map(np.asarray, lanes)
+    first, second, both = map(np.asarray, traced)
     if _close(both, first) and _close(both, second):
         return False
     expected = np.concatenate([first.ravel(), second.ravel()])

@@ -1,4 +1,4 @@
-"""Have a library rewrite a model, and take from its answer only the nodes and weights.
+"""Let a library rewrite a model, and take from its result only the nodes and weights.
 
 Libraries drop metadata, functions and sparse weights, and overwrite the producer. Here they work
 on a copy, so all of that stays by construction.
@@ -20,9 +20,9 @@ from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.opsets import DEFAULT_OPSETS, import_domain
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.rewiring import remove_where
-from onnxgate_workers.engine.graph.skeleton import PAYLOAD_FIELDS, SMALLEST_LIFTED
+from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES, PAYLOAD_FIELDS
 from onnxgate_workers.engine.graph.unique_names import number_duplicate_nodes
-from onnxgate_workers.engine.graph.value_info import readable_copy, refresh_types
+from onnxgate_workers.engine.graph.value_info import copy_for_inference, refresh_types
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_nodes,
@@ -39,34 +39,36 @@ from onnxgate_workers.engine.graph.weight_storage import (
 from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.steps.edit import Edit
 
-#: Rewrites a copy of the model. None says that it found nothing to do.
-Rewrite = Callable[[OnnxModel], ModelProto | None]
+#: Rewrites a copy of the model. None means that it found nothing to do.
+LibraryPass = Callable[[OnnxModel], ModelProto | None]
 
 
-def rework(
+def run_library_pass(
     edit: Edit,
     library: str,
-    rewrite: Rewrite,
+    rewrite: LibraryPass,
     *,
     inline_functions: bool = False,
     opset: int | None = None,
 ) -> bool:
-    """Gives whether anything changed. `opset` is the standard one that the result must have."""
+    """Return whether anything changed. `opset` is the standard opset that the result must have."""
     model = edit.model
     if model.proto.training_info:
-        raise StepRefused(f"The model holds training information, which {library} cannot follow.")
+        raise StepRefused(
+            f"The model holds training information, which {library} does not support."
+        )
     defaults = [port.name for port in model.signature.optional_inputs]
     if defaults and model.proto.ir_version >= MIN_IR_FOR_UNLISTED_WEIGHTS:
         edit.notes.append(
-            f"Left {quoted(defaults)} alone, since a caller may override them. "
+            f"Left {quoted(defaults)} unchanged, because a caller may override them. "
             "`remove_initializer_inputs` makes them weights."
         )
-    with _blamed_on(library):
+    with _library_errors_as_refusals(library):
         result = rewrite(_copy_for_library(model, inline_functions=inline_functions))
     if result is None:
         return False
-    _require_whole(library, model.proto, result, opset)
-    was_sound = not _fault(edit)
+    _require_nothing_lost(library, model.proto, result, opset)
+    was_valid = not _checker_fault(edit)
     interface = [(port.name, port.dtype) for port in model.signature.outputs]
 
     if inline_functions and model.proto.functions:
@@ -77,13 +79,13 @@ def rework(
     _adopt_graph(edit, result)
     if interface != [(port.name, port.dtype) for port in model.signature.outputs]:
         raise StepRefused(f"{library} changed an output's type. {edit.notes[-1]}")
-    if was_sound and (fault := _fault(edit)):
+    if was_valid and (fault := _checker_fault(edit)):
         raise StepRefused(f"{library} made an invalid model: {fault}")
     return True
 
 
 @contextmanager
-def _blamed_on(library: str) -> Iterator[None]:
+def _library_errors_as_refusals(library: str) -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)  # advice meant for those who call the library themselves
     try:
@@ -98,13 +100,13 @@ def _blamed_on(library: str) -> Iterator[None]:
         logging.disable(level)
 
 
-def _fault(edit: Edit) -> str | None:
+def _checker_fault(edit: Edit) -> str | None:
     return checker_fault(edit.model, lambda: edit.model.save(edit.workspace.scratch))
 
 
 def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
     """Sparse weights and inputs' defaults appear as plain inputs, which no library touches."""
-    copy = readable_copy(model)
+    copy = copy_for_inference(model)
     sort_model(copy)
     if inline_functions and copy.functions:
         copy = onnx.inliner.inline_local_functions(copy, convert_version=True)
@@ -118,7 +120,9 @@ def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
     return OnnxModel(copy, model.payloads, model.data_files)
 
 
-def _require_whole(library: str, old: ModelProto, new: ModelProto, opset: int | None) -> None:
+def _require_nothing_lost(
+    library: str, old: ModelProto, new: ModelProto, opset: int | None
+) -> None:
     outputs = [value.name for value in old.graph.output]
     lost = set(outputs) - defined_names(new.graph) - {value.name for value in old.graph.input}
     if lost := lost | (_inner_sparse_weights(old.graph) - _inner_sparse_weights(new.graph)):
@@ -139,7 +143,7 @@ def _adopt_weights(edit: Edit, result: ModelProto) -> None:
     loaded = [
         tensor
         for _, tensor in all_tensors(result)
-        if tensor.data_location != TensorProto.EXTERNAL and byte_count(tensor) >= SMALLEST_LIFTED
+        if tensor.data_location != TensorProto.EXTERNAL and byte_count(tensor) >= MIN_LIFTED_BYTES
     ]
     kinds = {(tensor.data_type, byte_count(tensor)) for tensor in loaded}
     stored = {
@@ -148,11 +152,11 @@ def _adopt_weights(edit: Edit, result: ModelProto) -> None:
         if (tensor.data_type, byte_count(tensor)) in kinds and model.payload(tensor)
     }
     for tensor in loaded:
-        if twin := stored.get((tensor.data_type, scanner.facts(tensor).digest)):
+        if original := stored.get((tensor.data_type, scanner.facts(tensor).digest)):
             for field in (*PAYLOAD_FIELDS.values(), "external_data"):
                 tensor.ClearField(field)
             tensor.data_location = TensorProto.EXTERNAL
-            tensor.external_data.extend(twin.external_data)
+            tensor.external_data.extend(original.external_data)
     spill_to_scratch(model, edit.workspace.scratch, loaded)
 
 
@@ -163,7 +167,7 @@ def _adopt_graph(edit: Edit, result: ModelProto) -> None:
         edit.notes += unlist_weights(model)
         if result.graph.initializer:
             model.ir_version = MIN_IR_FOR_UNLISTED_WEIGHTS
-    _carry_remarks(graph, result.graph)
+    _restore_metadata(graph, result.graph)
     listed = {value.name for value in graph.input}
     remove_where(graph.initializer, lambda tensor: tensor.name not in listed)
     graph.initializer.extend(result.graph.initializer)
@@ -171,12 +175,12 @@ def _adopt_graph(edit: Edit, result: ModelProto) -> None:
     graph.node.extend(result.graph.node)
     number_duplicate_nodes(graph.node)
 
-    theirs = opsets_of(result)
+    new_opsets = opsets_of(result)
     for entry in model.opset_import:
         if entry.domain in ("", DEFAULT_DOMAIN):
-            entry.version = theirs.get(DEFAULT_DOMAIN, entry.version)
+            entry.version = new_opsets.get(DEFAULT_DOMAIN, entry.version)
     for domain in sorted({node.domain for node in all_nodes(model)}):
-        edit.notes += import_domain(model, domain, theirs.get(domain or DEFAULT_DOMAIN))
+        edit.notes += import_domain(model, domain, new_opsets.get(domain or DEFAULT_DOMAIN))
 
     defined = defined_names(graph)
     remove_where(graph.value_info, lambda value: value.name not in defined)
@@ -186,18 +190,18 @@ def _adopt_graph(edit: Edit, result: ModelProto) -> None:
         drop_unused_bytes(edit.model, edit.workspace.scratch)
 
 
-def _carry_remarks(old: GraphProto, new: GraphProto) -> None:
-    """Give the nodes and weights that are still there their documentation and metadata back."""
+def _restore_metadata(old: GraphProto, new: GraphProto) -> None:
+    """Restore the doc strings and metadata of the nodes and weights that remain."""
     nodes = {(n.op_type, *n.output): n for scope in graphs_within(old) for n in scope.node}
     weights = {t.name: t for scope in graphs_within(old) for t in scope.initializer}
     for scope in graphs_within(new):
         for node in scope.node:
-            _copy_remarks(nodes.get((node.op_type, *node.output)), node)
+            _copy_metadata(nodes.get((node.op_type, *node.output)), node)
         for tensor in scope.initializer:
-            _copy_remarks(weights.get(tensor.name), tensor)
+            _copy_metadata(weights.get(tensor.name), tensor)
 
 
-def _copy_remarks(old: NodeProto | TensorProto | None, new: NodeProto | TensorProto) -> None:
+def _copy_metadata(old: NodeProto | TensorProto | None, new: NodeProto | TensorProto) -> None:
     if old is not None and old.doc_string:
         new.doc_string = old.doc_string
     if old is not None and not new.metadata_props:

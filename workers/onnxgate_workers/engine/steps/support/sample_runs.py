@@ -15,12 +15,12 @@ from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.ordering import sort_model
-from onnxgate_workers.engine.graph.value_info import clear_shapes, inferred, rank_of, types_in
+from onnxgate_workers.engine.graph.value_info import clear_shapes, infer_types, rank_of, types_in
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.values import Value
 
-SAMPLES = 3
+SAMPLE_COUNT = 3
 
 
 def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[GoldenCase]:
@@ -36,16 +36,16 @@ def case_fits(case: GoldenCase, ports: Iterable[Port]) -> bool:
 
 
 def sample_cases(edit: Edit, runner: Runner) -> list[GoldenCase]:
-    """A few cases for the model as it stands: golden ones, or else generated ones."""
+    """A few cases for the current model: golden ones, or else generated ones."""
     ports = edit.model.signature.inputs
-    goldens = list(islice(fitting_goldens(edit, ports), SAMPLES))
-    return goldens or generate_cases(ports, runner.run, SAMPLES, edit.model)
+    goldens = list(islice(fitting_goldens(edit, ports), SAMPLE_COUNT))
+    return goldens or generate_cases(ports, runner.run, SAMPLE_COUNT, edit.model)
 
 
-def probe(edit: Edit, names: Iterable[str] = ()) -> Runner:
+def debug_runner(edit: Edit, names: Iterable[str] = ()) -> Runner:
     """The model with these values as further outputs, and with no output's shape declared.
 
-    onnxruntime optimizes on the strength of a declared shape, which may be the very thing in doubt.
+    onnxruntime optimizes by the declared shapes, which may be wrong at this point.
     """
     proto = ModelProto()
     proto.CopyFrom(edit.model.proto)
@@ -56,45 +56,47 @@ def probe(edit: Edit, names: Iterable[str] = ()) -> Runner:
     return edit.runner(OnnxModel(proto, edit.model.payloads, edit.model.data_files))
 
 
-def observe(edit: Edit, names: Iterable[str] = ()) -> list[GoldenCase]:
+def run_samples(edit: Edit, names: Iterable[str] = ()) -> list[GoldenCase]:
     """Sample cases whose outputs are the model's own and these values of its main graph."""
-    runner = probe(edit, names)
+    runner = debug_runner(edit, names)
     return [GoldenCase(c.name, c.inputs, runner.run(c.inputs)) for c in sample_cases(edit, runner)]
 
 
-def types_of(edit: Edit, names: Sequence[str]) -> dict[str, TypeProto]:
-    """Types fit for the interface, which needs a rank. What inference misses, a run shows."""
+def interface_types(edit: Edit, names: Sequence[str]) -> dict[str, TypeProto]:
+    """Types with a rank, as inputs and outputs need. If inference finds none, run the model."""
     sort_model(edit.model.proto)
-    known = types_in(inferred(edit.model).graph)
+    known = types_in(infer_types(edit.model).graph)
     types = {name: known[name] for name in names if name in known}
-    vague = [
+    unknown = [
         name
         for name in names
         if name not in types
         or (types[name].HasField("tensor_type") and rank_of(types[name]) is None)
     ]
-    if vague:
+    if unknown:
         try:
-            seen = observe(edit, vague)[0].outputs
+            seen = run_samples(edit, unknown)[0].outputs
         except Unrunnable as error:
             raise StepRefused(
-                f"The type and rank of `{vague[0]}` cannot be inferred, and the model does not run "
-                f"to show them: {error.detail}"
+                f"The type and rank of `{unknown[0]}` cannot be inferred, and the model does not "
+                f"run to show them: {error.detail}"
             ) from None
-        types |= {name: type_of(name, seen[name], ranked=True) for name in vague}
+        types |= {name: type_of_value(name, seen[name], ranked=True) for name in unknown}
     return types
 
 
-def type_of(name: str, value: Value, *, ranked: bool = False) -> TypeProto:
+def type_of_value(name: str, value: Value, *, ranked: bool = False) -> TypeProto:
     if isinstance(value, list) and value:
-        return helper.make_sequence_type_proto(type_of(name, value[0]))
+        return helper.make_sequence_type_proto(type_of_value(name, value[0]))
     if not isinstance(value, np.ndarray):
         raise StepRefused(f"The type of `{name}` is not declared, and its value does not show it.")
     element = helper.np_dtype_to_tensor_dtype(value.dtype)
     return helper.make_tensor_type_proto(element, [None] * value.ndim if ranked else None)
 
 
-def difference(edit: Edit, output: str, case: str, actual: Value, expected: Value) -> str | None:
+def describe_mismatch(
+    edit: Edit, output: str, case: str, actual: Value, expected: Value
+) -> str | None:
     """How two values differ by more than the policy's rtol and atol for an output."""
     allowed = edit.policy.tolerance_for([output])
     tally = Tally(Tolerance(rtol=allowed.rtol, atol=allowed.atol))

@@ -1,4 +1,4 @@
-"""A structure as one flow of data, and fingerprints of its nodes in which no name has a part."""
+"""The data flow of a structure, and fingerprints of its nodes that do not depend on names."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from onnxgate.domain.inspection.structure import Structure
 
 
-class Flow:
+class DataFlow:
     """A subgraph's outputs count as further inputs of the node that holds it."""
 
     def __init__(self, structure: Structure) -> None:
@@ -42,7 +42,7 @@ class Flow:
         return tuple("" if value is None else self.values[value].name for value in values)
 
     def _order(self) -> list[int]:
-        """A topological order. Nodes in or after a cycle come last, as they stand."""
+        """A topological order. Nodes in or after a cycle come last, in their stored order."""
         waiting = [sum(self.producer(value) is not None for value in reads) for reads in self.reads]
         order = [node for node, count in enumerate(waiting) if not count]
         for node in order:  # grows while it is read
