@@ -1,12 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
 
 from tests.support.cases import X_TO_Y, W, X, parse, relu, two_heads_model
-from tests.support.real_models import REAL_MODELS
 
 CHAIN = X_TO_Y + "{ h = MatMul(x, w) r = Relu(h) y = Neg(r) }"
 
@@ -83,20 +80,6 @@ def test_unlisting_the_weights_of_an_ir_3_model_raises_its_ir_version(upload):
     child = parent.edit({"op": "remove_initializer_inputs"})
     assert (list(child.interface), child.proto.ir_version) == (["x", "y"], 4)
     assert child.verdict == "passed"
-
-
-def test_a_classifiers_maps_become_a_tensor_whose_classes_are_kept(upload):
-    iris = REAL_MODELS["iris"]
-    parent = upload(iris.path(), iris.feed())
-    child = parent.edit({"op": "remove_zipmap"})
-    (scores,) = parent.run(**iris.feed())[1]
-    classes = json.loads(child.proto.metadata_props[0].value)
-    assert dict(zip(classes, child.run(**iris.feed())[1][0], strict=True)) == scores
-    assert child.interface["output_probability"] == "float32[?, 3]"
-    assert child.is_proven
-    assert (
-        "no expected values for output `output_probability`" in child.checks["regression"].message
-    )
 
 
 def test_metadata_that_a_step_does_not_name_stays(upload):

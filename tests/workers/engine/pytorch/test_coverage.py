@@ -37,16 +37,16 @@ def sampled_cases(monkeypatch):
 def test_most_onnx_cases_match_and_none_converts_and_then_goes_wrong(tmp_path, monkeypatch):
     cases = sampled_cases(monkeypatch)
     outcomes = [try_case(case, tmp_path) for case in cases]
-    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    verdicts = Counter(outcome.outcome for outcome in outcomes)
 
-    assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
+    assert [outcome for outcome in outcomes if outcome.outcome == "wrong"] == []
     assert verdicts["match"] >= 0.5 * len(cases) >= 50
 
     # The comparison must be able to say no.
     relu = next(case for case in cases if case.name == "test_relu")
     ((inputs, (y,)),) = relu.data_sets
     for spoiled in (y + 1e-5, y[None], y.astype(float)):
-        assert try_case(replace(relu, data_sets=[(inputs, [spoiled])]), tmp_path).verdict == "wrong"
+        assert try_case(replace(relu, data_sets=[(inputs, [spoiled])]), tmp_path).outcome == "wrong"
 
 
 def test_the_report_counts_cases_and_groups_operators():

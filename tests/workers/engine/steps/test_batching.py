@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.support.cases import W, X
+
+DYNAMIC_BATCH = {"op": "dynamic_batch", "name": "n"}
+SAMPLES = np.random.default_rng(7).standard_normal((5, 4, 3), np.float32)
+
+
+def shapes(**targets):
+    return {name: np.array(target, np.int64) for name, target in targets.items()}
+
+
+@pytest.mark.parametrize(
+    ("body", "targets"),
+    [
+        pytest.param(
+            "rows = Reshape(x, a) p = MatMul(rows, w) y = Reshape(p, b)",
+            shapes(a=[4, 3], b=[1, 4, 3]),
+            id="batch merged with rows",
+        ),
+        pytest.param(
+            "rows = Reshape(x, a) p = Softmax(rows) y = Reshape(p, b)",
+            shapes(a=[2, -1], b=[1, -1, 3]),
+            id="another entry is -1",
+        ),
+        pytest.param(
+            """t = Transpose <perm = [1, 0, 2]> (x) rows = Reshape(t, a) p = MatMul(rows, w)
+            back = Reshape(p, b) y = Transpose <perm = [1, 0, 2]> (back)""",
+            shapes(a=[4, 3], b=[4, 1, 3]),
+            id="steps before batch",
+        ),
+        pytest.param(
+            """rest = Shape <start = 1> (x) target = Concat <axis = 0> (a, rest)
+            p = MatMul(x, w) y = Reshape(p, target)""",
+            shapes(a=[1]),
+            id="target partly computed",
+        ),
+        pytest.param(
+            "p = Reshape <allowzero = 1> (x, a) q = Reshape(p, a) y = Softmax(q)",
+            shapes(a=[1, -1, 3]),
+            id="shared target and allowzero",
+        ),
+    ],
+)
+def test_a_repaired_model_gives_for_a_batch_what_its_parent_gives_one_by_one(upload, body, targets):
+    text = f"(float[1,4,3] x) => (float[1,4,3] y) {{ {body} }}"
+    parent = upload(text, {"x": SAMPLES[:1]}, weights=targets | {"w": W})
+    child = parent.edit({"op": "infer_shapes"}, DYNAMIC_BATCH)
+    singles = np.concatenate([parent.run(x=sample[None])[0] for sample in SAMPLES])
+    assert_allclose(child.run(x=SAMPLES)[0], singles, atol=1e-5)
+    assert child.interface == {"x": "float32[n, 4, 3]", "y": "float32[n, 4, 3]"}
+    assert child.verdict == "passed"
+    assert child.edit(DYNAMIC_BATCH) is child
+
+
+def test_a_batch_that_was_fixed_above_one_can_then_be_any_size(upload):
+    text = "(float[2,4,3] x) => (float[2,12] y) { r = Reshape(x, a) y = Reshape(r, b) }"
+    child = upload(text, weights=shapes(a=[8, -1], b=[2, -1])).edit(DYNAMIC_BATCH)
+    assert_allclose(child.run(x=SAMPLES)[0], SAMPLES.reshape(5, 12))
+
+
+def test_samples_that_are_merely_laid_end_to_end_are_not_taken_for_a_batch(upload):
+    text = "(float[1,4,3] x) => (float[1,12] y) { y = Reshape(x, a) }"
+    child = upload(text, weights=shapes(a=[1, -1])).edit(DYNAMIC_BATCH)
+    assert child.run(x=SAMPLES)[0].shape == (5, 12)
+
+
+@pytest.mark.parametrize(
+    "culprit",
+    [
+        "Softmax <axis = 0> (r)",
+        "ReduceMean <axes = [0]> (r)",
+        "CumSum(r, zero)",
+        "Slice(r, start, one)",
+        "Squeeze(r, start)",
+        "RandomUniformLike(r)",
+    ],
+)
+def test_a_node_that_mixes_samples_or_fails_on_a_batch_is_named(upload, culprit):
+    text = f"""(float[1,3] x) => (float[1,3] y) {{
+        r = Tanh(x) [culprit] m = {culprit} y = Add(m, x)
+    }}"""
+    parent = upload(text, {"x": X[:1]}, weights=shapes(zero=0, start=[0], one=[1]))
+    assert "node `culprit`" in parent.refusal(DYNAMIC_BATCH)
+
+
+def test_each_input_can_have_its_batch_on_another_axis_or_none(upload):
+    text = """(float[1,3] x, float[3,1] state, float[1] gain) => (float[3,1] y) {
+        t = Transpose(x) s = Add(t, state) y = Mul(s, gain)
+    }"""
+    child = upload(text).edit(DYNAMIC_BATCH | {"axes": {"state": 1, "gain": None}})
+    assert list(child.interface.values()) == [
+        "float32[n, 3]",
+        "float32[3, n]",
+        "float32[1]",
+        "float32[3, n]",
+    ]
