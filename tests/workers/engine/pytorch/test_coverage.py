@@ -1,52 +1,74 @@
-from collections import Counter
-from dataclasses import replace
-from importlib import import_module
-from pkgutil import iter_modules
-from random import Random
+import re
+import subprocess
+import sys
 
+import numpy as np
 import pytest
-from onnx.backend.test.case import node
+from onnx.backend.test.case.test_case import TestCase
+
+from tests.support import ROOT
+from tests.workers.engine.pytorch.models import one_node
 
 pytest.importorskip("torch", reason="needs the `torch` extra")
 
-from onnxgate_workers.engine.pytorch.coverage import (
-    CoverageResult,
-    operator_cases,
-    report,
-    try_case,
+from onnxgate_workers.engine.pytorch.coverage import CoverageResult, report, try_case
+
+TOTALS = re.compile(
+    r"^\| (?P<onnx>\S+) \| \S+ \| (?P<cases>\d+) \| (?P<match>\d+) \(\d+%\) "
+    r"\| \d+ \| (?P<refused>\d+) \| (?P<wrong>\d+) \|$",
+    re.MULTILINE,
 )
+#: A few cases match on one processor and are off by rounding on another, such as six of GeGLU.
+ROUNDING_MARGIN = 0.005
 
 
-def sampled_cases(monkeypatch):
-    """The cases of a seeded sample of operators. The coverage command runs them all."""
-    modules = sorted(module.name for module in iter_modules(node.__path__))
-    sample = ["relu", *Random(0).sample(modules, 25)]
-    # onnx makes an operator's cases when its module is imported, which is much of their cost.
-    for name in sample:
-        import_module(f"{node.__name__}.{name}")
-    monkeypatch.setattr(node, "import_recursive", lambda package: None)
-    operators = {name.replace("_", "") for name in sample}
-    return [
-        case
-        for case in operator_cases()
-        if "_expanded" not in case.name and case.model.graph.node[-1].op_type.lower() in operators
-    ]
+def totals(markdown):
+    (row,) = TOTALS.finditer(markdown.replace(",", ""))
+    return row
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # some cases overflow on purpose
-def test_most_onnx_cases_match_and_none_converts_and_then_goes_wrong(tmp_path, monkeypatch):
-    cases = sampled_cases(monkeypatch)
-    outcomes = [try_case(case, tmp_path) for case in cases]
-    verdicts = Counter(outcome.outcome for outcome in outcomes)
+def matching_share(row):
+    return int(row["match"]) / int(row["cases"])
 
-    assert [outcome for outcome in outcomes if outcome.outcome == "wrong"] == []
-    assert verdicts["match"] >= 0.5 * len(cases) >= 50
 
-    # The comparison must be able to say no.
-    relu = next(case for case in cases if case.name == "test_relu")
-    ((inputs, (y,)),) = relu.data_sets
-    for spoiled in (y + 1e-5, y[None], y.astype(float)):
-        assert try_case(replace(relu, data_sets=[(inputs, [spoiled])]), tmp_path).outcome == "wrong"
+def test_all_of_onnxs_operator_cases_reach_the_documented_coverage():
+    manual = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    documented = totals(manual)
+
+    command = [sys.executable, "-m", "onnxgate_workers.engine.pytorch.coverage"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert finished.returncode == 0, finished.stderr
+    measured = totals(finished.stdout)
+    assert measured["wrong"] == "0"
+    assert matching_share(measured) >= matching_share(documented) - ROUNDING_MARGIN, measured[0]
+    if measured["onnx"] == documented["onnx"]:  # another release has other cases
+        assert measured["refused"] == documented["refused"], measured[0]
+
+
+@pytest.mark.parametrize(
+    ("expected", "outcome"),
+    [
+        (np.float32([0, 2]), "match"),
+        (np.float32([0, 2]) + 1e-5, "wrong"),
+        (np.float32([[0, 2]]), "wrong"),
+        (np.float64([0, 2]), "wrong"),
+    ],
+)
+def test_a_case_matches_only_with_its_values_shape_and_type(expected, outcome, tmp_path):
+    x = np.float32([-1, 2])
+    case = TestCase(
+        name="relu",
+        model_name="relu",
+        url=None,
+        model_dir=None,
+        model=one_node("Relu", {"x": x}),
+        data_sets=[([x], [expected])],
+        kind="node",
+        rtol=1e-3,
+        atol=1e-7,
+    )
+    assert try_case(case, tmp_path).outcome == outcome
 
 
 def test_the_report_counts_cases_and_groups_operators():

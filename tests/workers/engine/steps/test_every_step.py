@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from numpy.testing import assert_allclose
 from onnx import helper, numpy_helper
 
 from onnxgate.domain.steps import Step
@@ -50,6 +51,15 @@ EXAMPLES = {
 }
 NOT_REPEATABLE = {"rename", "insert_node", "remove_node", "transpose_around", "remove_outputs"}
 INLINING = {"convert_opset", "to_float16"}
+#: How the comparison with the parent ends, and why, for the examples that do not pass it.
+NOT_EQUIVALENT = {
+    "insert_node": ("warn", "meant to change the outputs"),
+    "set_initializer": ("warn", "meant to change the outputs"),
+    "to_float16": ("warn", "meant to change the outputs"),
+    "quantize_dynamic": ("warn", "meant to change the outputs"),
+    "set_shapes": ("skip", "`x` is float32[2, 3]"),
+    "unique_node_names": ("skip", "two nodes with same node name"),
+}
 OPS = list(step_reference.schemas())
 
 
@@ -68,7 +78,7 @@ def rich_model():
     return model
 
 
-def remains(model):
+def preserved_fields(model):
     graph = model.graph
     scale = next(node for node in graph.node if node.name == "scale")
     return {
@@ -94,15 +104,37 @@ def test_a_step_loses_nothing_silently_and_changes_nothing_the_second_time(uploa
 
     assert child is not parent
     assert child.checks["runtime_load"].outcome == "pass", child.checks["runtime_load"].message
-    assert child.checks["equivalence"].outcome != "fail", child.checks["equivalence"].message
+    equivalence = child.checks["equivalence"]
+    outcome, reason = NOT_EQUIVALENT.get(op, ("pass", ""))
+    assert equivalence.outcome == outcome, equivalence.message
+    assert reason in equivalence.message
     result = onnx.load(child.path)
-    assert remains(result) == remains(model)
+    assert preserved_fields(result) == preserved_fields(model)
     if op in INLINING:
         assert "Inlined the local function `Double`" in child.notes
     else:
         assert result.functions == model.functions
     if op not in NOT_REPEATABLE:
         assert child.edit(step) is child
+
+
+@pytest.mark.parametrize("op", ["set_shapes", "unique_node_names"])
+def test_a_step_that_the_gate_cannot_compare_still_keeps_the_outputs(upload, op):
+    valid = rich_model()
+    valid.graph.node[6].name = "negate"
+    parent = upload(rich_model() if op == "unique_node_names" else valid)
+    child = parent.edit({"op": op, **EXAMPLES.get(op, {})})
+
+    rows = X if op == "set_shapes" else X[:1]
+    y, spare, _ = child.run(x=rows)
+    singles = [upload(valid).run(x=row[None]) for row in rows]
+    assert_allclose(y, np.concatenate([single[0] for single in singles]), rtol=1e-4, atol=1e-6)
+    assert_allclose(spare, np.concatenate([single[1] for single in singles]), rtol=1e-4, atol=1e-6)
+
+
+def test_a_steps_function_is_in_the_module_named_like_that_of_its_type():
+    for kind, function in STEPS.items():
+        assert function.__module__.rpartition(".")[2] == kind.__module__.rpartition(".")[2]
 
 
 def test_every_step_has_a_function_and_words_for_the_history():

@@ -51,18 +51,18 @@ def convert(model_path: Path) -> ConvertedModel:
     opsets = opsets_of(model)
     graph = preparation.sorted_and_typed(model.graph, opsets, model.functions)
 
-    converter = _GraphConverter(model_path.parent, model.functions)
-    converter.unsupported.check_interface(inputs, graph.output)
+    translator = _GraphTranslator(model_path.parent, model.functions)
+    translator.unsupported.check_interface(inputs, graph.output)
     scope = Scope(ModuleBuilder(), opsets)
     scope.values.update({value.name: scope.builder.argument(value.name) for value in inputs})
-    scope.values.update({tensor.name: converter.constant(tensor, scope) for tensor in weights})
-    results = [converter.operand(value, scope) for value in converter.add_graph(graph, scope)]
-    converter.unsupported.raise_if_any()
+    scope.values.update({tensor.name: translator.constant(tensor, scope) for tensor in weights})
+    results = [translator.operand(value, scope) for value in translator.add_graph(graph, scope)]
+    translator.unsupported.raise_if_any()
     module = scope.builder.finish(results[0] if len(results) == 1 else tuple(results))
     return ConvertedModel(module, inputs, list(graph.output))
 
 
-class _GraphConverter:
+class _GraphTranslator:
     """Continues after a node that it cannot convert, so that the refusal lists them all."""
 
     def __init__(self, folder: Path, functions: Sequence[FunctionProto]) -> None:

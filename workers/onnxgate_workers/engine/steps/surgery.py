@@ -50,7 +50,7 @@ def replace_node(edit: Edit, step: ReplaceNode) -> None:
     made = [name for spec in step.nodes for name in spec.outputs if name]
     if lost := (set(old.output) - set(made)) & values_read(location.graph):
         raise StepRefused(
-            f"The {node_label(old)} makes {quoted(sorted(lost))}, which is still read. One of "
+            f"The {node_label(old)} produces {quoted(sorted(lost))}, which is still read. One of "
             "the new nodes must produce it."
         )
     nodes = _build_nodes(edit, location.scopes, step.nodes)
@@ -68,8 +68,8 @@ def insert_node(edit: Edit, step: InsertNode) -> None:
     is_output = any(value.name == name for value in graph.output)
     if producer is None and (step.before or (is_output and not step.consumers)):
         raise StepRefused(
-            f"No node makes `{name}`, so the new node cannot take over that name. Insert `after` "
-            "it, and if it is an output too, list the `consumers`."
+            f"No node produces `{name}`, so the new node cannot take over that name. Insert "
+            "`after` it, and if it is an output too, list the `consumers`."
         )
     names = NameAllocator(edit.model.proto)
     if producer is not None and (step.before or (is_output and not step.consumers)):
@@ -246,7 +246,7 @@ def _require_plain_input(edit: Edit, graph: GraphProto, name: str) -> None:
         node = graph.node[producer]
         step_to_use = "set_attribute" if node.op_type == "Constant" else "replace_node"
         raise StepRefused(
-            f"`{name}` is not a weight: a {node.op_type} node makes it. Use `{step_to_use}`."
+            f"`{name}` is not a weight: a {node.op_type} node produces it. Use `{step_to_use}`."
         )
     if name in initializer_names(graph) or graph is not edit.model.proto.graph:
         raise StepRefused(f"`{name}` is a sparse weight or a subgraph's input, and cannot be set.")
