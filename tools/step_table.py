@@ -1,4 +1,4 @@
-"""Apply every edit step to every real model, and write the outcomes into docs/editing.md.
+"""Apply every edit step to every real model, and write the outcomes into docs/performance.md.
 
 Usage: python -m tools.step_table [MODEL...]    With names, it only prints their outcomes.
 """
@@ -17,7 +17,7 @@ from onnxgate_workers.engine.steps import STEPS
 from tests.support.edits import Version
 from tests.support.real_models import REAL_MODELS
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "editing.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 START, END = "<!-- step table -->", "<!-- end of step table -->"
 
 #: Piper's random numbers move with its nodes, which the policy must allow explicitly.

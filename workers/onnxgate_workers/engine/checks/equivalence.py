@@ -15,7 +15,7 @@ from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
-from onnxgate_workers.engine.steps.probing import case_fits
+from onnxgate_workers.engine.steps.support.sample_runs import case_fits
 
 _GENERATED_CASES = 3
 
