@@ -1,6 +1,6 @@
 """A whole registry inside the test's process, whose jobs run exactly when the test says.
 
-It has the real application, database, storage and sandbox. Only HTTP and the broker's ring are
+It has the real application, database, storage and sandbox. Only HTTP and the broker are
 left out, which makes it cheap enough for each test to have its own.
 """
 
@@ -60,7 +60,7 @@ class InProcessRegistry:
 class _InProcessClient(Client):
     def __init__(self, inproc, token):
         super().__init__(URL, token)
-        self._http = self.http = inproc.http(token)
+        self._connection.http = self.http = inproc.http(token)
         self._inproc = inproc
 
     def wait(self, job, timeout=None):

@@ -1,1 +1,4 @@
-"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+"""The command line. `main.py` lists every command, and `output/` has the code that prints.
+
+Commands import what they need when they run, so that `--help` is quick.
+"""

@@ -1,40 +1,130 @@
-"""The `onnxgate` command."""
+"""The `onnxgate` command, and the table of its subcommands."""
 
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from onnxgate import __version__
-from onnxgate.cli import (
-    access,
-    browsing,
-    editing,
-    exports,
-    gate,
-    hooks,
-    inspection,
-    maintenance,
-    publishing,
-    pushing,
-    servers,
-    serving,
-)
-from onnxgate.cli.outcomes import Exit, report_problem
+from onnxgate.cli import auth, events, maintenance, publishing, servers, webhooks
+from onnxgate.cli.catalog import goldens, inspection, models, policies, reports, versions
+from onnxgate.cli.exit_status import ExitStatus, problem_exit_status
+from onnxgate.cli.jobs import lifecycle, mlflow_import, queries, submissions
+from onnxgate.cli.output.problems import print_problem
 from onnxgate.domain.errors import Problem
 
+Command = Callable[..., None]
+
+
+def _group(summary: str, commands: dict[str, Command]) -> typer.Typer:
+    group = typer.Typer(help=summary, no_args_is_help=True)
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+#: In the order of `onnxgate --help`.
+COMMANDS: dict[str, Command | typer.Typer] = {
+    "push": submissions.push,
+    "pull": versions.pull,
+    "edit": submissions.edit,
+    "check": submissions.check,
+    "report": reports.report,
+    "goldens": _group(
+        "Add, list, download and re-record golden cases.",
+        {
+            "add": submissions.add_goldens,
+            "rerecord": submissions.rerecord_goldens,
+            "list": goldens.list_goldens,
+            "pull": goldens.pull_goldens,
+        },
+    ),
+    "policy": _group(
+        "Read and set a model's policy.",
+        {
+            "get": policies.get_policy,
+            "set": policies.set_policy,
+            "history": policies.list_revisions,
+            "schema": policies.schema,
+        },
+    ),
+    "publish": publishing.publish,
+    "rollback": publishing.rollback,
+    "approve": publishing.approve,
+    "reject": publishing.reject,
+    "lift": publishing.lift_rejection,
+    "withdraw": publishing.withdraw,
+    "models": models.list_models,
+    "history": versions.history,
+    "show": versions.show,
+    "describe": models.describe,
+    "jobs": queries.list_jobs,
+    "wait": queries.wait,
+    "cancel": lifecycle.cancel,
+    "events": events.list_events,
+    "inspect": inspection.inspect,
+    "diff": inspection.diff,
+    "bundle": publishing.bundle,
+    "sync": publishing.sync,
+    "import-mlflow": mlflow_import.import_mlflow,
+    "export": submissions.export,
+    "token": _group(
+        "Create, list and revoke tokens.",
+        {"create": auth.create_token, "list": auth.list_tokens, "revoke": auth.revoke_token},
+    ),
+    "webhook": _group(
+        "Send events to other systems.",
+        {
+            "add": webhooks.add_webhook,
+            "list": webhooks.list_webhooks,
+            "remove": webhooks.remove_webhook,
+            "deliveries": webhooks.webhook_deliveries,
+            "replay": webhooks.replay_delivery,
+        },
+    ),
+    "check-service": _group(
+        "Register services that policies use as checks.",
+        {
+            "add": webhooks.add_check_service,
+            "list": webhooks.list_check_services,
+            "remove": webhooks.remove_check_service,
+            "deliveries": webhooks.check_service_deliveries,
+        },
+    ),
+    "serve": servers.serve,
+    "migrate": servers.migrate,
+    "api": servers.api,
+    "worker": servers.worker,
+    "delete": maintenance.delete,
+    "gc": maintenance.gc,
+    "fsck": maintenance.fsck,
+    "backup": maintenance.backup,
+    "restore": maintenance.restore,
+}
+
+
+class _InTableOrder(TyperGroup):
+    """Typer would list all groups last."""
+
+    def list_commands(self, ctx: object) -> list[str]:
+        return list(COMMANDS)
+
+
 app = typer.Typer(
+    cls=_InTableOrder,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (
-    *(pushing, editing, gate, publishing, browsing, inspection),
-    *(serving, exports, access, hooks, servers, maintenance),
-):
-    app.add_typer(module.commands)
+for name, command in COMMANDS.items():
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command(name)(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,10 +141,11 @@ def onnxgate(
 ) -> None:
     """A model registry for ONNX with a gate that cannot be skipped.
 
-    A version is written ocr:2 or ocr@production. ONNXGATE_URL and ONNXGATE_TOKEN say where and who.
+    A version is written ocr:2 or ocr@production. ONNXGATE_URL is the server's address, and
+    ONNXGATE_TOKEN your token.
 
-    Exit status: 0 done, 1 the gate said no, 2 wrong usage, 3 anything else, 4 passed and awaiting
-    approval.
+    Exit status: 0 success, 1 refused by the gate, 2 wrong usage, 3 any other error, 4 passed and
+    waiting for approval.
     """
 
 
@@ -62,10 +153,15 @@ def main() -> None:
     try:
         app(prog_name="onnxgate")
     except Problem as problem:
-        sys.exit(report_problem(problem, as_json="--json" in sys.argv))
+        _exit_with_problem(problem, as_json="--json" in sys.argv)
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        sys.exit(report_problem(Problem("os_error", f"{error.strerror or error}{where}")))
+        _exit_with_problem(Problem("os_error", f"{error.strerror or error}{where}"), as_json=False)
     except Exception:
         sys.excepthook(*sys.exc_info())
-        sys.exit(Exit.OTHER)  # Python's own 1 would read as the gate's no
+        sys.exit(ExitStatus.ERROR)  # Python's own 1 would mean that the gate refused
+
+
+def _exit_with_problem(problem: Problem, *, as_json: bool) -> NoReturn:
+    print_problem(problem, as_json)
+    sys.exit(problem_exit_status(problem))

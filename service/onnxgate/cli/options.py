@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and how they are parsed."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,11 @@ import typer
 if TYPE_CHECKING:
     from onnxgate.client import Client
 
+FILE_OR_VERSION_HELP = "A local ONNX file, or a version such as ocr:2 or ocr@production."
+
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL")]
+OptionalModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]")]
+JobArgument = Annotated[str, typer.Argument(metavar="JOB")]
 VersionArgument = Annotated[
     str, typer.Argument(metavar="VERSION", help="ocr:2, ocr@production, or ocr for the latest.")
 ]
@@ -19,10 +23,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, help="Show at most this many.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Print the job, and don't wait for it.")]
 Publish = Annotated[
-    str | None, typer.Option(metavar="ALIAS", help="Publish the result here if it passes.")
+    str | None, typer.Option(metavar="ALIAS", help="Point this alias at the result if it passes.")
 ]
 AllowBreaking = Annotated[
-    bool, typer.Option("--allow-breaking", help="Publish even if present callers would break.")
+    bool, typer.Option("--allow-breaking", help="Publish even if current callers would break.")
 ]
 Renames = Annotated[
     list[str] | None,
@@ -30,15 +34,26 @@ Renames = Annotated[
 ]
 Standardize = Annotated[
     bool,
-    typer.Option("--standardize", help="Rename to the contract, or to input_N and output_N."),
+    typer.Option(
+        "--standardize",
+        help="Rename inputs and outputs to the policy's contract, or to input_N and output_N.",
+    ),
 ]
 Recipe = Annotated[
     Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON or YAML list of steps.")
 ]
-Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="Repeatable.")]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="Set a tag. Repeatable.")
+]
 Metrics = Annotated[
     list[str] | None,
-    typer.Option("--metric", metavar="NAME=NUMBER", help="For the policy's floors. Repeatable."),
+    typer.Option(
+        "--metric", metavar="NAME=NUMBER", help="For the policy's min_metrics. Repeatable."
+    ),
+]
+JUnit = Annotated[Path | None, typer.Option(dir_okay=False, help="Write the report as JUnit XML.")]
+Markdown = Annotated[
+    Path | None, typer.Option(dir_okay=False, help="Write the report as Markdown.")
 ]
 DataDir = Annotated[
     Path | None,
@@ -47,9 +62,9 @@ DataDir = Annotated[
 
 
 @contextmanager
-def connected() -> Iterator["Client"]:
-    """A client, with progress bars if a person is watching."""
-    from onnxgate.cli.progress import progress_bars
+def open_client() -> Iterator["Client"]:
+    """A client, with progress bars if standard error is a terminal."""
+    from onnxgate.cli.output.progress import progress_bars
     from onnxgate.client import Client
 
     with progress_bars() as progress, Client(progress=progress) as client:
@@ -63,25 +78,32 @@ def split_version(text: str) -> tuple[str, str]:
     return match[1], match[2] or "latest"
 
 
-def pairs(texts: list[str] | None, option: str, *, at_last: bool = False) -> dict[str, str]:
-    """KEY=VALUE options as a mapping. `at_last` lets the key hold `=`, and not the value."""
+def is_file_argument(text: str) -> bool:
+    """Whether `text` means a file and not a version. The file need not exist."""
+    return "/" in text or text.lower().endswith(".onnx") or Path(text).is_file()
+
+
+def parse_pairs(
+    texts: list[str] | None, option: str, *, split_at_last: bool = False
+) -> dict[str, str]:
+    """KEY=VALUE options as a mapping. With `split_at_last`, only the key may contain `=`."""
     mapping: dict[str, str] = {}
     for text in texts or ():
-        key, equals, value = text.rpartition("=") if at_last else text.partition("=")
-        if not (equals and key) or (at_last and not value):
+        key, equals, value = text.rpartition("=") if split_at_last else text.partition("=")
+        if not (equals and key) or (split_at_last and not value):
             raise typer.BadParameter(f"`{text}` needs an `=` between two names.", param_hint=option)
         if mapping.setdefault(key, value) != value:
             raise typer.BadParameter(f"`{key}` is given twice.", param_hint=option)
     return mapping
 
 
-def renames(texts: list[str] | None) -> dict[str, str]:
-    return pairs(texts, "--rename", at_last=True)
+def parse_renames(texts: list[str] | None) -> dict[str, str]:
+    return parse_pairs(texts, "--rename", split_at_last=True)
 
 
-def numbers(texts: list[str] | None) -> dict[str, float]:
+def parse_metrics(texts: list[str] | None) -> dict[str, float]:
     try:
-        return {name: float(value) for name, value in pairs(texts, "--metric").items()}
+        return {name: float(value) for name, value in parse_pairs(texts, "--metric").items()}
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--metric") from None
 

@@ -1,4 +1,4 @@
-"""Start a registry: on one machine, or as parts on many."""
+"""Start a registry: on one machine, or as separate services on many."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onnxgate.cli import options
-from onnxgate.cli.output import say
+from onnxgate.cli.output.console import print_line
 from onnxgate.lifetime import begin_loading
 
 if TYPE_CHECKING:
     from onnxgate.settings import Settings
 
-commands = typer.Typer()
 
-Host = Annotated[str, typer.Option(help="Any address but loopback needs tokens.")]
+Host = Annotated[str, typer.Option(help="Any address other than loopback requires tokens.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
 Processes = Annotated[int, typer.Option(min=1, help="Processes that answer requests.")]
 
 
-@commands.command()
 def serve(
     host: Host = "127.0.0.1",
     port: Port = 8420,
@@ -27,32 +25,30 @@ def serve(
     workers: Annotated[int, typer.Option(min=0, help="Jobs that run at once.")] = 2,
     processes: Processes = 2,
 ) -> None:
-    """Run a whole registry on this machine: API, pages and workers."""
+    """Run a whole registry on this machine: API, web UI and workers."""
     begin_loading()
     from onnxgate.server.serve import serve as run
     from onnxgate.settings import load_settings
 
-    run(load_settings(data_dir), host, port, processes, workers, _work)
+    run(load_settings(data_dir), host, port, processes, workers, _run_worker)
 
 
-@commands.command()
 def migrate(data_dir: options.DataDir = None) -> None:
-    """Bring the database to this release's schema."""
+    """Upgrade the database to this release's schema."""
     from onnxgate.server.launch import opened
     from onnxgate.settings import load_settings
 
     with opened(load_settings(data_dir), migrate=True):
-        say("The database is up to date.")
+        print_line("The database is up to date.")
 
 
-@commands.command()
 def api(
     host: Host = "127.0.0.1",
     port: Port = 8420,
     data_dir: options.DataDir = None,
     processes: Processes = 2,
 ) -> None:
-    """Run the API and the pages alone."""
+    """Run only the API and the web UI."""
     begin_loading()
     from onnxgate.server import launch
     from onnxgate.settings import load_settings
@@ -60,27 +56,26 @@ def api(
     launch.api(load_settings(data_dir), host, port, processes)
 
 
-@commands.command()
 def worker(
     data_dir: options.DataDir = None,
     concurrency: Annotated[int, typer.Option(min=1, help="Jobs that run at once.")] = 1,
 ) -> None:
-    """Run workers alone."""
+    """Run only workers."""
     begin_loading()
     from onnxgate.server.launch import opened
     from onnxgate.server.supervisor import Child, Supervisor
     from onnxgate.settings import load_settings
 
     with opened(settings := load_settings(data_dir), migrate=False):
-        say(f"Taking jobs, {concurrency} at a time.")
+        print_line(f"Taking jobs, {concurrency} at a time.")
     if concurrency > 1:
         with Supervisor(settings) as supervisor:
-            supervisor.run([Child("worker", partial(_work, settings))] * concurrency)
+            supervisor.run([Child("worker", partial(_run_worker, settings))] * concurrency)
     else:
-        _work(settings)
+        _run_worker(settings)
 
 
-def _work(settings: "Settings") -> None:
+def _run_worker(settings: "Settings") -> None:
     from onnxgate_workers.worker.app import run_worker
 
     run_worker(settings)

@@ -12,22 +12,22 @@ from onnxgate.domain.files import FileView
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("ONNXGATE_CLIENT_CACHE"):
-        return Path(chosen).expanduser()
+    if configured := os.environ.get("ONNXGATE_CLIENT_CACHE"):
+        return Path(configured).expanduser()
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return Path(caches, "onnxgate")
 
 
-def key_of(*parts: object) -> str:
-    """A file name for anything."""
+def hashed_name(*parts: object) -> str:
+    """A safe file name that is derived from any values."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 @contextmanager
 def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Hold a folder or a file against other processes, where its file system has locks.
+    """Lock a folder or a file against other processes, if its file system has locks.
 
-    Gives False if another holds it and `wait` is off. The lock needs no file, and dies with us.
+    Yields False if it is already locked and `wait` is off. The lock ends with this process.
     """
     if sys.platform == "win32":
         yield True
@@ -38,16 +38,16 @@ def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            ours = True
+            acquired = True
         except OSError as error:
-            ours = not isinstance(error, BlockingIOError)
-        yield ours
+            acquired = not isinstance(error, BlockingIOError)
+        yield acquired
     finally:
         os.close(descriptor)
 
 
-def holds(path: Path, file: FileView) -> bool:
-    """Whether a path has a file's bytes. One process reads an unchanged file only once."""
+def file_matches(path: Path, file: FileView) -> bool:
+    """Whether `path` has the size and digest of `file`. An unchanged file is read only once."""
     if not path.is_file() or (stat := path.stat()).st_size != file.size:
         return False
     return _sha256(path.absolute(), stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns) == file.sha256
@@ -59,17 +59,17 @@ def _sha256(path: Path, *_state: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def flush(path: Path) -> None:
+def fsync_file(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """A reader sees the old content or the new, and never a part."""
-    arriving = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
-        arriving.write_bytes(content)
-        flush(arriving)
-        arriving.replace(path)
+        temporary.write_bytes(content)
+        fsync_file(temporary)
+        temporary.replace(path)
     finally:
-        arriving.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -16,10 +16,10 @@ from onnxgate.domain.errors import Invalid, NotFound, Problem, Unavailable, quot
 from onnxgate.domain.files import inner_path
 from onnxgate.domain.formats.mlflow import MLMODEL
 
-_PAGE = 1000
+_PAGE_SIZE = 1000
 
 
-class Tag(Record):
+class SourceTag(Record):
     key: str
     value: str = ""
 
@@ -29,17 +29,19 @@ class SourceAlias(Record):
     version: int
 
 
-class Described(Record):
+class SourceEntity(Record):
+    """What models and versions have in common."""
+
     name: str
     description: str = ""
-    tags: list[Tag] = []
+    tags: list[SourceTag] = []
 
 
-class SourceModel(Described):
+class SourceModel(SourceEntity):
     aliases: list[SourceAlias] = []
 
 
-class SourceVersion(Described):
+class SourceVersion(SourceEntity):
     version: int
     creation_timestamp: int = 0
     current_stage: str = "None"
@@ -52,7 +54,7 @@ class NotOnnx(Invalid):
 
 
 class MlflowSource:
-    """Signs in as MLflow's own client does, and never sends that to another host."""
+    """Uses the same credentials as MLflow's own client, and never sends them to another host."""
 
     def __init__(self, uri: str) -> None:
         try:
@@ -65,7 +67,7 @@ class MlflowSource:
                 "MLflow's address must start with http:// or https://. For a database or a "
                 "folder, start `mlflow server` on it first.",
             )
-        self._shown = str(url.copy_with(userinfo=b""))
+        self._display_url = str(url.copy_with(userinfo=b""))
         token, user, password = (
             os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("TOKEN", "USERNAME", "PASSWORD")
         )
@@ -85,17 +87,17 @@ class MlflowSource:
         return [SourceModel.model_validate(item) for item in found]
 
     def versions(self) -> list[SourceVersion]:
-        """Of all models at once: MLflow's filters cannot quote every name."""
+        """The versions of all models at once: MLflow's filters cannot quote every name."""
         found = self._search("model-versions", "model_versions")
         return [SourceVersion.model_validate(item) for item in found]
 
     def download(self, version: SourceVersion, folder: Path) -> Path:
-        """Fetch a version's ONNX file with its external data, and give the file's path."""
+        """Fetch a version's ONNX file with its external data, and return the file's path."""
         try:
-            description = self._fetch(version, MLMODEL, folder)
+            mlmodel = self._fetch(version, MLMODEL, folder)
         except NotFound:
             raise NotOnnx(f"It has no {MLMODEL} file, so it is not an MLflow model.") from None
-        graph = _graph_of(description.read_bytes())
+        graph = _onnx_file_path(mlmodel.read_bytes())
         file = self._fetch(version, graph, folder)
         locations = external_locations(file) if file.stat().st_size else set()
         for location in sorted(filter(None, map(inner_path, locations))):
@@ -107,19 +109,24 @@ class MlflowSource:
         query = {"name": version.name, "version": version.version, "path": path}
         target = folder / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        with self._get("/model-versions/get-artifact", query) as answer, target.open("wb") as file:
-            file.writelines(answer.iter_bytes())
+        with (
+            self._get("/model-versions/get-artifact", query) as response,
+            target.open("wb") as file,
+        ):
+            file.writelines(response.iter_bytes())
         return target
 
-    def _search(self, what: str, key: str) -> Iterator[Any]:
-        query: dict[str, Any] = {"max_results": _PAGE}
+    def _search(self, resource: str, key: str) -> Iterator[Any]:
+        query: dict[str, Any] = {"max_results": _PAGE_SIZE}
         while True:
-            with self._get(f"/api/2.0/mlflow/{what}/search", query) as answer:
-                answer.read()
+            with self._get(f"/api/2.0/mlflow/{resource}/search", query) as response:
+                response.read()
             try:
-                page = dict(answer.json())
+                page = dict(response.json())
             except (TypeError, ValueError):
-                raise Problem("not_mlflow", f"{self._shown} does not answer like MLflow.") from None
+                raise Problem(
+                    "not_mlflow", f"{self._display_url} does not answer like MLflow."
+                ) from None
             yield from page.get(key, ())
             if not page.get("next_page_token"):
                 return
@@ -128,23 +135,23 @@ class MlflowSource:
     @contextmanager
     def _get(self, url: str, query: dict[str, Any]) -> Iterator[httpx.Response]:
         try:
-            with self._http.stream("GET", url, params=query) as answer:
-                if not answer.is_success:
-                    kind = NotFound if answer.status_code == NotFound.status else Problem
-                    said = " ".join(answer.read().decode(errors="replace").split())[:300]
+            with self._http.stream("GET", url, params=query) as response:
+                if not response.is_success:
+                    kind = NotFound if response.status_code == NotFound.status else Problem
+                    body = " ".join(response.read().decode(errors="replace").split())[:300]
                     raise kind(
                         "mlflow_error",
-                        f"MLflow at {self._shown} answered {answer.status_code} for "
-                        f"`{query.get('path', url)}`: {said}",
+                        f"MLflow at {self._display_url} answered {response.status_code} for "
+                        f"`{query.get('path', url)}`: {body}",
                     )
-                yield answer
+                yield response
         except httpx.RequestError as error:
             raise Unavailable(
-                "mlflow_unreachable", f"Cannot read from MLflow at {self._shown} ({error})."
+                "mlflow_unreachable", f"Cannot read from MLflow at {self._display_url} ({error})."
             ) from error
 
 
-def _graph_of(mlmodel: bytes) -> str:
+def _onnx_file_path(mlmodel: bytes) -> str:
     try:
         flavors = dict(yaml.safe_load(mlmodel)["flavors"])
         graph = inner_path(flavors["onnx"]["data"]) if "onnx" in flavors else None

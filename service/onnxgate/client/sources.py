@@ -11,19 +11,23 @@ from onnxgate.domain.errors import Invalid
 from onnxgate.domain.files import inner_path
 from onnxgate.domain.formats import protobuf
 
-_BLOCK = 2**20
+_BLOCK_BYTES = 2**20
 
 
-class Source:
+class UploadSource:
+    """Files and literal bytes, read as one stream from any offset."""
+
     def __init__(self, name: str, pieces: list[bytes | Path]) -> None:
         self.name = name
         self._pieces = [(p, len(p) if isinstance(p, bytes) else p.stat().st_size) for p in pieces]
         self.size = sum(size for _, size in self._pieces)
 
     def fingerprint(self) -> str:
-        """Changes whenever one of the files does, and costs no reading."""
-        marks = [piece if isinstance(piece, bytes) else _mark(piece) for piece, _ in self._pieces]
-        return hashlib.sha256(repr(marks).encode()).hexdigest()
+        """Changes whenever one of the files does, without reading them."""
+        states = [
+            piece if isinstance(piece, bytes) else _file_state(piece) for piece, _ in self._pieces
+        ]
+        return hashlib.sha256(repr(states).encode()).hexdigest()
 
     def blocks(self, start: int, length: int) -> Iterator[bytes]:
         for piece, size in self._pieces:
@@ -33,39 +37,37 @@ class Source:
             start, length = max(0, start - size), length - taken
 
 
-def model_source(file: Path) -> Source:
-    """A model with the external data that it names, found beside it."""
+def model_source(file: Path) -> UploadSource:
+    """A model with the external data that it names, found next to it."""
     if file.is_dir():
         graphs = sorted(file.glob("*.onnx"))
         if len(graphs) != 1:
-            raise Invalid(
-                "no_file", f"{file} holds {len(graphs)} .onnx files. Name the one to send."
-            )
+            raise Invalid("no_file", f"{file} has {len(graphs)} .onnx files. Name the one to send.")
         [file] = graphs
     _require_content(file)
     # What is missing or leaves the folder is not sent, and the server says what is wrong with it.
     inside = filter(None, map(inner_path, external_locations(file)))
     data = {path: file.parent / path for path in sorted(inside) if (file.parent / path).is_file()}
     if not data:
-        return Source(file.name, [file])
+        return UploadSource(file.name, [file])
     return _tar(file.name, data | {file.name if file.suffix == ".onnx" else "model.onnx": file})
 
 
-def goldens_source(path: Path) -> Source:
+def goldens_source(path: Path) -> UploadSource:
     """A golden file, or a folder of them."""
     if not path.is_dir():
         _require_content(path)
-        return Source(path.name, [path])
+        return UploadSource(path.name, [path])
     found = {file.relative_to(path).as_posix(): file for file in sorted(path.rglob("*"))}
     wanted = {
         name: file for name, file in found.items() if file.is_file() and file.suffix != ".onnx"
     }
     if not wanted:
-        raise Invalid("no_file", f"{path} holds no golden files.")
+        raise Invalid("no_file", f"{path} has no golden files.")
     return _tar(path.name, {f"{path.resolve().name}/{name}": wanted[name] for name in wanted})
 
 
-def _mark(file: Path) -> tuple[object, ...]:
+def _file_state(file: Path) -> tuple[object, ...]:
     stat = file.stat()
     return file.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
@@ -87,13 +89,13 @@ def external_locations(file: Path) -> set[str]:
     return set()  # an archive, or no model at all
 
 
-def _tar(name: str, files: Mapping[str, Path]) -> Source:
+def _tar(name: str, files: Mapping[str, Path]) -> UploadSource:
     pieces: list[bytes | Path] = []
     for path, file in files.items():
         entry = tarfile.TarInfo(path)
         entry.size = file.stat().st_size
         pieces += [entry.tobuf(tarfile.PAX_FORMAT), file, bytes(-entry.size % tarfile.BLOCKSIZE)]
-    return Source(name, [*pieces, bytes(2 * tarfile.BLOCKSIZE)])
+    return UploadSource(name, [*pieces, bytes(2 * tarfile.BLOCKSIZE)])
 
 
 def _read(piece: bytes | Path, start: int, length: int) -> Iterator[bytes]:
@@ -103,7 +105,7 @@ def _read(piece: bytes | Path, start: int, length: int) -> Iterator[bytes]:
     with piece.open("rb") as file:
         file.seek(start)
         while length:
-            if not (block := file.read(min(_BLOCK, length))):
+            if not (block := file.read(min(_BLOCK_BYTES, length))):
                 raise Invalid("file_changed", f"{piece} shrank while it was being sent.")
             length -= len(block)
             yield block

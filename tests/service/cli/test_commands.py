@@ -14,8 +14,8 @@ import pytest
 from typer.testing import CliRunner
 
 from onnxgate.cli import options
+from onnxgate.cli.exit_status import problem_exit_status
 from onnxgate.cli.main import app
-from onnxgate.cli.outcomes import report_problem
 from onnxgate.domain.errors import Problem
 from tests.support import ROOT
 from tests.support.servers import ONNXGATE, environment, free_port, run_cli
@@ -26,20 +26,20 @@ HOSTILE = "[red]<b>|\x1b[2J`名"
 
 @pytest.fixture
 def command(monkeypatch):
-    """Runs a command in this process, as `client`, and gives its exit status and output."""
+    """Runs a command in this process, as `client`, and returns its exit status and output."""
 
     def run(client, *arguments):
-        monkeypatch.setattr(options, "connected", lambda: nullcontext(client))
+        monkeypatch.setattr(options, "open_client", lambda: nullcontext(client))
         result = CliRunner().invoke(app, list(map(str, arguments)))
         if isinstance(result.exception, Problem):
-            return report_problem(result.exception), result.exception.detail
+            return problem_exit_status(result.exception), result.exception.detail
         assert isinstance(result.exception, SystemExit | None), result.exception
         return result.exit_code, result.output
 
     return run
 
 
-def test_exit_statuses_tell_the_outcome(command, inproc, samples):
+def test_exit_statuses_show_the_outcome(command, inproc, samples):
     pipeline, reviewer = inproc.client("pipeline", "writer"), inproc.client("reviewer", "approver")
     reviewer.set_policy("m", {"approvals": {"production": 1}})
     push = ["push", "m", samples.model(), "--goldens", samples.goldens]
@@ -55,7 +55,7 @@ def test_exit_statuses_tell_the_outcome(command, inproc, samples):
     assert command(pipeline, "push", "m", samples.goldens)[0] == 3
 
 
-def test_each_verb_prints_for_people_and_as_json(command, inproc, samples, tmp_path):
+def test_each_command_prints_for_people_and_as_json(command, inproc, samples, tmp_path):
     client = inproc.client("operator", "admin")
     for _ in range(2):
         job = client.push("m", samples.model(), goldens=samples.goldens, publish="production")
@@ -69,8 +69,8 @@ def test_each_verb_prints_for_people_and_as_json(command, inproc, samples, tmp_p
         "describe m:1 --tag team=vision --metric f1=0.5": "Updated m:1",
         "goldens list m": "Recorded from",
         f"goldens pull m -o {tmp_path}/goldens.zip": "1 case",
-        f"goldens add m:1 {tmp_path}/goldens.zip": "holds these cases already",
-        "goldens rerecord m:2": "moved 0",
+        f"goldens add m:1 {tmp_path}/goldens.zip": "already has these cases",
+        "goldens rerecord m:2": "changed by 0",
         f"policy set m {tmp_path}/policy.yaml": "revision 1",
         "policy get m": "max_bytes: 1000000",
         "policy history m": "checks",
@@ -119,7 +119,7 @@ def test_a_terminal_shows_progress(server, name, samples):
     assert "━" in drawn.decode()
 
 
-def test_a_registry_that_is_away_is_named():
+def test_an_unreachable_registry_is_named():
     url = f"http://127.0.0.1:{free_port()}"
 
     done = run_cli("rollback", "m@production", url=url)

@@ -1,0 +1,1 @@
+"""Commands for models, versions, reports, goldens and policies."""

@@ -1,0 +1,1 @@
+"""Commands that start, list, wait for and cancel jobs."""

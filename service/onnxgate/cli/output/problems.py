@@ -1,0 +1,18 @@
+"""Print why a command was refused or failed."""
+
+from dataclasses import asdict
+
+from onnxgate.cli.output.console import print_json, print_stderr
+from onnxgate.domain.errors import Problem
+
+
+def print_problem(problem: Problem, as_json: bool) -> None:
+    if as_json:
+        reasons = [asdict(reason) for reason in problem.reasons]
+        print_json({"code": problem.code, "detail": problem.detail, "reasons": reasons})
+    if problem.code == "publication_refused":
+        print_stderr("Not published:")
+        for reason in problem.reasons:
+            print_stderr(f"  - {reason.detail}")
+    else:
+        print_stderr(f"Error: {problem.detail}")

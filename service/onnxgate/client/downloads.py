@@ -1,0 +1,150 @@
+"""Download files, resume after a break, and put them in place only if their digests match."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import httpx
+
+from onnxgate.client.connection import Connection, raise_for_problem, version_path
+from onnxgate.client.disk import file_matches, hashed_name, locked
+from onnxgate.client.retries import with_retries
+from onnxgate.domain.errors import Problem, Unavailable, byte_size
+from onnxgate.domain.files import GRAPH_FILE, FileView, inner_path
+from onnxgate.domain.versions import VersionView
+
+_TEMPORARY_ERRORS = (httpx.TransportError, Unavailable)
+
+
+class Staging:
+    """Hidden files for downloads in progress. The next run resumes what one leaves unfinished."""
+
+    def __init__(self, folder: Path, owner: str = "") -> None:
+        self._folder = folder
+        self._prefix = f".onnxgate-{hashed_name(owner)[:8]}-"
+
+    def path_of(self, file: FileView) -> Path:
+        return self._folder / f"{self._prefix}{hashed_name(file.path, file.sha256)}.part"
+
+    def keep_only(self, files: Sequence[FileView]) -> None:
+        for stale in set(self._folder.glob(f"{self._prefix}*")) - set(map(self.path_of, files)):
+            stale.unlink(missing_ok=True)
+
+
+def download_version(
+    connection: Connection, version: VersionView, folder: Path, reuse_from: Sequence[Path] = ()
+) -> Path:
+    """Put a version's files in a folder, and return the graph's path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = Staging(folder)
+    with locked(folder):
+        missing = [f for f in safe_files(version) if not file_matches(folder / f.path, f)]
+        stage_files(connection, version, missing, staging, reuse_from)
+        # The graph goes first and returns last, so that nobody loads it with the wrong data.
+        if any(file.path != GRAPH_FILE for file in missing) and (folder / GRAPH_FILE).exists():
+            [graph] = (file for file in version.files if file.path == GRAPH_FILE)
+            if graph in missing:
+                (folder / GRAPH_FILE).unlink()
+            else:
+                (folder / GRAPH_FILE).replace(staging.path_of(graph))
+                missing.append(graph)
+        for file in sorted(missing, key=lambda file: file.path == GRAPH_FILE):
+            (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+            staging.path_of(file).replace(folder / file.path)
+    return folder / GRAPH_FILE
+
+
+def download_file(connection: Connection, path: str, file: FileView, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staging = Staging(target.parent, target.name)
+    with locked(target.parent):
+        staging.keep_only([file])
+        _ResumableDownload(connection, path, file).run(staging.path_of(file))
+        staging.path_of(file).replace(target)
+
+
+def stage_files(
+    connection: Connection,
+    version: VersionView,
+    files: Sequence[FileView],
+    staging: Staging,
+    reuse_from: Sequence[Path],
+) -> None:
+    """Put verified files in staging. Those that a `reuse_from` folder has are copied from it."""
+    staging.keep_only(files)
+    for file in files:
+        candidates = (folder / file.path for folder in reuse_from)
+        if local_copy := next((each for each in candidates if file_matches(each, file)), None):
+            shutil.copyfile(local_copy, staging.path_of(file))  # onnx refuses linked data files
+        path = version_path(version.model, version.version, "files", *file.path.split("/"))
+        _ResumableDownload(connection, path, file).run(staging.path_of(file))
+
+
+def safe_files(version: VersionView) -> list[FileView]:
+    """The version's files. A path that would leave the target folder is refused."""
+    for file in version.files:
+        if inner_path(file.path) != file.path:
+            raise Problem("unsafe_path", f"The server sent the unsafe file path `{file.path}`.")
+    return version.files
+
+
+class _ResumableDownload:
+    def __init__(self, connection: Connection, path: str, file: FileView) -> None:
+        self._connection = connection
+        self._path = path
+        self._file = file
+
+    def run(self, partial: Path) -> None:
+        """Append what `partial` lacks, and verify the whole."""
+        resumed = partial.exists()
+        partial.touch()
+        try:
+            with partial.open("r+b") as output:
+                digest = hashlib.file_digest(output, "sha256")
+                self._receive_with_retries(output, digest)
+        except BaseException:
+            if not partial.stat().st_size:
+                partial.unlink()
+            raise
+        if digest.hexdigest() == self._file.sha256:
+            return
+        partial.unlink()
+        if not resumed:
+            raise Problem(
+                "damaged_download",
+                f"`{self._file.path}` does not have its SHA-256, so it was not kept. If that "
+                "happens again, run `onnxgate fsck` on the server.",
+            )
+        self.run(partial)  # the damage may be in what an earlier run left
+
+    def _receive_with_retries(self, output: BinaryIO, digest: "hashlib._Hash") -> None:
+        try:
+            with_retries(
+                lambda: self._receive(output, digest),
+                retry_if=lambda error: isinstance(error, _TEMPORARY_ERRORS),
+                position=output.tell,
+            )
+        except _TEMPORARY_ERRORS as error:
+            raise Unavailable(
+                "download_interrupted",
+                f"The download of `{self._file.path}` stopped at {byte_size(output.tell())} of "
+                f"{byte_size(self._file.size)} ({error or type(error).__name__}). Run again to "
+                "resume it. If it stops at the same place, run `onnxgate fsck` on the server.",
+            ) from error
+
+    def _receive(self, output: BinaryIO, digest: "hashlib._Hash") -> None:
+        if (start := output.tell()) >= self._file.size:
+            return
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+        with self._connection.http.stream("GET", self._path, headers=headers) as response:
+            raise_for_problem(response)
+            # A proxy may ignore the range, and send everything.
+            skip = 0 if response.status_code == httpx.codes.PARTIAL_CONTENT else start
+            task = f"Downloading {self._file.path}"
+            for block in response.iter_bytes():
+                new_bytes, skip = block[skip:], max(0, skip - len(block))
+                digest.update(new_bytes)
+                output.write(new_bytes)
+                self._connection.report_progress(task, output.tell(), self._file.size)
