@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -16,6 +17,10 @@ for variable in [name for name in os.environ if name.startswith("ONNXGATE_")]:
         del os.environ[variable]  # a developer's own registry must stay out of reach
 
 pytest_plugins = ["tests.support.tiers", "tests.support.fixtures"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would scan every imported library again
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from onnxgate.domain.documents import invalid_document
+from onnxgate.domain.documents.validation import invalid_document
 from onnxgate.domain.limits import GIB, Limits
 
 PREFIX = "ONNXGATE_"

@@ -17,7 +17,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -53,3 +53,13 @@ def test_the_example_policies_are_valid():
     examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
 
     assert len([Policy.model_validate(yaml.safe_load(example)) for example in examples]) == 4
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_files_that_a_guide_names_exist(page):
+    folders = ["", "service/onnxgate", "service/onnxgate/domain", "workers/onnxgate_workers"]
+    named = re.findall(r"`([\w.][\w/]*(?:/|\.py|\.md|\.txt))`", (ROOT / page).read_text())
+
+    missing = {path for path in named if not any((ROOT / f / path).exists() for f in folders)}
+
+    assert len(named) > 20 and missing == set()

@@ -42,7 +42,7 @@ class EngineDriver:
     def send(self, upload, mode="first", version=None, **fields):
         """Send a golden file, or None for generated inputs. A new revision becomes `stored`."""
         request = calls.BuildGoldensRequest(
-            subject=self._paired(version or self.first),
+            version=self._paired(version or self.first),
             upload=None if upload is None else self._held(as_bytes(upload)).extents,
             mode=mode,
             stored=self.stored,

@@ -4,6 +4,10 @@ It has the real application, database, storage and sandbox. Only HTTP and the br
 left out, which makes it cheap enough for each test to have its own.
 """
 
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import httpx
 
 from onnxgate import Client
@@ -13,14 +17,28 @@ from onnxgate.registry.auth import tokens
 from onnxgate.server.app import create_app
 from onnxgate.settings import Settings
 from onnxgate.store import schema
+from onnxgate.store.database import Database
 from onnxgate_workers.worker.tasks import run_queued_jobs
 
 URL = "http://127.0.0.1"
 
 
+@cache
+def _empty_database():
+    """Running the migrations for each test would take a tenth of the quick tier's time."""
+    with TemporaryDirectory() as folder:
+        schema.migrate(database := Database(Settings(data_dir=folder)))
+        database.engine.dispose()
+        return Path(folder, "registry.db").read_bytes()
+
+
 class InProcessRegistry:
     def __init__(self, folder, sandbox, **settings):
         self.registry = Registry(Settings(data_dir=folder, **settings))
+        if not (database := Path(folder, "registry.db")).exists() and not settings.get(
+            "database_url"
+        ):
+            database.write_bytes(_empty_database())
         schema.migrate(self.registry.database)
         self.app = create_app(self.registry)
         self._sandbox = sandbox

@@ -6,6 +6,7 @@ import onnxruntime
 
 from tests.support.cases import parse
 
+LAYERS = 10
 FEED = np.array([[-1.5, 0.5, 2.0], [3.0, -0.25, 1.0]], np.float32)
 WEIGHT = np.array([[1.0, -2.0, 0.5], [0.25, 3.0, -1.0], [2.0, 0.75, 1.5]], np.float32)
 
@@ -51,3 +52,15 @@ def run(path, feed):
 def checks_of(client, job):
     """The checks in the report of a job's version, by name."""
     return {check.name: check for check in client.report(job.model, job.version).checks}
+
+
+def network(samples, changed=(), **saving):
+    weights = {
+        f"w{layer}": np.random.default_rng([layer, layer in changed]).normal(size=(256, 256))
+        for layer in range(LAYERS)
+    }
+    body = " ".join(f"h{layer + 1} = MatMul(h{layer}, w{layer})" for layer in range(LAYERS))
+    model = parse(f"(double[1,256] h0) => (double[1,256] h{LAYERS}) {{ {body} }}", weights=weights)
+    (folder := samples.folder / f"network{changed}").mkdir()
+    onnx.save(model, folder / "net.onnx", **saving)
+    return folder / "net.onnx"

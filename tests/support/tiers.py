@@ -1,14 +1,30 @@
 """The two tiers of tests. `make test` runs those that are not marked `slow`.
 
 A test is slow if it starts a server or the command, downloads a model, needs an extra or a
-browser, or takes several seconds. Most are marked here, by their folder or their fixtures.
+browser, or takes several seconds. Most are marked here, by their path or their fixtures.
 """
 
 import pytest
 
 from tests.support import ROOT
 
-SLOW_FOLDERS = [ROOT / "tests" / name for name in ("e2e", "operations", "workers/engine/pytorch")]
+QUICK = "not slow"
+SLOW_PATHS = [
+    ROOT / "tests" / path
+    for path in (
+        "compatibility/test_stored_data.py",
+        "e2e",
+        "operations",
+        "service/api/test_schemathesis.py",
+        "service/registry/maintenance/test_backups.py",
+        "service/registry/webhooks/test_check_services.py",
+        "service/server",
+        "service/web/test_browser.py",
+        "workers/engine/pytorch",
+        "workers/jobs/test_python_checks.py",
+        "workers/worker",
+    )
+]
 SLOW_FIXTURES = {"browser", "peer", "postgres", "redis", "seaweed", "server"}
 
 _in_quick_test = False
@@ -20,13 +36,18 @@ def require_slow_tier(what):
         pytest.fail(f"This test {what}, so mark it with `@pytest.mark.slow`.")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Only importing these, with PyTorch among them, would take seconds."""
+    return (config.option.markexpr == QUICK and collection_path in SLOW_PATHS) or None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        in_slow_folder = any(map(item.path.is_relative_to, SLOW_FOLDERS))
+        on_slow_path = any(map(item.path.is_relative_to, SLOW_PATHS))
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         on_postgres = any(isinstance(value, str) and value == "postgresql" for value in parameters)
-        if in_slow_folder or on_postgres or SLOW_FIXTURES & set(item.fixturenames):
+        if on_slow_path or on_postgres or SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker("slow")
 
 

@@ -49,7 +49,7 @@ def create_token(
     From the first token on, the server always requires a token.
     """
     from onnxgate.domain.auth import TokenRequest
-    from onnxgate.domain.documents import validate
+    from onnxgate.domain.documents.validation import validate
 
     fields = {
         "name": name,
@@ -109,12 +109,12 @@ def _in_database_or_by_api(
     if data_dir is None and not _is_operator():
         with options.open_client() as client:
             return by_api(client)
-    from onnxgate.server.launch import opened
+    from onnxgate.server.launch import open_registry
     from onnxgate.settings import load_settings
 
     settings = load_settings(data_dir)
     # A shared database is migrated only when its operator says so.
-    with opened(settings, migrate=settings.database_url is None) as registry:
+    with open_registry(settings, migrate=settings.database_url is None) as registry:
         return in_database(registry)
 
 

@@ -97,10 +97,10 @@ def restore(
 ) -> None:
     """Restore a backup into an empty registry, on any kind of database and storage."""
     from onnxgate.registry.maintenance import backups
-    from onnxgate.server.launch import connected
+    from onnxgate.server.launch import connect_registry
     from onnxgate.settings import load_settings
 
-    with connected(load_settings(data_dir)) as registry:
+    with connect_registry(load_settings(data_dir)) as registry:
         result = backups.restore(registry, folder, snapshot)
     print_backup_result("Restored", result, as_json)
     if result.damaged:
@@ -108,7 +108,7 @@ def restore(
 
 
 def _open_existing_registry(data_dir: Path | None) -> "AbstractContextManager[Registry]":
-    from onnxgate.server.launch import opened
+    from onnxgate.server.launch import open_registry
     from onnxgate.settings import load_settings
 
     settings = load_settings(data_dir)
@@ -119,4 +119,4 @@ def _open_existing_registry(data_dir: Path | None) -> "AbstractContextManager[Re
             "give it the server's --data-dir, or its ONNXGATE_DATABASE_URL and "
             "ONNXGATE_STORAGE_URL.",
         )
-    return opened(settings, migrate=False)
+    return open_registry(settings, migrate=False)

@@ -112,7 +112,8 @@ def read_recipe(path: Path | None) -> list[dict[str, Any]] | None:
     """A list of steps, bare or under the key `steps`."""
     if path is None:
         return None
-    from onnxgate.domain.documents import parse_document, validate
+    from onnxgate.domain.documents.parsing import parse_document
+    from onnxgate.domain.documents.validation import validate
     from onnxgate.domain.policy import OnUpload
     from onnxgate.domain.recipes import steps_as_written
 

@@ -35,10 +35,10 @@ def serve(
 
 def migrate(data_dir: options.DataDir = None) -> None:
     """Upgrade the database to this release's schema."""
-    from onnxgate.server.launch import opened
+    from onnxgate.server.launch import open_registry
     from onnxgate.settings import load_settings
 
-    with opened(load_settings(data_dir), migrate=True):
+    with open_registry(load_settings(data_dir), migrate=True):
         print_line("The database is up to date.")
 
 
@@ -62,11 +62,11 @@ def worker(
 ) -> None:
     """Run only workers."""
     begin_loading()
-    from onnxgate.server.launch import opened
+    from onnxgate.server.launch import open_registry
     from onnxgate.server.supervisor import Child, Supervisor
     from onnxgate.settings import load_settings
 
-    with opened(settings := load_settings(data_dir), migrate=False):
+    with open_registry(settings := load_settings(data_dir), migrate=False):
         print_line(f"Taking jobs, {concurrency} at a time.")
     if concurrency > 1:
         with Supervisor(settings) as supervisor:

@@ -22,7 +22,7 @@ from onnxgate.client.uploads import upload
 from onnxgate.domain.approvals import ApprovalView, Decision
 from onnxgate.domain.auth import ALL_MODELS, NewToken, Role, TokenView
 from onnxgate.domain.base import LATEST
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.events import EventView
 from onnxgate.domain.exports import PYTORCH, ExportView

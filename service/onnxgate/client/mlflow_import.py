@@ -17,7 +17,7 @@ from onnxgate.client.mlflow_source import (
     SourceVersion,
 )
 from onnxgate.domain.base import Record, alias_name, model_name
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Invalid, NotFound, Problem, Unauthorized, Unavailable, suggestion
 from onnxgate.domain.formats.mlflow import RUN_TAG, STAGES, local_names
 from onnxgate.domain.models import ModelChanges

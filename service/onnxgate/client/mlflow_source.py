@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-import yaml
 
 from onnxgate.client.sources import external_locations
 from onnxgate.domain.base import Record
+from onnxgate.domain.documents.yaml import load_yaml
 from onnxgate.domain.errors import Invalid, NotFound, Problem, Unavailable, quoted
 from onnxgate.domain.files import inner_path
 from onnxgate.domain.formats.mlflow import MLMODEL
@@ -153,9 +153,9 @@ class MlflowSource:
 
 def _onnx_file_path(mlmodel: bytes) -> str:
     try:
-        flavors = dict(yaml.safe_load(mlmodel)["flavors"])
+        flavors = dict(load_yaml(mlmodel, strict=False)["flavors"])
         graph = inner_path(flavors["onnx"]["data"]) if "onnx" in flavors else None
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise NotOnnx(f"Its {MLMODEL} file cannot be read.") from None
     if graph is None:
         raise NotOnnx(f"It names no ONNX file of its own. Its flavors are {quoted(flavors)}.")

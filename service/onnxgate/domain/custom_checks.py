@@ -7,7 +7,7 @@ from pydantic import AfterValidator, JsonValue
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from onnxgate.domain.base import Document, Text
-from onnxgate.domain.documents import storable
+from onnxgate.domain.documents.text import storable
 from onnxgate.domain.errors import byte_size
 from onnxgate.domain.files import FileView
 from onnxgate.domain.policy import Hook

@@ -14,7 +14,7 @@ from onnxgate.domain.base import (
 )
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.goldens import golden_mode
-from onnxgate.domain.job_kinds import JOB_KINDS, JobKind, KindInfo
+from onnxgate.domain.job_kinds import JobKind
 from onnxgate.domain.paging import PageRequest
 from onnxgate.domain.publishing import Publication
 from onnxgate.domain.reports import Verdict
@@ -88,10 +88,6 @@ class JobView(Record):
     @property
     def ended(self) -> bool:
         return self.state not in ACTIVE_STATES
-
-    @property
-    def kind_info(self) -> KindInfo:
-        return JOB_KINDS[self.kind]
 
 
 class UploadView(Record):

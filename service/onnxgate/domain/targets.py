@@ -5,10 +5,10 @@ from functools import cache
 from importlib.resources import files
 from typing import Annotated, NamedTuple, Self
 
-import yaml
 from pydantic import AfterValidator, Field, model_validator
 
 from onnxgate.domain.base import Document, Name, Text
+from onnxgate.domain.documents.yaml import load_yaml
 from onnxgate.domain.errors import Invalid, quoted, suggestion
 from onnxgate.domain.signature import Signature
 
@@ -60,7 +60,7 @@ Target = Annotated[Name | TargetProfile, AfterValidator(_known)]
 
 @cache
 def built_in_profiles() -> dict[str, TargetProfile]:
-    data = yaml.safe_load(files("onnxgate.domain").joinpath("targets.yaml").read_bytes())
+    data = load_yaml(files("onnxgate.domain").joinpath("targets.yaml").read_bytes())
     return {name: TargetProfile.model_validate(profile) for name, profile in data.items()}
 
 

@@ -2,7 +2,8 @@
 
 from functools import cached_property
 
-from onnxgate.domain.documents import parse_document, validate
+from onnxgate.domain.documents.parsing import parse_document
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.policy import Policy
 from onnxgate.settings import Settings

@@ -18,10 +18,10 @@ from onnxgate.store import schema
 
 
 @contextmanager
-def opened(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
+def open_registry(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
     """The registry at this release's schema, for a command that works on it directly."""
     AllowList.parse(settings.allowed_destinations)  # a mistake in it should stop the start
-    with connected(settings) as registry:
+    with connect_registry(settings) as registry:
         registry.notifier.require_known_kind()
         if migrate:
             schema.migrate(registry.database)
@@ -32,7 +32,7 @@ def opened(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
 
 
 @contextmanager
-def connected(settings: Settings) -> Iterator[Registry]:
+def connect_registry(settings: Settings) -> Iterator[Registry]:
     """The registry as it is, whatever its schema."""
     configure_logging(settings)
     registry = Registry(settings)
@@ -49,7 +49,7 @@ def api(settings: Settings, host: str, port: int, processes: int) -> None:
     from onnxgate.server.app import create_app  # `migrate` and `worker` need no Flask
     from onnxgate.server.http import serve_http
 
-    with opened(settings, migrate=False) as registry:
+    with open_registry(settings, migrate=False) as registry:
         require_tokens_if_needed(registry, host)
     listener = listen(bind(host, port))
     app = create_app(Registry(settings))

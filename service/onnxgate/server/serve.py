@@ -7,7 +7,7 @@ from onnxgate.domain.auth import is_loopback
 from onnxgate.domain.base import build_validators
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
-from onnxgate.server.launch import opened, require_tokens_if_needed
+from onnxgate.server.launch import open_registry, require_tokens_if_needed
 from onnxgate.server.sockets import bind, listen, url_of
 from onnxgate.server.supervisor import Child, Supervisor
 from onnxgate.settings import Settings
@@ -49,5 +49,5 @@ def serve(
 
 
 def _migrate_and_check(settings: Settings, host: str) -> None:
-    with opened(settings, migrate=True) as registry:
+    with open_registry(settings, migrate=True) as registry:
         require_tokens_if_needed(registry, host)

@@ -3,6 +3,8 @@
 import json
 import sqlite3
 
+import pytest
+
 from tests.support.refusals import refusal
 from tests.support.servers import run_cli
 
@@ -26,6 +28,7 @@ def test_a_token_expires(inproc):
     assert "has expired" in refusal(expired.models).detail
 
 
+@pytest.mark.slow
 def test_an_operator_makes_tokens_without_one_and_only_hashes_are_stored(inproc):
     data = inproc.registry.settings.data_dir
 

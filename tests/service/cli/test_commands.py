@@ -119,6 +119,7 @@ def test_a_terminal_shows_progress(server, name, samples):
     assert "━" in drawn.decode()
 
 
+@pytest.mark.slow
 def test_an_unreachable_registry_is_named():
     url = f"http://127.0.0.1:{free_port()}"
 
@@ -145,7 +146,7 @@ def test_the_ci_recipe_of_the_docs_publishes_or_fails_the_build(server, name, sa
 
     def build(model):
         model.rename(tmp_path / "model.onnx")
-        done = run_script("pipelines.md", "## A CI job", tmp_path, server, MODEL=name, COMMIT="c0")
+        done = run_script("cli.md", "## A CI job", tmp_path, server, MODEL=name, COMMIT="c0")
         failures = ElementTree.parse(tmp_path / "report.xml").find("testsuite").get("failures")
         return done.returncode, failures, (tmp_path / "report.md").read_text().splitlines()[0]
 

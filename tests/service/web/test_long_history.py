@@ -1,5 +1,6 @@
 """A page costs the same with 10,000 versions as with three."""
 
+import pytest
 from sqlalchemy import event, insert, select, update
 
 from onnxgate.store.tables.catalog import Model, Version
@@ -49,6 +50,7 @@ def add_long_history(inproc):
             session.add(Alias(model_id=row["model_id"], name=f"site-{n}", version=n, move_id=n))
 
 
+@pytest.mark.slow
 def test_each_page_makes_a_fixed_number_of_queries(inproc, samples):
     client = inproc.client("pipeline", "writer")
     publish_versions(client, samples, 2)

@@ -56,6 +56,7 @@ def test_a_downloaded_revision_keeps_everything_when_it_is_uploaded_again(tmp_pa
     assert other.gate()["regression"].outcome == "fail"  # the outputs are the first model's
 
 
+@pytest.mark.slow
 def test_a_downloaded_revision_with_maps_is_uploaded_again(tmp_path):
     driver = EngineDriver(tmp_path, REAL_MODELS["iris"].path())
     driver.send(npz(REAL_MODELS["iris"].feed()))

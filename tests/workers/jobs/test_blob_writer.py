@@ -2,25 +2,9 @@
 
 import zipfile
 
-import numpy as np
-import onnx
 import pytest
 
-from tests.support.cases import parse
-
-LAYERS = 10
-
-
-def network(samples, changed=(), **saving):
-    weights = {
-        f"w{layer}": np.random.default_rng([layer, layer in changed]).normal(size=(256, 256))
-        for layer in range(LAYERS)
-    }
-    body = " ".join(f"h{layer + 1} = MatMul(h{layer}, w{layer})" for layer in range(LAYERS))
-    model = parse(f"(double[1,256] h0) => (double[1,256] h{LAYERS}) {{ {body} }}", weights=weights)
-    (folder := samples.folder / f"network{changed}").mkdir()
-    onnx.save(model, folder / "net.onnx", **saving)
-    return folder / "net.onnx"
+from tests.support.models import network
 
 
 def blob_bytes(inproc):

@@ -110,7 +110,7 @@ class EditResult(Record):
 
 
 class BuildGoldensRequest(Record):
-    subject: ModelInput
+    version: ModelInput
     upload: list[LocalExtent] | None
     """None stands for generated inputs, or for the stored ones when re-recording."""
     mode: GoldenMode = "first"
@@ -154,7 +154,7 @@ class PythonCheckRequest(Record):
     outputs_path: Path
 
 
-INTAKE = Call("intake:take_in", IntakeRequest, IntakeResult)
+INTAKE = Call("intake:read_upload", IntakeRequest, IntakeResult)
 DESCRIBE = Call("describe:describe", DescribeRequest, Description)
 EDIT = Call("editing:apply_steps", ApplyStepsRequest, EditResult)
 GOLDENS = Call("golden_builder:build_goldens", BuildGoldensRequest, BuiltGoldens)

@@ -21,7 +21,7 @@ from onnxgate_workers.engine.calls import (
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
 from onnxgate_workers.engine.checks.regression import regression
 from onnxgate_workers.engine.comparison.judging import distance_faults
-from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.content import contents, save_files
 from onnxgate_workers.engine.goldens.pack import GoldenCase, write_pack
 from onnxgate_workers.engine.lazy_model import RunResult
@@ -101,7 +101,7 @@ def _fidelity(context: CheckContext) -> Assessment | None:
     Metrics that a pipeline attached say nothing about an export, so they are not enough.
     """
     comparisons = {
-        port.name: Tally(Tolerance(), port)
+        port.name: OutputComparison(Tolerance(), port)
         for port in context.model.signature.outputs
         if (rule := context.tolerance(port.name)).judges_quality or rule.nondeterministic
     }

@@ -25,7 +25,7 @@ _BY_FLATBUFFER_ID = {
 }
 
 
-def lookalike(head: bytes) -> str | None:
+def describe_file(head: bytes) -> str | None:
     """The type of the file that starts with `head`, worded to end a sentence."""
     for prefix, kind in _BY_PREFIX.items():
         if head.startswith(prefix):

@@ -23,7 +23,7 @@ from onnxgate_workers.engine.calls import (
     StoredGoldens,
     Workspace,
 )
-from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
@@ -50,9 +50,9 @@ class _Builder:
     def __init__(self, request: BuildGoldensRequest, workspace: Workspace) -> None:
         self._request = request
         self._workspace = workspace
-        self._version = LazyModel(request.subject, request.policy.runtime, workspace)
+        self._version = LazyModel(request.version, request.policy.runtime, workspace)
         self._signature = self._version.model.signature
-        other_names = (_names_after_renames(request, workspace), request.subject.golden_names)
+        other_names = (_names_after_renames(request, workspace), request.version.golden_names)
         self._context = ReadContext(
             self._signature, [names for names in other_names if isinstance(names, Pairing)]
         )
@@ -88,7 +88,7 @@ class _Builder:
 
     def _stored(self) -> Iterator[GoldenCase]:
         """The stored cases, in this version's names."""
-        names, stored = self._request.subject.golden_names, self._request.stored
+        names, stored = self._request.version.golden_names, self._request.stored
         assert names is not None and stored is not None
         if not isinstance(names, Pairing):
             raise Conflict(names.code, names.detail)
@@ -120,10 +120,10 @@ class _Builder:
         built = self._revision(cases, self._request.stored.summary.notes)
         if built.extents is None:
             return built
-        comparisons: dict[str, Tally] = {}
+        comparisons: dict[str, OutputComparison] = {}
         for old, new in zip(self._stored(), read_pack(Content(built.extents)), strict=True):
             for name, value in old.outputs.items():
-                comparisons.setdefault(name, Tally(Tolerance())).add(
+                comparisons.setdefault(name, OutputComparison(Tolerance())).add(
                     old.name, new.outputs[name], value
                 )
         moved = {
@@ -143,7 +143,7 @@ class _Builder:
 
     def _repeats(self, stored: StoredGoldens, pack: Content) -> bool:
         """Whether the pack has the same cases as the stored revision, for the same tensors."""
-        names = self._request.subject.golden_names
+        names = self._request.version.golden_names
         if not isinstance(names, Pairing):
             return False
         if any(old != new for side in (names.inputs, names.outputs) for old, new in side.items()):
@@ -181,7 +181,7 @@ class _Builder:
         return replace(
             case,
             outputs=actual | case.outputs,
-            recorded=case.recorded | dict.fromkeys(missing, self._request.subject.number or 0),
+            recorded=case.recorded | dict.fromkeys(missing, self._request.version.number or 0),
         )
 
     def _run(self, case: GoldenCase) -> Values:
@@ -208,7 +208,7 @@ def _names_after_renames(request: BuildGoldensRequest, workspace: Workspace) -> 
     if not renames:
         return None
     edit = Edit(
-        ApplyStepsRequest(parent=request.subject, steps=[], policy=request.policy), workspace
+        ApplyStepsRequest(parent=request.version, steps=[], policy=request.policy), workspace
     )
     try:
         for step in renames:
@@ -217,7 +217,7 @@ def _names_after_renames(request: BuildGoldensRequest, workspace: Workspace) -> 
         if renames == leading_renames(request.steps):
             raise  # before a mistyped push has changed the goldens
         return None  # the steps before them may make the names that they need
-    return pair_relatives(edit.identities(), request.subject.identities)
+    return pair_relatives(edit.identities(), request.version.identities)
 
 
 def _distinctly_named(cases: Iterable[GoldenCase]) -> Iterator[GoldenCase]:

@@ -12,7 +12,7 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.validation import validate
 
 
-def take_in(request: IntakeRequest, workspace: Workspace) -> IntakeResult:
+def read_upload(request: IntakeRequest, workspace: Workspace) -> IntakeResult:
     workspace.progress("Reading the upload")
     upload = Content(request.upload)
     limits = workspace.config.limits

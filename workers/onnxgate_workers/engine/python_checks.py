@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from onnxgate.checks import Candidate, Case, Result
 from onnxgate.domain.custom_checks import Answer, hook_error
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Invalid, Problem, quoted
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.reports import CheckResult

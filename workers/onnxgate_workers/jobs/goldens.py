@@ -52,7 +52,7 @@ def _try_adding(
     stored = [context.goldens.file] if context.goldens else []
     with attempt.verifying(version.files + stored):
         request = calls.BuildGoldensRequest(
-            subject=_paired_input(attempt, context, version, steps),
+            version=_paired_input(attempt, context, version, steps),
             upload=attempt.uploaded(parts) if parts else None,
             mode=source.mode,
             stored=engine_inputs.goldens_of(attempt, context),

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from onnxgate.domain.artifacts import WEIGHTS
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
@@ -115,7 +115,7 @@ def _goldens(
     upload: Content, parent: ModelInput, steps: list[Step], policy: Policy, workspace: Workspace
 ) -> StoredGoldens:
     request = calls.BuildGoldensRequest(
-        subject=parent, upload=upload.extents, steps=steps, policy=policy
+        version=parent, upload=upload.extents, steps=steps, policy=policy
     )
     return as_stored(build_goldens(request, workspace))
 

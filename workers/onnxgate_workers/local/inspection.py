@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.inspection.changes import DEFAULT_LIMIT, Diff
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import Inspection, target_check

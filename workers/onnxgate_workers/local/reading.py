@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxgate.client.sources import goldens_source
-from onnxgate.domain.documents import parse_document
+from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.limits import Limits
 from onnxgate_workers.engine.content import Content

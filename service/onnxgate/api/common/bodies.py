@@ -19,7 +19,7 @@ from werkzeug.exceptions import ClientDisconnected
 from werkzeug.formparser import FormDataParser
 
 from onnxgate.api.common.context import current_registry
-from onnxgate.domain.documents import parse_document
+from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.errors import Invalid, Malformed, TooLarge, byte_size
 from onnxgate.registry.jobs.uploads import require_size
 

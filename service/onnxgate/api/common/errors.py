@@ -8,7 +8,7 @@ from flask import Response, request
 from werkzeug.exceptions import HTTPException
 
 from onnxgate.domain.base import ProblemView
-from onnxgate.domain.documents import invalid_document
+from onnxgate.domain.documents.validation import invalid_document
 from onnxgate.domain.errors import Problem, Unavailable, is_disk_full
 from onnxgate.store.database import DATABASE_UNAVAILABLE
 

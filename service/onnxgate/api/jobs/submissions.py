@@ -13,7 +13,8 @@ from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import takes_file
 from onnxgate.api.common.paths import VERSION
 from onnxgate.domain.base import Document, Label, Text, model_name
-from onnxgate.domain.documents import parse_document, validate
+from onnxgate.domain.documents.parsing import parse_document
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GoldensRequest

@@ -10,7 +10,7 @@ from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.mlflow import entities, search
 from onnxgate.api.mlflow.search import Clause, Entity
 from onnxgate.domain.base import LATEST, Label, Name, Record, Text, VersionNumber, alias_name
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.publishing import PublishRequest
 from onnxgate.registry.publishing import publications, serving
 

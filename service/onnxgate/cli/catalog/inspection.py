@@ -82,9 +82,9 @@ def diff(
 ) -> None:
     """Show the differences between two models. A rename shows as a rename."""
     from onnxgate.cli.output.inspection import SHOWN_CHANGES, print_diff
-    from onnxgate.domain.inspection.changes import LARGEST_LIMIT
+    from onnxgate.domain.inspection.changes import MAX_LIMIT
 
-    result = _diff(first, second, limit or (LARGEST_LIMIT if as_json else SHOWN_CHANGES))
+    result = _diff(first, second, limit or (MAX_LIMIT if as_json else SHOWN_CHANGES))
     if as_json:
         print_json(result)
     else:
@@ -92,7 +92,8 @@ def diff(
 
 
 def _load_profile(target: str) -> "TargetProfile":
-    from onnxgate.domain.documents import parse_document, validate
+    from onnxgate.domain.documents.parsing import parse_document
+    from onnxgate.domain.documents.validation import validate
     from onnxgate.domain.targets import TargetProfile, built_in_profiles, profile_of
 
     if target not in built_in_profiles() and Path(target).is_file():

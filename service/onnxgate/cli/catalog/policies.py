@@ -11,14 +11,14 @@ from onnxgate.cli.output.console import print_json, print_list, print_result
 
 def get_policy(model: options.ModelArgument, as_json: options.Json = False) -> None:
     """Print the policy as YAML."""
-    import yaml
+    from onnxgate.domain.documents.yaml import dump_yaml
 
     with options.open_client() as client:
         document = client.policy(model)
     if as_json:
         print_json(document)
     else:
-        print(yaml.safe_dump(document, sort_keys=False, allow_unicode=True), end="")
+        print(dump_yaml(document), end="")
 
 
 def set_policy(

@@ -37,7 +37,9 @@ def wait(job: options.JobArgument, as_json: options.Json = False) -> None:
 
 
 def job_report(client: "Client", job: "JobView") -> "ReportView | None":
-    if job.version is None or job.verdict is None or job.kind == "export":
+    from onnxgate.domain.job_kinds import JOB_KINDS
+
+    if job.version is None or job.verdict is None or not JOB_KINDS[job.kind].runs_gate:
         return None
     return client.report(job.model, job.version)
 

@@ -7,9 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import yaml
-
 from onnxgate.domain.base import model_name
+from onnxgate.domain.documents.yaml import dump_yaml
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate.domain.signature import Port
@@ -42,7 +41,7 @@ def mlmodel(version: VersionView) -> bytes:
     # MLflow enforces a signature, and would drop an optional input that it does not list.
     if not version.optional_inputs and (inputs := _schema(version.inputs)):
         document["signature"] = {"inputs": inputs, "outputs": _schema(version.outputs)}
-    return yaml.safe_dump(document).encode()
+    return dump_yaml(document, sort_keys=True).encode()
 
 
 def local_names(names: Iterable[str]) -> dict[str, str]:

@@ -11,14 +11,14 @@ from onnxgate.domain.base import Document, Label, Record
 Part = Literal["inputs", "outputs", "model", "opsets", "metadata", "nodes", "values", "weights"]
 PARTS: tuple[Part, ...] = get_args(Part)
 DEFAULT_LIMIT = 1000
-LARGEST_LIMIT = 1_000_000
+MAX_LIMIT = 1_000_000
 
 _SINGULAR = {"model": "model property", "metadata": "metadata entry"}
 _PLURAL = {"model": "model properties", "metadata": "metadata entries"}
 
 
 class DiffRequest(Document):
-    limit: Annotated[int, Field(ge=1, le=LARGEST_LIMIT)] = DEFAULT_LIMIT
+    limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT
     """The maximum number of changes to list per part."""
     other_model: Label | None = None
     """The model that `other` is a version of, if it is not the same."""

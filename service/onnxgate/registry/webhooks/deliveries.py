@@ -9,7 +9,8 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.custom_checks import Answer, hook_error
-from onnxgate.domain.documents import parse_json, validate
+from onnxgate.domain.documents.parsing import parse_json
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.policy import Hook
 from onnxgate.domain.reports import CheckResult

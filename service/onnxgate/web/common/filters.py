@@ -8,9 +8,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-import yaml
 from markupsafe import Markup, escape
 
+from onnxgate.domain.documents.yaml import dump_yaml
 from onnxgate.domain.errors import byte_size, counted
 from onnxgate.domain.events import EventView
 from onnxgate.domain.reports import blocking
@@ -74,10 +74,6 @@ def event_text(event: EventView) -> str:
     return text.format_map(defaultdict(str, event.details))
 
 
-def as_yaml(document: object) -> str:
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=100)
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     "age": age,
     "blocking": blocking,
@@ -88,5 +84,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "message_html": message_html,
     "shape": shape_text,
     "shell": shlex.quote,
-    "yaml": as_yaml,
+    "yaml": dump_yaml,
 }

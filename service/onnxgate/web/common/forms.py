@@ -6,7 +6,7 @@ from typing import Any
 
 from flask import Response, request
 
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Conflict, Forbidden, Invalid, Problem
 from onnxgate.web.common.query import DocumentT
 from onnxgate.web.common.rendering import render

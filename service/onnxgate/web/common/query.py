@@ -5,7 +5,7 @@ from typing import TypeVar
 from flask import request
 
 from onnxgate.domain.base import Document
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.paging import PageRequest
 
 DocumentT = TypeVar("DocumentT", bound=Document)

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from onnxgate import __version__
 from onnxgate.api.common.context import current_registry
+from onnxgate.domain.job_kinds import JOB_KINDS
 from onnxgate.registry.publishing.pending_approvals import count_pending
 from onnxgate.web.common import auth, cookies, urls
 from onnxgate.web.common.filters import FILTERS
@@ -44,6 +45,7 @@ _TEMPLATES.filters |= FILTERS | {"gauges": gauges}
 _TEMPLATES.globals.update(
     request=request,
     release=__version__,
+    job_kinds=JOB_KINDS,
     url_for=url_for,
     model_url=urls.model_url,
     version_url=urls.version_url,

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from tests.workers.jobs.test_blob_writer import network
+from tests.support.models import network
 
 
 def test_an_edited_version_downloads_in_ranges_on_one_connection(server, client, name, samples):

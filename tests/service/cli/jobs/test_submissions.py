@@ -17,6 +17,7 @@ def test_a_dry_run_shows_the_changes_and_the_checks(cli, client, name, samples):
     assert len(client.history(name)) == 1
 
 
+@pytest.mark.slow
 def test_the_real_command_edits_a_file_with_no_server(samples, tmp_path):
     output = tmp_path / "out.onnx"
     result = run_cli("edit", samples.model(), "--rename", "x=image", "-o", output, "--json")

@@ -125,6 +125,7 @@ def test_one_edit_among_shuffled_names_is_found_and_stays_local(saved, seed):
 
 
 @pytest.mark.parametrize("name", ["silero", "ocr_classifier", "magika"])
+@pytest.mark.slow
 def test_a_real_model_with_every_name_shuffled_differs_only_by_renames(saved, name):
     path = REAL_MODELS[name].path()
     model = onnx.load(path)
@@ -132,6 +133,7 @@ def test_a_real_model_with_every_name_shuffled_differs_only_by_renames(saved, na
     assert kinds(local.diff(path, saved(model))) == {"renamed"}
 
 
+@pytest.mark.slow
 def test_retraining_names_the_changed_weights_and_no_node(saved):
     path = REAL_MODELS["ocr_classifier"].path()  # its weights are Constant nodes
     model = onnx.load(path)

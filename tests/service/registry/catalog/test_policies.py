@@ -139,6 +139,7 @@ def test_a_provider_that_the_worker_lacks_is_an_error_and_never_a_fallback(inpro
     assert "CUDAExecutionProvider" in checks_of(client, job)["runtime_load"].message
 
 
+@pytest.mark.slow
 def test_a_custom_operator_library_is_loaded_and_its_digest_recorded(tmp_path, samples):
     if not shutil.which("cc"):
         pytest.skip("no C compiler is installed")

@@ -94,7 +94,7 @@ def test_old_jobs_are_summed_once_and_every_process_agrees(inproc_each_db, sampl
     registry, then = inproc_each_db.registry, now() - timedelta(days=1)
     inproc_each_db.client().push("ocr", samples.model(), goldens=samples.goldens)
     row = {"kind": "check", "model_id": 1, "author": "pipeline", "author_role": "writer"}
-    row |= {"spec": {}, "request_digest": "", "created_at": then, "started_at": then}
+    row |= {"order": {}, "request_digest": "", "created_at": then, "started_at": then}
     ends = [then + timedelta(seconds=took) if took else None for took in (0.2, 3, 0, 3, 4000)]
     rows = [
         row | {"key": str(key), "state": "done" if end else "running", "finished_at": end}

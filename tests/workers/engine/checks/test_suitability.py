@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
-from onnxgate.domain.documents import validate
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.targets import built_in_profiles
@@ -92,6 +92,7 @@ def test_advice_is_a_passing_check_with_the_step_in_message_and_details(saved):
     assert [(item["step"], item["count"]) for item in check.details["items"]] == [("prune", 2)]
 
 
+@pytest.mark.slow
 def test_tensorrt_names_what_it_lacks_and_says_that_the_check_is_static():
     quantized = local.inspect(REAL_MODELS["minilm_quantized"].path(), target="tensorrt").target
     assert quantized.outcome == "fail"
@@ -124,6 +125,7 @@ def test_a_function_is_judged_by_its_body_in_the_gate_and_in_inspection(saved):
     assert local.inspect(path, target="tensorrt").target == check_named("target", result)
 
 
+@pytest.mark.slow
 def test_triton_refuses_a_zipmap_until_it_is_removed(tmp_path):
     path = REAL_MODELS["iris"].path()
     check = local.inspect(path, target="triton").target

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.comparison.judging import distance_faults
-from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from tests.support.cases import floats, parse
 from tests.support.engine import EngineDriver
 
@@ -24,7 +24,7 @@ EVERY_RULE = [
 
 
 def faults(actual, expected, **tolerance):
-    comparison = Tally(Tolerance(**tolerance))
+    comparison = OutputComparison(Tolerance(**tolerance))
     comparison.add("case", actual, expected)
     return " ".join(distance_faults("y", comparison))
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto, numpy_helper
 
 from onnxgate.domain.errors import Invalid
@@ -163,6 +164,7 @@ def outcome(case, scratch):
     return "proved" if caught else "passed though corrupted"
 
 
+@pytest.mark.slow
 def test_each_case_passes_after_renaming_and_fails_once_corrupted(tmp_path):
     outcomes = {}
     for case in chosen(operator_cases()):

@@ -14,6 +14,7 @@ def generated(tmp_path, model):
 
 
 @pytest.mark.parametrize("name", ["iris", "magika", "ocr_classifier", "ocr_recognizer", "silero"])
+@pytest.mark.slow
 def test_generated_goldens_pass_a_real_model_and_say_that_they_were_generated(tmp_path, name):
     driver = EngineDriver(tmp_path, REAL_MODELS[name].path())
     assert driver.send(None).summary.generated_cases == 8
@@ -22,6 +23,7 @@ def test_generated_goldens_pass_a_real_model_and_say_that_they_were_generated(tm
     assert (regression.outcome, "were generated" in regression.message) == ("pass", True)
 
 
+@pytest.mark.slow
 def test_minilm_gets_its_whole_vocabulary_two_token_types_and_a_padded_mask(tmp_path):
     feeds = generated(tmp_path, REAL_MODELS["minilm_quantized"].path())
     ids, types = (
@@ -34,12 +36,14 @@ def test_minilm_gets_its_whole_vocabulary_two_token_types_and_a_padded_mask(tmp_
     assert not all(mask.all() for mask in masks)
 
 
+@pytest.mark.slow
 def test_silero_gets_its_sample_rate_and_a_state_for_each_sample(tmp_path):
     for feed in generated(tmp_path, REAL_MODELS["silero"].path()):
         assert feed["sr"] == 16_000
         assert feed["state"].shape == (2, len(feed["input"]), 128)
 
 
+@pytest.mark.slow
 def test_piper_gets_true_lengths_and_positive_scales(tmp_path):
     feeds = generated(tmp_path, REAL_MODELS["piper"].path())
     assert len(feeds) == 3

@@ -44,6 +44,7 @@ def test_a_few_small_changes_cost_a_few_kilobytes(seed, tmp_path):
     assert 0 < bytes_outside(new, old) < 12_000 and len(new.extents) <= 12
 
 
+@pytest.mark.slow
 def test_renaming_an_output_among_thousands_of_nodes_writes_a_few_kilobytes(tmp_path):
     expected = onnx.load(path := REAL_MODELS["piper"].path())
     [output] = expected.graph.output

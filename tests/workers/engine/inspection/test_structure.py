@@ -194,6 +194,7 @@ def test_every_fault_case_is_described_or_refused_as_an_upload_is(case, tmp_path
     assert local.diff(path, path).identical
 
 
+@pytest.mark.slow
 def test_a_real_model_is_described_as_onnx_reads_it():
     path = REAL_MODELS["minilm"].path()
     graph, found = onnx.load(path).graph, local.inspect(path)
@@ -204,6 +205,7 @@ def test_a_real_model_is_described_as_onnx_reads_it():
     }
 
 
+@pytest.mark.slow
 def test_a_chain_far_longer_than_the_recursion_limit_is_inspected_and_compared(saved):
     length = 5 * sys.getrecursionlimit()
 

@@ -1,4 +1,5 @@
 import onnx
+import pytest
 from onnx import helper
 
 from tests.support.cases import X_TO_Y, W, parse
@@ -26,6 +27,7 @@ def test_a_numbered_node_takes_no_name_that_another_has(upload):
     assert [node.name for node in child.proto.graph.node] == ["n", "n_2", "n_1", ""]
 
 
+@pytest.mark.slow
 def test_a_chain_far_deeper_than_pythons_stack_is_sorted_renamed_and_pruned(upload):
     length = 20_000
     model = parse("(float[2,3] v0) => (float[2,3] y) { y = Neg(v0) }")

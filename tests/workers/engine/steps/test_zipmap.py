@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.support.real_models import REAL_MODELS
 
 
+@pytest.mark.slow
 def test_a_classifiers_maps_become_a_tensor_whose_classes_are_kept(upload):
     iris = REAL_MODELS["iris"]
     parent = upload(iris.path(), iris.feed())

@@ -9,7 +9,7 @@ from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import RUNNING_PARENT, ParentInput
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
 from onnxgate_workers.engine.comparison.judging import distance_faults
-from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.checker import checker_fault
@@ -115,7 +115,9 @@ class _ParentComparison:
         )
 
     def _compared(self, before: RunResult, after: RunResult, source: str) -> Assessment:
-        comparisons = {new: Tally(self._tolerance(new)) for new in self._to_parent.outputs}
+        comparisons = {
+            new: OutputComparison(self._tolerance(new)) for new in self._to_parent.outputs
+        }
         for theirs, ours in zip(before.results(), after.results(), strict=True):
             for new, old in self._to_parent.outputs.items():
                 comparisons[new].add(ours.name, ours.outputs[new], theirs.outputs[old])

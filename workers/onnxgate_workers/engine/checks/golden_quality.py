@@ -11,7 +11,7 @@ from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 from onnxgate_workers.engine.comparison.judging import distance_faults
-from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.runtime import random_operators
 from onnxgate_workers.engine.values import Value, leaves, value_digest, zeros_like
@@ -71,7 +71,7 @@ class _TrivialModel:
     """A model that ignores its inputs, compared with the goldens under the real tolerance."""
 
     def __init__(self, port: Port, tolerance: Tolerance) -> None:
-        self._comparison = Tally(tolerance, port)
+        self._comparison = OutputComparison(tolerance, port)
         # Agreement rates can recover over later cases; a value outside its bounds cannot.
         floors = (tolerance.min_top1_agreement, tolerance.min_topk_agreement)
         self._can_recover = any(floor is not None for floor in floors)

@@ -14,7 +14,7 @@ from onnxgate_workers.engine.comparison.judging import (
     metric_faults,
 )
 from onnxgate_workers.engine.comparison.label_metrics import LabelMetrics
-from onnxgate_workers.engine.comparison.tally import Tally, finite_or_none
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison, finite_or_none
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.values import Value
@@ -77,7 +77,7 @@ class _Measurements:
         keys = context.request.candidate.identities.outputs
         ports = {port.name: port for port in context.model.signature.outputs}
         self.comparisons = {
-            output: Tally(context.tolerance(output), ports[output]) for output in keys
+            output: OutputComparison(context.tolerance(output), ports[output]) for output in keys
         }
         self._label_metrics = {output: LabelMetrics(context.tolerance(output)) for output in keys}
         self._baseline_metrics: dict[str, LabelMetrics] = {}

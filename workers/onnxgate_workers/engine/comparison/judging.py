@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from onnxgate_workers.engine.comparison.label_metrics import LabelMetrics
 from onnxgate_workers.engine.comparison.measures import number_text
-from onnxgate_workers.engine.comparison.tally import Similarity, Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison, Similarity
 
 _ROUNDING = 1e-12  # 0.95 - 0.93 must not count as more than 0.02
 _MEASURE_NEEDS: dict[Similarity, str] = {
@@ -14,7 +14,7 @@ _MEASURE_NEEDS: dict[Similarity, str] = {
 }
 
 
-def distance_faults(output: str, comparison: Tally) -> Iterator[str]:
+def distance_faults(output: str, comparison: OutputComparison) -> Iterator[str]:
     tolerance = comparison.tolerance
     if comparison.mismatch:
         yield f"Output `{output}` differs {comparison.mismatch}."
@@ -104,7 +104,7 @@ def _exceeds(value: float, limit: float | None) -> bool:
     return limit is not None and not value <= limit + _ROUNDING
 
 
-def _outside_tolerance(output: str, comparison: Tally) -> str:
+def _outside_tolerance(output: str, comparison: OutputComparison) -> str:
     case = comparison.worst[0]
     rtol, atol = comparison.bounds
     exact = comparison.exact_type or rtol == atol == 0

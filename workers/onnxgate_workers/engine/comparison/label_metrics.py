@@ -10,7 +10,7 @@ from onnxgate.domain.signature import shape_text
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.comparison import classes
 from onnxgate_workers.engine.comparison.measures import number_text, widened
-from onnxgate_workers.engine.comparison.tally import RunningMean
+from onnxgate_workers.engine.comparison.output_comparison import RunningMean
 from onnxgate_workers.engine.values import Array, Value, dtype_text
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from onnxgate.domain.documents.text import storable
 from onnxgate.domain.errors import Invalid, quoted, suggestion
-from onnxgate.domain.formats.text import storable
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, shape_text

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from onnxgate.domain.documents.text import storable
 from onnxgate.domain.errors import Invalid
-from onnxgate.domain.formats.text import storable
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, Signature

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from onnxgate.domain.documents import parse_json
+from onnxgate.domain.documents.parsing import parse_json
+from onnxgate.domain.documents.text import decode_text, strip_paste_marks
 from onnxgate.domain.errors import TooLarge, byte_size, quoted
-from onnxgate.domain.formats.text import decode_text, strip_paste_marks
 from onnxgate_workers.engine.archives import Unpacker, by_path, is_archive
 from onnxgate_workers.engine.calls import Workspace
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.file_types import describe_archive, lookalike
+from onnxgate_workers.engine.file_types import describe_archive, describe_file
 from onnxgate_workers.engine.goldens.formats import (
     csv_cases,
     json_cases,
@@ -60,7 +60,7 @@ class _Reader:
             yield from self._archive(content, name, depth)
         elif re.match(r"\s*(```\w*\s*)?([{\[]|//|/\*)", text):
             yield from self._json(self._read_within_limit(content, title), path, what)
-        elif (kind := lookalike(head)) or _CONTROL_CHARACTER.search(text):
+        elif (kind := describe_file(head)) or _CONTROL_CHARACTER.search(text):
             raise bad_goldens(f"{title} looks like {kind or 'no known format'}. {_FORMATS}")
         else:
             raw = self._read_within_limit(content, title)

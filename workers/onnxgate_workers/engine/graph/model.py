@@ -15,7 +15,7 @@ from onnxgate.domain.files import GRAPH_FILE, LocalExtent, inner_path
 from onnxgate.domain.formats import protobuf
 from onnxgate.domain.signature import Signature
 from onnxgate_workers.engine.content import Content, save_files
-from onnxgate_workers.engine.file_types import lookalike
+from onnxgate_workers.engine.file_types import describe_file
 from onnxgate_workers.engine.graph import external, skeleton
 from onnxgate_workers.engine.graph.interface import signature_of
 from onnxgate_workers.engine.graph.reuse import write_reusing
@@ -147,7 +147,7 @@ def _parse(graph: Content) -> tuple[ModelProto, dict[str, Payload]]:
 def _unparsable(graph: Content, error: Exception) -> Invalid | TooLarge:
     if isinstance(error, protobuf.TooDeep) or "Depth" in str(error):
         return TooLarge("graph_too_deep", "The graph's nesting is deeper than protobuf can read.")
-    if kind := lookalike(graph[:512]):
+    if kind := describe_file(graph[:512]):
         return Invalid("not_onnx", f"The file is not an ONNX model. It looks like {kind}.")
     if isinstance(error, protobuf.CutOff) and graph[:1] == b"\x08":
         return Invalid(

@@ -169,6 +169,7 @@ def test_a_label_column_that_names_an_output_serves_as_both(tmp_path):
     assert "both the labels and the expected output" in notes[0]
 
 
+@pytest.mark.slow
 def test_iris_is_judged_by_the_labels_and_probabilities_of_a_table(tmp_path):
     driver = EngineDriver(tmp_path, REAL_MODELS["iris"].path())
     table = "sl,sw,pl,pw,label\n5.1,3.5,1.4,0.2,setosa\n7.7,3,6.1,2.3,virginica\n5,3,1,0,Setosa\n"

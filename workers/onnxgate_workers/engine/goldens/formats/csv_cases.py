@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from onnxgate.domain.documents.text import decode_text, strip_paste_marks
 from onnxgate.domain.errors import quoted
-from onnxgate.domain.formats.text import decode_text, strip_paste_marks
 from onnxgate.domain.signature import shape_text
 from onnxgate_workers.engine.goldens.formats.csv_columns import (
     TensorColumns,

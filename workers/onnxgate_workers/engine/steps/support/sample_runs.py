@@ -10,7 +10,7 @@ from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.comparison.judging import distance_faults
-from onnxgate_workers.engine.comparison.tally import Tally
+from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
@@ -99,6 +99,6 @@ def describe_mismatch(
 ) -> str | None:
     """How two values differ by more than the policy's rtol and atol for an output."""
     allowed = edit.policy.tolerance_for([output])
-    tally = Tally(Tolerance(rtol=allowed.rtol, atol=allowed.atol))
+    tally = OutputComparison(Tolerance(rtol=allowed.rtol, atol=allowed.atol))
     tally.add(case, actual, expected)
     return next(distance_faults(output, tally), None)

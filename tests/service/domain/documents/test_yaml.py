@@ -1,6 +1,6 @@
 import pytest
 
-from onnxgate.domain.formats.yaml import dump_yaml, load_yaml
+from onnxgate.domain.documents.yaml import dump_yaml, load_yaml
 
 
 @pytest.mark.parametrize("text", ["007", "0o7", "0b1", "-0x1", "2024_01", "2024-13-45", "=", "y"])

@@ -1,6 +1,7 @@
 import pytest
 
-from onnxgate.domain.documents import parse_document, parse_json, validate
+from onnxgate.domain.documents.parsing import parse_document, parse_json
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.policy import Policy
 

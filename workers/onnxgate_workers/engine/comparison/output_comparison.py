@@ -51,7 +51,7 @@ class CaseDistance:
 
 
 @dataclass
-class Tally:
+class OutputComparison:
     """Every figure is measured whatever the tolerance, so that a report can justify another."""
 
     tolerance: Tolerance

@@ -1,27 +1,21 @@
-"""Parse and validate JSON and YAML documents, into values that any database and client can hold."""
+"""Parse JSON and YAML documents, into values that any database and client can hold."""
 
 import json
 import math
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from onnxgate.domain.errors import Invalid, Malformed, quoted, suggestion
-from onnxgate.domain.formats.text import decode_text, storable, strip_paste_marks
-from onnxgate.domain.formats.yaml import load_yaml
-
-__all__ = ["invalid_document", "parse_document", "parse_json", "storable", "validate"]
-
-DocumentT = TypeVar("DocumentT", bound=BaseModel)
+from onnxgate.domain.documents.text import decode_text, storable, strip_paste_marks
+from onnxgate.domain.documents.validation import invalid_document
+from onnxgate.domain.documents.yaml import load_yaml
+from onnxgate.domain.errors import Malformed
 
 _MAX_REPEATED_VALUES = 100_000
 _MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NO_BREAK_SPACE = re.compile(r"^(?:[ -]*|[^\n\"'#:]*:)\xa0", re.MULTILINE)
-_UNKNOWN_TAG = re.compile(r"Input tag '(.*)' found using '(\w+)' does not match [^:]*: (.*)")
 #: Common mistakes that the JSON parser refuses without naming them.
 _JSON_HINTS = {
     re.compile(r"^\s*(//|/\*)"): "JSON has no comments; remove them.",
@@ -55,32 +49,6 @@ def parse_document(raw: bytes, what: str) -> Any:
         raise _unreadable(what, "JSON", error) from None
     _require_storable(parsed, what, len(text))
     return parsed
-
-
-def validate(kind: type[DocumentT], data: Any, what: str) -> DocumentT:
-    if data is None:
-        raise invalid_document(what, [("", "It is empty")])
-    try:
-        return kind.model_validate(data)
-    except ValidationError as error:
-        faults = [(".".join(map(str, fault["loc"])), fault["msg"]) for fault in error.errors()]
-        raise invalid_document(what, faults) from None
-
-
-def invalid_document(what: str, faults: Iterable[tuple[str, str]]) -> Invalid:
-    """The refusal for a list of (place, message) pairs from pydantic."""
-    sentences = []
-    for place, message in faults:
-        message = message.removeprefix("Value error, ").rstrip(".")
-        message = message.replace("Extra inputs are not permitted", "unknown key")
-        message = re.sub(r"a valid dictionary or instance of \w+", "keys and values", message)
-        if tag := _UNKNOWN_TAG.fullmatch(message):
-            known = re.findall("'([^']*)'", tag[3])
-            hint = suggestion(tag[1].lower(), known) or f" There are {quoted(known, len(known))}."
-            message = f"unknown {tag[2]} `{tag[1]}`.{hint}".rstrip(".")
-        sentences.append(f"`{place}`: {message}" if place else message)
-    detail = f"Cannot accept {what}. {'; '.join(sentences[:10])}.".replace("?.", "?")
-    return Invalid("invalid_request", storable(detail))
 
 
 def _parse_yaml(text: str, what: str, json_error: json.JSONDecodeError) -> Any:

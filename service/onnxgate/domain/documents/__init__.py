@@ -1,0 +1,1 @@
+"""The JSON and YAML that users write: from bytes to validated types."""
