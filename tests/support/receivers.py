@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from onnxgate.registry.webhooks.deliveries import due_destinations
+from onnxgate.registry.webhooks.outbox import due_destinations
 from onnxgate_workers.webhooks.sender import deliver_due, dispatch
 from tests.support.servers import eventually
 

@@ -11,7 +11,7 @@ from onnxgate.domain.paging import Page
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
-from onnxgate.registry.webhooks import outbox
+from onnxgate.registry.webhooks import subscriptions
 from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.events import Event
 
@@ -28,7 +28,7 @@ def record(
     name = model.name if model else None
     event = Event(kind=kind, actor=actor, model=name, version=version, details=details)
     session.add(event)
-    outbox.enqueue(session, event)
+    subscriptions.queue_deliveries(session, event)
 
 
 def list_events(registry: Registry, actor: Actor, search: EventSearch) -> Page[EventView]:

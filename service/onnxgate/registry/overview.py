@@ -15,7 +15,7 @@ from onnxgate.registry.catalog.lookup import find_model, find_version
 from onnxgate.registry.catalog.status import RUNNING_GATE, version_status, version_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.publishing.aliases import move_view
-from onnxgate.registry.publishing.decisions import blocking_rejections
+from onnxgate.registry.publishing.blockers import blocking_rejections
 from onnxgate.store.tables.catalog import Report, Version
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Alias, AliasMove, Approval

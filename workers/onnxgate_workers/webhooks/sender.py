@@ -10,8 +10,8 @@ import time
 from onnxgate import __version__
 from onnxgate.domain.webhooks import DestinationKind, signed_headers
 from onnxgate.registry import Registry
-from onnxgate.registry.webhooks import check_services, deliveries
-from onnxgate.registry.webhooks.deliveries import REQUEST_SECONDS, OutboundRequest, Reply
+from onnxgate.registry.webhooks import check_services, outbox
+from onnxgate.registry.webhooks.outbox import REQUEST_SECONDS, OutboundRequest, Reply
 from onnxgate_workers.webhooks.transport import post
 
 _MAX_SENDERS: dict[DestinationKind, int] = {"webhook": 1, "check service": 4}
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def dispatch(registry: Registry) -> None:
-    for destination, kind in deliveries.due_destinations(registry):
+    for destination, kind in outbox.due_destinations(registry):
         name = f"sender-{id(registry)}-{destination}"
         if sum(thread.name == name for thread in threading.enumerate()) < _MAX_SENDERS[kind]:
             arguments = [registry, destination]
@@ -31,8 +31,8 @@ def dispatch(registry: Registry) -> None:
 
 def deliver_due(registry: Registry, destination: int) -> None:
     try:
-        while request := deliveries.claim(registry, destination):
-            deliveries.record(registry, request, _send(registry, request))
+        while request := outbox.claim(registry, destination):
+            outbox.record(registry, request, _send(registry, request))
     except Exception as error:  # the claim runs out, and the delivery falls due again
         log.warning("A delivery was interrupted, and will be tried again: %s", error)
 

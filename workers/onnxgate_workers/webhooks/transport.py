@@ -10,7 +10,7 @@ from ipaddress import ip_address
 
 from onnxgate.domain.allow_list import Address, AllowList, Url, not_allowed
 from onnxgate.domain.errors import Problem, byte_size
-from onnxgate.registry.webhooks.deliveries import Reply
+from onnxgate.registry.webhooks.outbox import Reply
 
 _CONNECT_SECONDS = 5
 _MAX_ADDRESSES = 4

@@ -1,6 +1,6 @@
-"""Approve a version, reject it, or lift a rejection."""
+"""Approve a version, reject it, or lift a rejection, and the rule on who may do so."""
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.approvals import ApprovalRequest, ApprovalView
@@ -13,7 +13,7 @@ from onnxgate.registry.catalog.policies import approvals_need_tokens
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
-from onnxgate.registry.publishing.decisions import authored_by, blocking_rejections
+from onnxgate.registry.publishing.blockers import blocking_rejections
 from onnxgate.registry.publishing.publications import retry_pending_publications
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Approval
@@ -66,6 +66,21 @@ def list_approvals(
         )
         approvals, cursor = newest_first(session, query, Approval.id, page)
         return Page(items=[approval_view(each) for each in approvals], next_cursor=cursor)
+
+
+def authored_by(actor: str, among: ColumnElement[bool]) -> Select[int, int]:
+    """The (model id, number) of those versions that the actor may not approve.
+
+    Nobody approves a version that they uploaded or edited, or a descendant of one.
+    """
+    columns = (Version.parent, Version.author)
+    line = select(Version.model_id, Version.number.label("head"), *columns).where(among)
+    ancestors = line.cte(recursive=True)
+    is_parent = (Version.model_id == ancestors.c.model_id) & (Version.number == ancestors.c.parent)
+    ancestors = ancestors.union_all(
+        select(Version.model_id, ancestors.c.head, *columns).join(ancestors, is_parent)
+    )
+    return select(ancestors.c.model_id, ancestors.c.head).where(ancestors.c.author == actor)
 
 
 def approval_view(approval: Approval) -> ApprovalView:

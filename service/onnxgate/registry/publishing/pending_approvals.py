@@ -11,7 +11,7 @@ from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.queries import job_page
-from onnxgate.registry.publishing.decisions import authored_by
+from onnxgate.registry.publishing.approvals import authored_by
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Approval

@@ -31,7 +31,7 @@ from onnxgate.registry.publishing.aliases import (
     unexpected_version,
     was_rolled_back_from,
 )
-from onnxgate.registry.publishing.decisions import (
+from onnxgate.registry.publishing.blockers import (
     blocking_rejections,
     blocking_withdrawals,
     count_approvals,

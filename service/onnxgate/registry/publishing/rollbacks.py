@@ -14,7 +14,7 @@ from onnxgate.registry.publishing.aliases import (
     unexpected_version,
     was_rolled_back_from,
 )
-from onnxgate.registry.publishing.decisions import blocking_rejections, blocking_withdrawals
+from onnxgate.registry.publishing.blockers import blocking_rejections, blocking_withdrawals
 from onnxgate.registry.publishing.publications import retry_pending_publications
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Alias, AliasMove

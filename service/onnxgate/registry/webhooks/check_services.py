@@ -22,7 +22,7 @@ from onnxgate.registry.catalog import versions
 from onnxgate.registry.catalog.lookup import lock_model_by_id
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs import lifecycle
-from onnxgate.registry.webhooks.outbox import IN_USE, new_message_id
+from onnxgate.registry.webhooks.subscriptions import IN_USE, new_message_id
 from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Model, Report, Version
 from onnxgate.store.tables.webhooks import Delivery, Destination, Inquiry

@@ -25,7 +25,7 @@ from onnxgate.registry import events
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first, whole_number
 from onnxgate.registry.webhooks.check_services import CHECK_REQUESTED, find_destination
-from onnxgate.registry.webhooks.outbox import IN_USE
+from onnxgate.registry.webhooks.subscriptions import IN_USE
 from onnxgate.store.columns import now
 from onnxgate.store.tables.webhooks import Delivery, Destination, Inquiry
 

@@ -10,7 +10,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 import onnxgate
 from onnxgate.domain.events import EVENT_FAMILIES
 from onnxgate.registry import events
-from onnxgate.registry.webhooks import deliveries
+from onnxgate.registry.webhooks import outbox
 from onnxgate.store.columns import now
 from onnxgate.store.tables.webhooks import Delivery
 from tests.support.receivers import dispatch_until, hang, send_all
@@ -137,14 +137,14 @@ def test_a_killed_senders_delivery_is_sent_by_another(inproc, receiver):
     client, server = inproc.client(), receiver()
     client.add_webhook("w", server.url)
     make_model(client)
-    [(destination, _)] = deliveries.due_destinations(inproc.registry)
-    abandoned = deliveries.claim(inproc.registry, destination)
+    [(destination, _)] = outbox.due_destinations(inproc.registry)
+    abandoned = outbox.claim(inproc.registry, destination)
     send_all(inproc)
     assert server.requests == []
 
     make_due(inproc)
     send_all(inproc)
-    deliveries.record(inproc.registry, abandoned, deliveries.Reply(500))
+    outbox.record(inproc.registry, abandoned, outbox.Reply(500))
     [delivery] = client.webhook_deliveries("w")
     assert (delivery.state, len(server.requests)) == ("delivered", 1)
 

@@ -1,27 +1,12 @@
-"""The rules on people's decisions: which of them apply to a version, and who may make one."""
+"""What can block a version: rejections, withdrawals and too few approvals."""
 
-from sqlalchemy import ColumnElement, Select, exists, func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from onnxgate.domain.approvals import Rejection
 from onnxgate.registry.catalog.lookup import ancestry
 from onnxgate.store.tables.catalog import Version
 from onnxgate.store.tables.publishing import Approval
-
-
-def authored_by(actor: str, among: ColumnElement[bool]) -> Select[int, int]:
-    """The (model id, number) of those versions that the actor may not approve.
-
-    Nobody approves a version that they uploaded or edited, or a descendant of one.
-    """
-    columns = (Version.parent, Version.author)
-    line = select(Version.model_id, Version.number.label("head"), *columns).where(among)
-    ancestors = line.cte(recursive=True)
-    is_parent = (Version.model_id == ancestors.c.model_id) & (Version.number == ancestors.c.parent)
-    ancestors = ancestors.union_all(
-        select(Version.model_id, ancestors.c.head, *columns).join(ancestors, is_parent)
-    )
-    return select(ancestors.c.model_id, ancestors.c.head).where(ancestors.c.author == actor)
 
 
 def blocking_rejections(session: Session, version: Version) -> list[Rejection]:
