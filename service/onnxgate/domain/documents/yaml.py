@@ -18,6 +18,7 @@ _TAG = "tag:yaml.org,2002:"
 _JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map")}
 #: Identifiers that the library would turn into a date or a number: 2024-01-02, 007, 2024_01, =.
 _KEEP_AS_TEXT = re.compile(r"\d{4}-|[-+]?0[\dob]+$|[-+]0x|.*_|=$")
+_FLOW_MARKS = ",[]{}"
 _LEADING_POINT = re.compile(r"^[-+]?\.(?=\d)")
 #: Text that YAML 1.1 readers, such as MLflow's, take for a boolean or a base-60 number.
 _NEEDS_QUOTES = re.compile(r"yes|no|on|off|[-+]?[\d_]+(:[0-5]?\d)+(\.[\d_]*)?", re.IGNORECASE)
@@ -67,13 +68,17 @@ class _Resolver(VersionedResolver):
 
 
 class _Scanner(Scanner):
+    """The library takes the colon in `{shape:[1, 3]}` and `{a:, b: 1}` for part of the key."""
+
     def scan_plain(self) -> Any:
-        """Accept `{shape:[1, 3]}`, as released versions do. YAML 1.2 wants a space there."""
         token = super().scan_plain()
-        if self.flow_level and token.value[1:].endswith(":") and self.reader.peek() in "[{":
-            token.value = token.value[:-1]
+        if self.flow_level and token.value[1:].endswith(":") and self.reader.peek() in _FLOW_MARKS:
+            token.value = token.value[:-1].rstrip()
             self.reader.pointer -= 1
         return token
+
+    def check_value(self) -> Any:
+        return (self.flow_level and self.reader.peek(1) in _FLOW_MARKS) or super().check_value()
 
 
 class _KeyCheckingComposer(Composer):
@@ -105,6 +110,10 @@ class _Representer(SafeRepresenter):
     def represent_scalar(self, tag: Any, value: Any, style: Any = None, anchor: Any = None) -> Any:
         if tag == f"{_TAG}float" and "." not in value:
             value = value.replace("e", ".0e")  # YAML 1.1 reads 1e-05 as text
-        elif tag == f"{_TAG}str" and _NEEDS_QUOTES.fullmatch(value):
+        elif tag == f"{_TAG}str" and "\x85" in value:
+            style = '"'  # or it would be read back as a line break
+        elif tag == f"{_TAG}str" and (
+            _NEEDS_QUOTES.fullmatch(value) or _LEADING_POINT.match(value)
+        ):
             style = "'"
         return super().represent_scalar(tag, value, style, anchor)

@@ -32,9 +32,18 @@ def test_plain_yaml_scalars_mean_what_they_look_like():
     assert parsed == {"no": ["on", "2024-01-02", "1:30", "010", 1000.0, -0.5, True, None, 16]}
 
 
-def test_a_list_or_mapping_may_follow_its_key_without_a_space():
-    parsed = parse_document(b"- {shapes:{x:[1, 3]}, op: set_shapes}", "it")
-    assert parsed == [{"shapes": {"x": [1, 3]}, "op": "set_shapes"}]
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("{shapes:{x:[1, 3]}, op: a}", {"shapes": {"x": [1, 3]}, "op": "a"}),
+        ("{shape :[1]}", {"shape": [1]}),
+        ("{a:, b:}", {"a": None, "b": None}),
+        ("[a:[1], b:]", [{"a": [1]}, {"b": None}]),
+        ("{input:0: x, y: [out:1]}", {"input:0": "x", "y": ["out:1"]}),
+    ],
+)
+def test_a_colon_before_a_bracket_or_comma_ends_its_key(text, meaning):
+    assert parse_document(f"it: {text}".encode(), "it") == {"it": meaning}
 
 
 def test_yaml_anchors_and_merges_work():

@@ -33,3 +33,8 @@ def test_dumped_yaml_keeps_its_order_and_means_the_same_in_yaml_1_1():
 def test_long_text_survives_a_dump():
     documents = [{"note": "\n" + "a" * length + "\\word word"} for length in range(60, 100)]
     assert [load_yaml(dump_yaml(document)) for document in documents] == documents
+
+
+@pytest.mark.parametrize("text", [".5e3", "-.5e3", "a\x85b", "007", "null"])
+def test_text_that_looks_like_something_else_survives_a_dump(text):
+    assert load_yaml(dump_yaml({"note": text})) == {"note": text}

@@ -18,6 +18,12 @@ AS_SAVED = {
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 with half an emoji in a remark": (
+        "a,remark,b,c,label\n5.1,\ud83d,-3.5,1200.25,2\n7,,0.5,3,0\n"
+    ).encode("utf-16", "surrogatepass"),
+    "UTF-16 cut off in a remark": (
+        "a,b,c,label,remark\n5.1,-3.5,1200.25,2,fine\n7,0.5,3,0,fine"
+    ).encode("utf-16")[:-1],
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": GERMAN,
     "Windows-1252": GERMAN.encode("cp1252"),

@@ -1,10 +1,11 @@
 """CSV for tabular models. Each row is a case, or each batch where the model fixes its size."""
 
+import codecs
 import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,11 +34,15 @@ from onnxgate_workers.engine.goldens.formats.csv_table import (
 from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_MARK_UNDECODED = "onnxgate.mark_undecoded"
+codecs.register_error(
+    _MARK_UNDECODED, lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end)
+)
 
 
 def read(raw: bytes, name: str, what: str, context: ReadContext) -> Iterator[RawCase]:
-    # Bytes that are not UTF-8 do no harm in a title or a header, so only values are checked.
-    text = strip_paste_marks(decode_text(raw, what, errors="surrogateescape"))
+    # Undecodable bytes do no harm in a title or a header, so only values are checked.
+    text = strip_paste_marks(decode_text(raw, what, errors=_MARK_UNDECODED))
     min_columns = sum(row_width(port) or 1 for port in context.signature.inputs)
     table = read_table(text, what, lambda title: is_known_title(title, context), min_columns)
     return _CaseReader(table, what, context).cases(name)
@@ -125,7 +130,7 @@ class _CaseReader:
             return self._string(row, index)
         cell = row.cells[index]
         if (number := parse_number(cell, self._decimal_mark)) is None:
-            shown = UNDECODED.sub("\ufffd", cell[:80])
+            shown = cell[:80].replace(UNDECODED, "\ufffd")
             found = f"holds `{shown}`, which is not a number" if cell else "is empty"
             raise bad_goldens(
                 f"{self._place(row, index)} {found}. Write a plain number such as -1.5, or NaN "
@@ -138,7 +143,7 @@ class _CaseReader:
         return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
     def _string(self, row: CsvRow, index: int) -> str:
-        if UNDECODED.search(row.cells[index]):
+        if UNDECODED in row.cells[index]:
             raise bad_goldens(f"{self._place(row, index)} is not UTF-8. Save the file as UTF-8.")
         return row.cells[index]
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from onnxgate_workers.engine.goldens.formats.csv_numbers import looks_numeric
 from onnxgate_workers.engine.goldens.raw import bad_goldens
 
-#: What decoding with `surrogateescape` leaves of a byte that is not UTF-8.
-UNDECODED = re.compile("[\udc80-\udcff]")
+#: Stands in for bytes that cannot be decoded. No valid text holds a lone surrogate.
+UNDECODED = "\udcff"
 #: A comma comes last, because it is also a decimal mark.
 _SEPARATORS = "\t;|,"
 _NO_SEPARATOR = "\x1f"
@@ -84,7 +84,7 @@ def read_table(text: str, what: str, is_known: Callable[[str], bool], min_column
 
 
 def _column_name(cell: str) -> str:
-    return UNDECODED.sub("\ufffd", cell).removeprefix("#").strip()
+    return cell.replace(UNDECODED, "\ufffd").removeprefix("#").strip()
 
 
 def _rows(text: str, separator: str, what: str, *, strict: bool = True) -> Iterator[CsvRow]:
