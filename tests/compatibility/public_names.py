@@ -1,13 +1,18 @@
 """The names that programs match on: steps, checks, error codes, event kinds and metrics."""
 
 import ast
+from collections import defaultdict
 from functools import cache
 from tempfile import TemporaryDirectory
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from onnxgate.domain.events import EVENT_FAMILIES
+from onnxgate.domain.policy import Hook
+from onnxgate.registry.webhooks.check_services import CHECK_REQUESTED
 from onnxgate_workers.engine.checks import CHECKS
+from onnxgate_workers.engine.exporting import EXPORT_CHECKS
+from onnxgate_workers.engine.inspection.advice import ADVICE_RULES
 from onnxgate_workers.engine.steps import STEPS
 from tests.support import ROOT
 from tests.support.in_process import InProcessRegistry
@@ -22,6 +27,8 @@ def public_names():
     yield from (f"check {name}" for name in check_names())
     yield from (f"error {code}" for code in error_codes())
     yield from (f"error {answer.json['code']}" for answer in refusals)  # named by HTTP status
+    yield from (f"advice {rule.code}" for rule in ADVICE_RULES)
+    yield f"event {CHECK_REQUESTED}"
     for family, endings in EVENT_FAMILIES.items():
         yield from (f"event {family}.{ending}" for ending in endings)
     for family in text_string_to_metric_families(metrics):
@@ -31,8 +38,8 @@ def public_names():
 
 
 def check_names():
-    """The gate's table, and the results that a job reports when the gate cannot run."""
-    yield from CHECKS
+    """The tables of checks, and the results that a job reports when the gate cannot run."""
+    yield from (*CHECKS, *EXPORT_CHECKS, Hook(python="NAME").check_name)
     for module, call in _calls({"CheckResult"}):
         for keyword in call.keywords:
             if keyword.arg == "name":
@@ -65,22 +72,38 @@ def _modules():
 def _calls(names):
     for module in _modules():
         for node in ast.walk(module):
-            if isinstance(node, ast.Call) and getattr(node.func, "id", None) in names:
+            if isinstance(node, ast.Call) and any(
+                getattr(function, "id", None) in names for function in _values(node.func, module)
+            ):
                 yield module, node
 
 
-def _strings(value, module):
-    """The literals that an expression can be, through conditions and the module's variables."""
-    match value:
-        case ast.Constant(str(text)):
-            yield text
+def _strings(expression, module):
+    for value in _values(expression, module):
+        if isinstance(value, ast.Constant):
+            yield value.value
+
+
+def _values(expression, module):
+    """What an expression can be, through conditions and the module's variables."""
+    match expression:
         case ast.IfExp(body=first, orelse=second):
-            yield from _strings(first, module)
-            yield from _strings(second, module)
-        case ast.Name(name):
-            for node in ast.walk(module):
-                if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
-                    yield from _strings(node.value, module)
+            yield from _values(first, module)
+            yield from _values(second, module)
+        case ast.Name(name) if name in _assignments(module):
+            for value in _assignments(module)[name]:
+                yield from _values(value, module) if isinstance(value, ast.IfExp) else [value]
+        case _:
+            yield expression
+
+
+@cache
+def _assignments(module):
+    values = defaultdict(list)
+    for node in ast.walk(module):
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            values[node.targets[0].id].append(node.value)
+    return dict(values)
 
 
 def _is_class(node):

@@ -53,9 +53,11 @@ def gc(
 def fsck(
     data_dir: options.DataDir = None,
     quick: Annotated[bool, typer.Option("--quick", help="Compare only sizes.")] = False,
-    mend_from: Annotated[
+    repair_from: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", file_okay=False, help="Repair blobs from this backup."),
+        typer.Option(
+            "--mend-from", metavar="FOLDER", file_okay=False, help="Repair blobs from this backup."
+        ),
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -65,7 +67,7 @@ def fsck(
 
     with _open_existing_registry(data_dir) as registry:
         result = verify(registry, quick=quick)
-        if mend_from and (repaired := repair(registry, mend_from, result.damage)):
+        if repair_from and (repaired := repair(registry, repair_from, result.damage)):
             print_stderr(f"Repaired from the backup: {quoted(repaired)}.")
             result = verify(registry, quick=quick)
     if as_json:

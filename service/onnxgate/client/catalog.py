@@ -7,7 +7,7 @@ from onnxgate.client.connection import Connection, model_path, version_path
 from onnxgate.client.downloads import download_file
 from onnxgate.domain.exports import ExportView, archive_name
 from onnxgate.domain.files import FileView
-from onnxgate.domain.goldens import GoldenView
+from onnxgate.domain.goldens import GOLDENS_FILE, GoldenView
 from onnxgate.domain.inspection.listing import GraphView, Section
 
 _MAX_GRAPH_PAGE_SIZE = 1000
@@ -39,7 +39,7 @@ def download_goldens(
     connection: Connection, model: str, revision: int | str, target: Path
 ) -> GoldenView:
     goldens = connection.call(GoldenView, "GET", model_path(model, "goldens", revision))
-    file = FileView(path="goldens.zip", size=goldens.size, sha256=goldens.sha256)
+    file = FileView(path=GOLDENS_FILE, size=goldens.size, sha256=goldens.sha256)
     path = model_path(model, "goldens", goldens.revision, file.path)
     download_file(connection, path, file, target)
     return goldens

@@ -18,7 +18,7 @@ class VersionInfo(Record):
     files: list[StoredFile]
     """Empty for a deleted version."""
     artifacts: list[StoredFile]
-    line: list[LineageEntry]
+    lineage: list[LineageEntry]
     """The version, then its ancestors."""
     effect: Effect
     metrics: dict[str, float]
@@ -31,9 +31,9 @@ class GoldensInfo(Record):
     owner: LineageEntry
     family: list[LineageEntry]
 
-    def names_for(self, line: Sequence[LineageEntry]) -> Pairing | Reason:
+    def names_for(self, lineage: Sequence[LineageEntry]) -> Pairing | Reason:
         try:
-            return pair_goldens(self.owner, self.family, line)
+            return pair_goldens(self.owner, self.family, lineage)
         except Invalid as problem:
             return Reason(problem.code, problem.detail)
 

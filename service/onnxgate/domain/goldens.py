@@ -15,6 +15,7 @@ GoldenMode = Literal["first", "append", "replace", "rerecord"]
 
 
 GENERATE = "generate"
+GOLDENS_FILE = "goldens.zip"
 
 
 class GoldensRequest(Document):

@@ -1,7 +1,8 @@
 """The kinds of job, and what each stores of its request.
 
-A new kind is a spec and a line in `JOB_KINDS` here, and a function and a line in the workers'
-`jobs/kinds.py`. Specs are stored with their jobs, so a released field keeps its name.
+A new kind needs a spec, a name in `JobKind` and a line in `JOB_KINDS` here, a function in the
+workers' `jobs/kinds.py`, and a use case that submits it. Specs are stored with their jobs, so a
+released field keeps its name.
 """
 
 from dataclasses import dataclass
@@ -77,12 +78,16 @@ class KindInfo:
     """Whether its verdict is its version's, which is therefore `checking` until the job ends."""
     makes_version: bool = False
     """If not, the job's version is the one that it was submitted for."""
+    stores_upload: bool = False
+    """Whether it stores its source version itself, and so can create the model."""
 
 
 JobKind = Literal["upload", "edit", "check", "goldens", "export"]
 
 JOB_KINDS: dict[JobKind, KindInfo] = {
-    "upload": KindInfo(UploadSpec, "Upload", runs_gate=True, makes_version=True),
+    "upload": KindInfo(
+        UploadSpec, "Upload", runs_gate=True, makes_version=True, stores_upload=True
+    ),
     "edit": KindInfo(EditSpec, "Edit", runs_gate=True, makes_version=True),
     "check": KindInfo(CheckSpec, "Check", runs_gate=True),
     "goldens": KindInfo(GoldensSpec, "New goldens", runs_gate=True),

@@ -82,21 +82,21 @@ def swapped_names(live: Identities, candidate: Identities) -> Iterator[str]:
 
 
 def pair_goldens(
-    owner: LineageEntry, family: Sequence[LineageEntry], line: Sequence[LineageEntry]
+    owner: LineageEntry, family: Sequence[LineageEntry], lineage: Sequence[LineageEntry]
 ) -> Pairing:
     """Map the golden set's names to a candidate's.
 
     The goldens use the names of `owner`, and `family` is its whole lineage, oldest first.
-    `line` is the candidate, then its ancestors.
+    `lineage` is the candidate, then its ancestors.
     """
-    candidate = line[0]
+    candidate = lineage[0]
     if owner.root == candidate.root:
         return pair_relatives(owner.identities, candidate.identities)
 
     renamed = [member for member in family if member.identities.keys() == owner.identities.keys()]
     found = [
         (theirs, _pair_through(owner, theirs, ours, candidate))
-        for ours in line
+        for ours in lineage
         for theirs in renamed
         if ours.identities.names() == theirs.identities.names()
     ]

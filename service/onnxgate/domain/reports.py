@@ -12,6 +12,8 @@ Verdict = Literal["passed", "failed", "error"]
 Status = Literal["checking", "passed", "failed", "error", "stale", "withdrawn"]
 
 PRODUCTION = "production"
+#: The check that compares an edit with its parent.
+PROOF_CHECK = "equivalence"
 
 
 class CheckResult(Record):

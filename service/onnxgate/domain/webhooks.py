@@ -76,8 +76,8 @@ class DeliveryView(Record):
 
 def matches_filters(events: Sequence[str], models: str, kind: str, model: str | None) -> bool:
     """Whether an event passes a webhook's filters. One about no model passes only `*`."""
-    in_reach = models == ALL_MODELS or (model is not None and fnmatchcase(model, models))
-    return in_reach and (not events or kind in events or kind.partition(".")[0] in events)
+    in_scope = models == ALL_MODELS or (model is not None and fnmatchcase(model, models))
+    return in_scope and (not events or kind in events or kind.partition(".")[0] in events)
 
 
 _SECRET_PREFIX = "whsec_"

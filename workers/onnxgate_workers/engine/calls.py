@@ -156,7 +156,7 @@ class PythonCheckRequest(Record):
 
 INTAKE = Call("intake:read_upload", IntakeRequest, IntakeResult)
 DESCRIBE = Call("describe:describe", DescribeRequest, Description)
-EDIT = Call("editing:apply_steps", ApplyStepsRequest, EditResult)
+EDIT = Call("apply_steps:apply_steps", ApplyStepsRequest, EditResult)
 GOLDENS = Call("golden_builder:build_goldens", BuildGoldensRequest, BuiltGoldens)
 GATE = Call("gate:run_gate", GateRequest, GateResult)
 PYTHON_CHECK = Call("python_checks:run_python_check", PythonCheckRequest, CheckResult)

@@ -11,6 +11,7 @@ from onnxgate.domain.artifacts import STRUCTURE
 from onnxgate.domain.errors import ProofFailed, Reason
 from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.lineage import Identities, Pairing
+from onnxgate.domain.reports import PROOF_CHECK
 from onnxgate.domain.steps import Step, effect_of
 from onnxgate.domain.versions import inherited_metrics
 from onnxgate_workers.engine.calls import (
@@ -24,8 +25,6 @@ from onnxgate_workers.engine.calls import (
     ParentInput,
 )
 from onnxgate_workers.engine.content import Content, Files
-
-PROOF_CHECK = "equivalence"
 
 
 class Engine(Protocol):
@@ -53,21 +52,23 @@ class AppliedEdit:
 
 def apply_edit(
     engine: Engine,
-    source: GateRequest,
+    parent_request: GateRequest,
     steps: list[Step],
     golden_names: Callable[[Identities], Pairing | Reason | None],
     fingerprints: Mapping[str, str] | None = None,
 ) -> AppliedEdit:
-    """Apply steps to the version that `source` checks.
+    """Apply steps to the version that `parent_request` checks.
 
     `golden_names` pairs the goldens with the child. With the `fingerprints` of the parent's last
     report, the proof may not have to run the parent.
     """
-    parent, effect = source.candidate, effect_of(steps)
+    parent, effect = parent_request.candidate, effect_of(steps)
     result = engine.apply_steps(
-        ApplyStepsRequest(parent=parent, steps=steps, policy=source.policy, goldens=source.goldens)
+        ApplyStepsRequest(
+            parent=parent, steps=steps, policy=parent_request.policy, goldens=parent_request.goldens
+        )
     )
-    request = source.model_copy()
+    request = parent_request.model_copy()
     request.parent = ParentInput(
         **dict(parent), effect=effect, fingerprints=dict(fingerprints or {})
     )

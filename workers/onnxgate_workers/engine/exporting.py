@@ -49,7 +49,7 @@ def prove(request: ProofRequest, workspace: Workspace) -> GateResult:
     context = _ExportContext(
         request, workspace, lambda: load_archive(request.archive, workspace.scratch)
     )
-    assessments = {"regression": regression(context, _FIX_HINT), "fidelity": _fidelity(context)}
+    assessments = {name: check(context) for name, check in EXPORT_CHECKS.items()}
     return GateResult(
         checks=[CheckResult(name=name, **vars(f)) for name, f in assessments.items() if f],
         runtime={package: version(package) for package in _TORCH_PACKAGES},
@@ -139,3 +139,9 @@ def _requiring_torch() -> Iterator[None]:
             f"This worker has no {error.name}, which exports need. In a clone of onnxgate, run "
             '`pip install ".[torch]"` in the environment of each worker.',
         ) from None
+
+
+EXPORT_CHECKS: dict[str, Callable[[_ExportContext], Assessment | None]] = {
+    "regression": lambda context: regression(context, _FIX_HINT),
+    "fidelity": _fidelity,
+}

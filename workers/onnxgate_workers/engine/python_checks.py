@@ -21,7 +21,7 @@ from onnxgate_workers.engine.landlock import write_only_within
 
 GROUP = "onnxgate.checks"
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("onnxgate_workers.engine.hooks")  # operators filter logs by this name
 
 
 def run_python_check(request: PythonCheckRequest, workspace: Workspace) -> CheckResult:

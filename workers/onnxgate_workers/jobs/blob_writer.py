@@ -18,7 +18,7 @@ _MIN_CHUNK_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Chunk:
+class WeightChunk:
     path: str
     start: int
     length: int
@@ -59,17 +59,19 @@ def store_file(attempt: Attempt, path: str, extents: list[LocalExtent]) -> Store
     return file
 
 
-def weight_chunks(files: Files, weights: Mapping[str, Iterable[tuple[int, int]]]) -> list[Chunk]:
+def weight_chunks(
+    files: Files, weights: Mapping[str, Iterable[tuple[int, int]]]
+) -> list[WeightChunk]:
     chunks = []
     for path, extents in files.items():
         content = Content(extents)
         for start, length in _chunk_ranges(weights[path]):
             digest = hashlib.sha256(content.part(start, length).read()).hexdigest()
-            chunks.append(Chunk(path, start, length, digest))
+            chunks.append(WeightChunk(path, start, length, digest))
     return chunks
 
 
-def deduplicate(attempt: Attempt, files: Files, chunks: list[Chunk]) -> Files:
+def deduplicate(attempt: Attempt, files: Files, chunks: list[WeightChunk]) -> Files:
     """The same files, with each chunk that is stored already, or came earlier, taken from there."""
     known = inputs.known_chunks(attempt.registry, {chunk.sha256 for chunk in chunks})
     sources: dict[str, list[LocalExtent]] = {}
@@ -90,7 +92,7 @@ def deduplicate(attempt: Attempt, files: Files, chunks: list[Chunk]) -> Files:
 
 
 def chunk_locations(
-    attempt: Attempt, files: list[StoredFile], chunks: list[Chunk]
+    attempt: Attempt, files: list[StoredFile], chunks: list[WeightChunk]
 ) -> dict[str, tuple[str, int]]:
     """The (blob, offset) at which each chunk now lies."""
     stored = contents(attempt.local_files(files))

@@ -15,7 +15,7 @@ from onnxgate_workers.sandbox import SandboxFailure
 
 
 def run_check_job(attempt: Attempt, job: JobInputs[CheckSpec]) -> None:
-    check_version(attempt, job.version, force=True)
+    check_version(attempt, job.source, force=True)
 
 
 def check_version(attempt: Attempt, number: int, *, force: bool = False) -> None:
@@ -59,7 +59,7 @@ def as_report(result: GateResult, context: GateContext, metrics: dict[str, float
 
 def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> GateResult:
     involved, parent_input = [version], None
-    if (number := version.line[0].parent) is not None:
+    if (number := version.lineage[0].parent) is not None:
         involved.append(parent := inputs.version_info(attempt.registry, attempt.lease, number))
         parent_input = ParentInput(
             **dict(engine_inputs.model_input(attempt, context, parent)),

@@ -26,7 +26,7 @@ _MAX_DRY_RUN_CHANGES = 200
 
 
 def run_edit_job(attempt: Attempt, job: JobInputs[EditSpec]) -> None:
-    edit_version(attempt, job.version, job.spec)
+    edit_version(attempt, job.source, job.spec)
 
 
 def edit_version(
@@ -50,9 +50,9 @@ def _edit(attempt: Attempt, number: int, spec: EditSpec, annotations: Annotation
         return
 
     with attempt.verifying(engine_inputs.files_to_verify(context, parent)):
-        source = engine_inputs.gate_request(attempt, context, parent)
+        request = engine_inputs.gate_request(attempt, context, parent)
         golden_names = partial(engine_inputs.golden_names_of_child, context, parent)
-        edit = apply_edit(engine, source, spec.steps, golden_names, parent.fingerprints)
+        edit = apply_edit(engine, request, spec.steps, golden_names, parent.fingerprints)
         if not edit.changed:
             _record_no_change(attempt, number, spec, edit)
             return

@@ -13,8 +13,8 @@ def model_input(attempt: Attempt, context: GateContext, version: VersionInfo) ->
     return ModelInput(
         number=version.number,
         files=attempt.local_files(version.files),
-        identities=version.line[0].identities,
-        golden_names=context.goldens.names_for(version.line) if context.goldens else None,
+        identities=version.lineage[0].identities,
+        golden_names=context.goldens.names_for(version.lineage) if context.goldens else None,
         metrics=version.metrics,
     )
 
@@ -35,9 +35,9 @@ def golden_names_of_child(
     context: GateContext, parent: VersionInfo, identities: Identities
 ) -> Pairing | Reason | None:
     child = LineageEntry(
-        number=0, root=parent.line[0].root, parent=parent.number, identities=identities
+        number=0, root=parent.lineage[0].root, parent=parent.number, identities=identities
     )
-    return context.goldens.names_for([child, *parent.line]) if context.goldens else None
+    return context.goldens.names_for([child, *parent.lineage]) if context.goldens else None
 
 
 def goldens_of(attempt: Attempt, context: GateContext) -> StoredGoldens | None:

@@ -19,7 +19,7 @@ _NO_GOLDENS = "The model has no golden set, so nothing could prove an export. Up
 
 def run_export_job(attempt: Attempt, job: JobInputs[ExportSpec]) -> None:
     registry, lease, export_format = attempt.registry, attempt.lease, job.spec.export
-    context, version = inputs.gate_context(registry, lease, job.version)
+    context, version = inputs.gate_context(registry, lease, job.source)
     proof, file = _failure(_NO_GOLDENS), None
     if context.goldens:
         with attempt.verifying(engine_inputs.files_to_verify(context, version)):
@@ -33,7 +33,7 @@ def run_export_job(attempt: Attempt, job: JobInputs[ExportSpec]) -> None:
 
     basis = context.basis_for(version.metrics)
     report = ReportDraft(basis=basis, checks=proof.checks, runtime=proof.runtime)
-    results.record_export(registry, lease, job.version, export_format, report, file)
+    results.record_export(registry, lease, job.source, export_format, report, file)
 
 
 def _prove(attempt: Attempt, request: GateRequest, archive: Path) -> GateResult:

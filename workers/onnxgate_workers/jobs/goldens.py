@@ -4,6 +4,7 @@ from typing import Any
 
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.gate_context import GateContext, VersionInfo
+from onnxgate.domain.goldens import GOLDENS_FILE
 from onnxgate.domain.job_kinds import GoldensSource, GoldensSpec
 from onnxgate.domain.lineage import Pairing, pair_relatives
 from onnxgate.domain.recipes import leading_renames
@@ -16,35 +17,33 @@ from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.check import check_version
 
-GOLDENS_FILE = "goldens.zip"
-
 
 def run_goldens_job(attempt: Attempt, job: JobInputs[GoldensSpec]) -> None:
-    add_goldens(attempt, job, job.version, job.spec.goldens, steps=[])
-    check_version(attempt, job.version)
+    add_goldens(attempt, job, job.source, job.spec.goldens, steps=[])
+    check_version(attempt, job.source)
 
 
 def add_goldens(
-    attempt: Attempt, job: JobInputs[Any], number: int, source: GoldensSource, steps: list[Step]
+    attempt: Attempt, job: JobInputs[Any], number: int, goldens: GoldensSource, steps: list[Step]
 ) -> None:
     """The cases may use the names that the version will have after `steps`."""
     if job.goldens_done:
         return
-    parts = job.uploads[source.upload] if source.upload else None
-    while not _try_adding(attempt, number, source, parts, steps):
+    parts = job.uploads[goldens.upload] if goldens.upload else None
+    while not _try_adding(attempt, number, goldens, parts, steps):
         attempt.stage = "Starting over, because another job changed the goldens"
 
 
 def _try_adding(
     attempt: Attempt,
     number: int,
-    source: GoldensSource,
+    goldens: GoldensSource,
     parts: list[tuple[str, int]] | None,
     steps: list[Step],
 ) -> bool:
     context, version = inputs.gate_context(attempt.registry, attempt.lease, number)
     if (
-        source.mode == "replace"
+        goldens.mode == "replace"
         and context.goldens
         and not attempt.are_intact([context.goldens.file])
     ):
@@ -54,7 +53,7 @@ def _try_adding(
         request = calls.BuildGoldensRequest(
             version=_paired_input(attempt, context, version, steps),
             upload=attempt.uploaded(parts) if parts else None,
-            mode=source.mode,
+            mode=goldens.mode,
             stored=engine_inputs.goldens_of(attempt, context),
             steps=steps,
             policy=context.policy,
@@ -64,7 +63,7 @@ def _try_adding(
     return results.record_goldens(
         attempt.registry,
         attempt.lease,
-        source,
+        goldens,
         after=context.basis.golden_revision,
         file=file,
         summary=built.summary,

@@ -13,7 +13,7 @@ from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
 from onnxgate.domain.jobs import EditRequest
 from onnxgate.domain.policy import Policy
-from onnxgate.domain.reports import CheckResult, blocking, verdict_of
+from onnxgate.domain.reports import PROOF_CHECK, CheckResult, blocking, verdict_of
 from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import (
@@ -24,7 +24,7 @@ from onnxgate_workers.engine.calls import (
 )
 from onnxgate_workers.engine.content import Content, contents, extents_of
 from onnxgate_workers.engine.describe import describe
-from onnxgate_workers.engine.edit_sequence import PROOF_CHECK, prove_edit, structure_in
+from onnxgate_workers.engine.edit_sequence import prove_edit, structure_in
 from onnxgate_workers.engine.golden_builder import build_goldens
 from onnxgate_workers.local.engine import LocalEngine, as_stored, first_version
 from onnxgate_workers.local.reading import PathLike, document, golden_upload, model_files
@@ -60,16 +60,16 @@ def edit(
 
         before = describe(calls.DescribeRequest(files=extents_of(files)), workspace)
         parent = first_version(files, before.signature)
-        source = calls.GateRequest(
+        request = calls.GateRequest(
             candidate=parent,
             goldens=None if upload is None else _goldens(upload, parent, steps, rules, workspace),
             policy=rules,
             known_weights=before.artifacts[WEIGHTS],
         )
         engine = LocalEngine(workspace)
-        applied = engine.edit(source, steps, parent.identities)
+        applied = engine.edit(request, steps, parent.identities)
         after, result = prove_edit(engine, applied)
-        checks = list(_local_checks(source, result.checks))
+        checks = list(_local_checks(request, result.checks))
         return LocalEdit(
             changed=applied.changed,
             verdict=verdict_of(checks),
@@ -84,7 +84,8 @@ def edit(
 def _local_checks(request: calls.GateRequest, checks: list[CheckResult]) -> Iterator[CheckResult]:
     """The gate's checks. Those that need a registry or goldens say that they were left out."""
     proof = [check for check in checks if check.name == PROOF_CHECK]
-    if faults := blocking(proof or checks):  # with no proof, the gate could not run at all
+    # No report will record a proof that could not run, so that too must stop the writing.
+    if faults := blocking(proof or checks):
         raise ProofFailed(faults[0].message)
     left_out = {"metrics": "Only a version in a registry has metrics."}
     if request.goldens is None:
@@ -92,7 +93,7 @@ def _local_checks(request: calls.GateRequest, checks: list[CheckResult]) -> Iter
     for check in checks:
         yield _skipped(check.name, left_out[check.name]) if check.name in left_out else check
     for hook in request.policy.hooks:
-        yield _skipped(hook.check_name, "Hooks run only in a registry.")
+        yield _skipped(hook.check_name, "Custom checks run only in a registry.")
 
 
 def _skipped(name: str, reason: str) -> CheckResult:

@@ -8,10 +8,10 @@ from onnxgate.domain.lineage import Identities, pair_relatives
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
+from onnxgate_workers.engine.apply_steps import apply_steps
 from onnxgate_workers.engine.content import Content, extents_of
 from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.edit_sequence import AppliedEdit, apply_edit
-from onnxgate_workers.engine.editing import apply_steps
 from onnxgate_workers.engine.gate import run_gate
 
 
@@ -28,9 +28,11 @@ class LocalEngine:
     def run_gate(self, request: calls.GateRequest) -> calls.GateResult:
         return run_gate(request, self.workspace)
 
-    def edit(self, source: calls.GateRequest, steps: list[Step], first: Identities) -> AppliedEdit:
+    def edit(
+        self, parent_request: calls.GateRequest, steps: list[Step], first: Identities
+    ) -> AppliedEdit:
         """Edit a version whose goldens use the names of its ancestor `first`."""
-        return apply_edit(self, source, steps, partial(pair_relatives, first))
+        return apply_edit(self, parent_request, steps, partial(pair_relatives, first))
 
 
 def first_version(files: Mapping[str, Content], signature: Signature) -> calls.ModelInput:

@@ -17,7 +17,7 @@ from onnxgate_workers.webhooks.transport import post
 _MAX_SENDERS: dict[DestinationKind, int] = {"webhook": 1, "check service": 4}
 _HEADERS = {"Content-Type": "application/json", "User-Agent": f"onnxgate/{__version__}"}
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("onnxgate_workers.dispatch")  # operators filter logs by this name
 
 
 def dispatch(registry: Registry) -> None:

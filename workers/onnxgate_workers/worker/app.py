@@ -36,7 +36,7 @@ _POLL_SECONDS = 1
 _OUTAGE_PAUSE_SECONDS = 1
 _CLEANUP_SECONDS = 2
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("onnxgate_workers.worker")  # operators filter logs by this name
 
 
 def run_worker(settings: Settings) -> NoReturn:

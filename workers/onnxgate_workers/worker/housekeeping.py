@@ -13,11 +13,15 @@ from onnxgate.registry.jobs.uploads import UNUSED_UPLOAD_LIFETIME
 from onnxgate_workers.jobs.attempt import FOLDER_PREFIX
 from onnxgate_workers.webhooks.sender import dispatch
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("onnxgate_workers.housekeeping")  # operators filter logs by this name
 
 
 def start_housekeeping(registry: Registry) -> None:
-    for task, pause in {leases.sweep: 1.0, dispatch: 0.25, clear_scratch: 30.0}.items():
+    for task, pause in {
+        leases.expire_leases_and_uploads: 1.0,
+        dispatch: 0.25,
+        clear_scratch: 30.0,
+    }.items():
         repeat(pause, task, registry)
 
 

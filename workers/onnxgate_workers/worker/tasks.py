@@ -20,7 +20,7 @@ from onnxgate_workers.sandbox import Interrupted, Sandbox
 
 _HEARTBEAT_SECONDS = 0.5
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("onnxgate_workers.tasks")  # operators filter logs by this name
 
 
 def run_queued_jobs(

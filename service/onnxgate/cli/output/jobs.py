@@ -52,7 +52,9 @@ def print_import_totals(counts: Counter[str]) -> None:
 
 
 def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
-    if job.kind == "upload" and job.source_version:
+    from onnxgate.domain.job_kinds import JOB_KINDS
+
+    if JOB_KINDS[job.kind].stores_upload and job.source_version:
         print_line(f"Stored as {job.model}:{job.source_version}.")
     if goldens := job.result.get("goldens"):
         _print_goldens(goldens)

@@ -82,9 +82,9 @@ def ancestry(version: Version) -> ColumnElement[bool]:
     """True of a version and of each of its ancestors."""
     same_model = Version.model_id == version.model_id
     columns = select(Version.number, Version.parent).where(same_model)
-    line = columns.where(Version.number == version.number).cte(recursive=True)
-    line = line.union_all(columns.join(line, Version.number == line.c.parent))
-    return same_model & Version.number.in_(select(line.c.number))
+    ancestors = columns.where(Version.number == version.number).cte(recursive=True)
+    ancestors = ancestors.union_all(columns.join(ancestors, Version.number == ancestors.c.parent))
+    return same_model & Version.number.in_(select(ancestors.c.number))
 
 
 def versions_with_same_digest(version: Version) -> Select[int]:

@@ -38,7 +38,7 @@ class JobInputs(Generic[SpecT]):
     """The (storage key, size) parts of each upload that is not used up yet."""
 
     @property
-    def version(self) -> int:
+    def source(self) -> int:
         assert self.source_version is not None
         return self.source_version
 
@@ -68,7 +68,7 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
         baselines = {
             against: _version_info(session, model, n) for against, n in compared.items() if n
         }
-        roots = {info.line[0].root for info in (version, *baselines.values())}
+        roots = {info.lineage[0].root for info in (version, *baselines.values())}
         return GateContext(
             policy=policy,
             basis=ReportBasis(
@@ -126,7 +126,7 @@ def _version_info(session: Session, model: Model, number: int) -> VersionInfo:
         digest=version.digest,
         files=[] if version.deleted_at else version.stored_files,
         artifacts=version.artifacts,
-        line=lineage_entries(session, ancestry(version))[::-1],
+        lineage=lineage_entries(session, ancestry(version))[::-1],
         effect=Effect(version.effect),
         metrics=version.metrics,
         fingerprints=session.scalar(fingerprints) or {},

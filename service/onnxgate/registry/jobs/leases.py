@@ -107,7 +107,7 @@ def requeue_uncounted(registry: Registry, lease: Lease) -> None:
         _queue_again(registry, session, job)
 
 
-def sweep(registry: Registry) -> None:
+def expire_leases_and_uploads(registry: Registry) -> None:
     """Requeue jobs whose lease has expired, and drop abandoned uploads."""
     requeue_expired(registry)
     if registry.database.one(select(Upload.key).where(uploads.abandoned()).limit(1)):

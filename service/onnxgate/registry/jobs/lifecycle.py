@@ -12,7 +12,7 @@ from onnxgate.domain.reports import CheckResult, blocking, verdict_of
 from onnxgate.registry import events
 from onnxgate.registry.catalog.lookup import lock_model_by_id
 from onnxgate.registry.context import Registry
-from onnxgate.registry.jobs import lifecycle, uploads
+from onnxgate.registry.jobs import uploads
 from onnxgate.registry.jobs.queries import find_job, job_view
 from onnxgate.registry.publishing.publications import publish_for_job, retry_pending_publications
 from onnxgate.store.columns import now
@@ -96,5 +96,5 @@ def complete_report(
         Job.state == "running", Job.lease_until.is_(None), Job.report_id == report.id
     )
     for job in session.scalars(waiting.order_by(Job.id)).all():
-        lifecycle.finish_job(session, model, job)
+        finish_job(session, model, job)
     retry_pending_publications(session, model, report.version)

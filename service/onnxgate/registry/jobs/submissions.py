@@ -86,7 +86,7 @@ def push(
         alias = request.publish or defaults.publish
         return _Plan(spec, None, Publishing(publish=alias, allow_breaking=request.allow_breaking))
 
-    return _submit(registry, actor, name, "upload", plan, key, create_model=True)
+    return _submit(registry, actor, name, "upload", plan, key)
 
 
 def edit(
@@ -169,11 +169,9 @@ def _submit(
     kind: JobKind,
     make_plan: Callable[[Session, Model], _Plan],
     key: IdempotencyKey | None,
-    *,
-    create_model: bool = False,
 ) -> JobView:
     with registry.write() as session:
-        if create_model:
+        if JOB_KINDS[kind].stores_upload:
             model = lock_or_create_model(registry, session, actor, name)
         else:
             model = lock_model(session, actor, name)

@@ -74,13 +74,13 @@ def authored_by(actor: str, among: ColumnElement[bool]) -> Select[int, int]:
     Nobody approves a version that they uploaded or edited, or a descendant of one.
     """
     columns = (Version.parent, Version.author)
-    line = select(Version.model_id, Version.number.label("head"), *columns).where(among)
-    ancestors = line.cte(recursive=True)
+    starts = select(Version.model_id, Version.number.label("descendant"), *columns).where(among)
+    ancestors = starts.cte(recursive=True)
     is_parent = (Version.model_id == ancestors.c.model_id) & (Version.number == ancestors.c.parent)
     ancestors = ancestors.union_all(
-        select(Version.model_id, ancestors.c.head, *columns).join(ancestors, is_parent)
+        select(Version.model_id, ancestors.c.descendant, *columns).join(ancestors, is_parent)
     )
-    return select(ancestors.c.model_id, ancestors.c.head).where(ancestors.c.author == actor)
+    return select(ancestors.c.model_id, ancestors.c.descendant).where(ancestors.c.author == actor)
 
 
 def approval_view(approval: Approval) -> ApprovalView:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.base import alias_name
 from onnxgate.domain.errors import Conflict, Reason
+from onnxgate.domain.job_kinds import JOB_KINDS
 from onnxgate.domain.lineage import swapped_names
 from onnxgate.domain.publishing import (
     APPROVAL_REQUIRED,
@@ -70,7 +71,7 @@ def publish_for_job(session: Session, model: Model, job: Job) -> None:
     update = _AliasUpdate(session, model, version, job.publish_alias, job.allow_breaking)
     # An identical push may be running too. It changes nothing until it records a report.
     reasons = update.conflicts_since(job.publish_after) + update.obstacles(ignore_running_jobs=True)
-    if job.kind == "upload" and job.source_version != job.version:
+    if JOB_KINDS[job.kind].stores_upload and job.source_version != job.version:
         upload = session.get_one(Version, (model.id, job.source_version))
         reasons += [
             Reason("withdrawn", f"The upload is version {number}, which was withdrawn: {reason}")

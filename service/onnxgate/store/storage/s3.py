@@ -29,7 +29,7 @@ _PROBE_CONFIG = Config(connect_timeout=2, read_timeout=2, retries={"total_max_at
 _TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "429", "408", "ExpiredToken")
 _MISSING_CODES = ("NoSuchKey", "404")
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("onnxgate.store.s3")  # operators filter logs by this name
 
 
 class _Head(NamedTuple):

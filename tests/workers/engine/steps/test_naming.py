@@ -10,9 +10,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.lineage import Identities
+from onnxgate_workers.engine.apply_steps import apply_steps
 from onnxgate_workers.engine.calls import ApplyStepsRequest, ModelInput, Workspace
 from onnxgate_workers.engine.content import contents, extents_of, save_files
-from onnxgate_workers.engine.editing import apply_steps
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.model import local_files
 from tests.support.cases import parse

@@ -98,7 +98,7 @@ def canonical_domain(domain: str) -> str:
 
 
 def operator_name(node: NodeProto) -> str:
-    return node.op_type if node.domain in ("", DEFAULT_DOMAIN) else f"{node.domain}.{node.op_type}"
+    return f"{node.domain}.{node.op_type}" if canonical_domain(node.domain) else node.op_type
 
 
 def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
@@ -110,7 +110,7 @@ def node_label(node: NodeProto) -> str:
     """A node as a message names it."""
     if node.name or not node.output:
         return f"{node.op_type} node `{node.name}`"
-    return f"{node.op_type} node that makes `{node.output[0]}`"
+    return f"{node.op_type} node that produces `{node.output[0]}`"
 
 
 def _tensors_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[tuple[str, TensorProto]]:

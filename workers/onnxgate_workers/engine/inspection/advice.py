@@ -119,7 +119,7 @@ class _Rule(NamedTuple):
     fix: str
 
 
-_RULES = [
+ADVICE_RULES = [
     _Rule(
         "fixed_batch",
         _fixed_batch,
@@ -176,7 +176,7 @@ _RULES = [
 
 def advise(model: OnnxModel) -> list[Advice]:
     facts = _ModelFacts(model)
-    found = ((rule, [text(name) for name in rule.find(facts)]) for rule in _RULES)
+    found = ((rule, [text(name) for name in rule.find(facts)]) for rule in ADVICE_RULES)
     return [
         Advice(
             code=rule.code,

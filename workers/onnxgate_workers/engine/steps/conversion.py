@@ -19,6 +19,7 @@ from onnxgate_workers.engine.graph.walk import (
     all_graphs,
     all_nodes,
     all_tensors,
+    canonical_domain,
     node_label,
     operator_name,
     opsets_of,
@@ -114,7 +115,7 @@ def _operators(model: ModelProto) -> Counter[str]:
 
 
 def _standard_nodes(model: ModelProto) -> Iterator[NodeProto]:
-    return (node for node in all_nodes(model) if node.domain in ("", DEFAULT_DOMAIN))
+    return (node for node in all_nodes(model) if not canonical_domain(node.domain))
 
 
 def _schema(node: NodeProto, opset: int) -> OpSchema:
@@ -140,7 +141,7 @@ def _operator_signature(node: NodeProto, opset: int) -> tuple[list[str], dict[st
 def _declare_opset(model: ModelProto, version: int) -> None:
     for imports in (model.opset_import, *(function.opset_import for function in model.functions)):
         for entry in imports:
-            if entry.domain in ("", DEFAULT_DOMAIN):
+            if not canonical_domain(entry.domain):
                 entry.version = version
 
 

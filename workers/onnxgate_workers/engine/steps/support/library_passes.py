@@ -27,6 +27,7 @@ from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_nodes,
     all_tensors,
+    canonical_domain,
     defined_names,
     graphs_within,
     opsets_of,
@@ -177,7 +178,7 @@ def _adopt_graph(edit: Edit, result: ModelProto) -> None:
 
     new_opsets = opsets_of(result)
     for entry in model.opset_import:
-        if entry.domain in ("", DEFAULT_DOMAIN):
+        if not canonical_domain(entry.domain):
             entry.version = new_opsets.get(DEFAULT_DOMAIN, entry.version)
     for domain in sorted({node.domain for node in all_nodes(model)}):
         edit.notes += import_domain(model, domain, new_opsets.get(domain or DEFAULT_DOMAIN))

@@ -99,6 +99,6 @@ def describe_mismatch(
 ) -> str | None:
     """How two values differ by more than the policy's rtol and atol for an output."""
     allowed = edit.policy.tolerance_for([output])
-    tally = OutputComparison(Tolerance(rtol=allowed.rtol, atol=allowed.atol))
-    tally.add(case, actual, expected)
-    return next(distance_faults(output, tally), None)
+    comparison = OutputComparison(Tolerance(rtol=allowed.rtol, atol=allowed.atol))
+    comparison.add(case, actual, expected)
+    return next(distance_faults(output, comparison), None)
