@@ -16,12 +16,13 @@ SLOW_PATHS = [
         "e2e",
         "operations",
         "service/api/test_schemathesis.py",
-        "service/registry/maintenance/test_backups.py",
+        "service/registry/catalog/test_exports.py",
+        "service/registry/maintenance",
         "service/registry/webhooks/test_check_services.py",
         "service/server",
         "service/web/test_browser.py",
         "workers/engine/pytorch",
-        "workers/jobs/test_python_checks.py",
+        "workers/jobs",
         "workers/worker",
     )
 ]

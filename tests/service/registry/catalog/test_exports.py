@@ -60,7 +60,6 @@ def test_no_goldens_means_no_export(inproc_each_db, samples):
     assert (problem["status"], "no golden set" in problem["detail"]) == (409, True)
 
 
-@pytest.mark.slow
 def test_without_torch_the_job_fails_with_the_install_command(samples, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

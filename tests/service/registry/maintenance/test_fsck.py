@@ -120,7 +120,6 @@ def test_an_alias_at_a_version_that_never_passed_is_a_fault(inproc, file):
     assert result.database_faults[0].startswith("ocr@production serves version 3")
 
 
-@pytest.mark.slow
 def test_the_command_names_the_versions_and_repairs_them_from_a_backup(inproc, blob, tmp_path):
     data = inproc.registry.settings.data_dir
     back_up(inproc.registry, tmp_path)
@@ -134,7 +133,6 @@ def test_the_command_names_the_versions_and_repairs_them_from_a_backup(inproc, b
     assert (repaired.returncode, json.loads(repaired.stdout)["clean"]) == (0, True)
 
 
-@pytest.mark.slow
 def test_a_folder_without_a_registry_is_not_called_clean(tmp_path):
     result = run_cli("fsck", "--data-dir", tmp_path / "typo")
 
