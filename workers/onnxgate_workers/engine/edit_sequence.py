@@ -32,10 +32,10 @@ class Engine(Protocol):
 
     def apply_steps(self, request: ApplyStepsRequest) -> EditResult: ...
 
-    def start_describing(self, request: DescribeRequest) -> Callable[[], Description]:
-        """The description may be made while the gate runs. The result waits for it."""
-
-    def run_gate(self, request: GateRequest) -> GateResult: ...
+    def describe_and_check(
+        self, describing: DescribeRequest, checking: GateRequest
+    ) -> tuple[Description, GateResult]:
+        """One call, so that an engine can run the two side by side or in turn."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,8 @@ def apply_edit(
 def prove_edit(engine: Engine, edit: AppliedEdit) -> tuple[Description, GateResult]:
     """Describe and check the child. Raises if it differs from its parent more than steps allow."""
     request = edit.gate_request
-    describing = engine.start_describing(
-        DescribeRequest(files=edit.child.files, known_weights=request.known_weights)
-    )
-    result = engine.run_gate(request)
-    description = describing()
+    describing = DescribeRequest(files=edit.child.files, known_weights=request.known_weights)
+    description, result = engine.describe_and_check(describing, request)
     for check in result.checks:
         if check.name == PROOF_CHECK and check.outcome == "fail":
             raise ProofFailed(check.message)

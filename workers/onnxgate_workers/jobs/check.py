@@ -1,4 +1,4 @@
-"""The job `check`: run the gate on a version. The other kinds of job end with this too."""
+"""The job `check`: run the gate on a version. Uploads, edits and new goldens use it too."""
 
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.gate_context import GateContext, VersionInfo

@@ -1,6 +1,5 @@
 """The job `edit`: apply steps to a version, and store the result with its proof."""
 
-from collections.abc import Callable
 from functools import partial
 
 from onnxgate.domain.artifacts import STRUCTURE
@@ -84,19 +83,20 @@ class _SandboxEngine:
     def apply_steps(self, request: calls.ApplyStepsRequest) -> calls.EditResult:
         return self._attempt.call(calls.EDIT, request)
 
-    def start_describing(self, request: calls.DescribeRequest) -> Callable[[], Description]:
+    def describe_and_check(
+        self, describing: calls.DescribeRequest, checking: calls.GateRequest
+    ) -> tuple[Description, GateResult]:
         """Hashing and describing take turns on one core, which leaves the other to the gate."""
-        digests = [self._attempt.digest(extents) for extents in request.files.values()]
+        digests = [self._attempt.digest(extents) for extents in describing.files.values()]
 
         def describe() -> Description:
             for digest in digests:
                 digest.result()
-            return self._attempt.call(calls.DESCRIBE, request)
+            return self._attempt.call(calls.DESCRIBE, describing)
 
-        return self._attempt.threads.submit(describe).result
-
-    def run_gate(self, request: calls.GateRequest) -> GateResult:
-        return run_all_checks(self._attempt, request)
+        description = self._attempt.threads.submit(describe)
+        result = run_all_checks(self._attempt, checking)
+        return description.result(), result
 
 
 def _record_no_change(attempt: Attempt, number: int, spec: EditSpec, edit: AppliedEdit) -> None:

@@ -1,9 +1,10 @@
 """Run the engine in this process, with no sandbox."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.lineage import Identities, pair_relatives
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Step
@@ -22,8 +23,13 @@ class LocalEngine:
     def apply_steps(self, request: calls.ApplyStepsRequest) -> calls.EditResult:
         return apply_steps(request, self.workspace)
 
-    def start_describing(self, request: calls.DescribeRequest) -> Callable[[], calls.Description]:
-        return partial(describe, request, self.workspace)
+    def describe_and_check(
+        self, describing: calls.DescribeRequest, checking: calls.GateRequest
+    ) -> tuple[calls.Description, calls.GateResult]:
+        """In turn, so that the gate need not scan the weights that were just described."""
+        description = describe(describing, self.workspace)
+        known = {"known_weights": description.artifacts[WEIGHTS]}
+        return description, self.run_gate(checking.model_copy(update=known))
 
     def run_gate(self, request: calls.GateRequest) -> calls.GateResult:
         return run_gate(request, self.workspace)
