@@ -12,18 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from make_model import CENTRES, COLOURS, classifier
 
 from onnxgate import Client
 
 ONNXGATE = Path(sys.executable).with_name("onnxgate")
-COLOURS = {
-    "red": (0.9, 0.1, 0.1),
-    "orange": (1.0, 0.6, 0.1),
-    "green": (0.1, 0.7, 0.2),
-    "blue": (0.1, 0.2, 0.9),
-    "white": (1.0, 1.0, 1.0),
-}
 #: Named as an exporter would leave it.
 GRAPH = """
     <ir_version: 8, opset_import: ["": 17]>
@@ -40,12 +33,8 @@ PUSH = (
 
 def save_classifier(path: Path, *, swap_channels: bool = False) -> None:
     """A model that names the nearest colour."""
-    centres = np.array(list(COLOURS.values()), np.float32)
-    centres = centres[:, ::-1] if swap_channels else centres
-    model = onnx.parser.parse_model(GRAPH)
-    for name, values in {"weight": 20 * centres, "bias": -10 * (centres**2).sum(axis=1)}.items():
-        model.graph.initializer.append(numpy_helper.from_array(values, name))
-    onnx.save(model, path)
+    centres = CENTRES[:, ::-1] if swap_channels else CENTRES
+    onnx.save(classifier(centres, sharpness=10, graph=GRAPH), path)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ COLOURS = {
     "blue": (0.1, 0.2, 0.9),
     "white": (1.0, 1.0, 1.0),
 }
+CENTRES = np.array(list(COLOURS.values()), np.float32)
 GRAPH = """
     <ir_version: 8, opset_import: ["": 17]>
     colours (float[batch, 3] x) => (float[batch, 5] probabilities) {
@@ -24,9 +25,11 @@ GRAPH = """
 """
 
 
-def classifier(centres: NDArray[np.float32], sharpness: float) -> onnx.ModelProto:
+def classifier(
+    centres: NDArray[np.float32], sharpness: float, graph: str = GRAPH
+) -> onnx.ModelProto:
     """A model that prefers the nearest of `centres`. A higher `sharpness` makes it more certain."""
-    model = onnx.parser.parse_model(GRAPH)
+    model = onnx.parser.parse_model(graph)
     weights = {"weight": 2 * centres, "bias": -(centres**2).sum(axis=1)}
     for name, values in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(sharpness * values, name))
@@ -34,10 +37,9 @@ def classifier(centres: NDArray[np.float32], sharpness: float) -> onnx.ModelProt
 
 
 def main() -> None:
-    centres = np.array(list(COLOURS.values()), np.float32)
-    onnx.save(classifier(centres, sharpness=10), "model.onnx")
-    onnx.save(classifier(centres[:, ::-1], sharpness=10), "broken.onnx")  # BGR instead of RGB
-    onnx.save(classifier(centres, sharpness=15), "improved.onnx")
+    onnx.save(classifier(CENTRES, sharpness=10), "model.onnx")
+    onnx.save(classifier(CENTRES[:, ::-1], sharpness=10), "broken.onnx")  # BGR instead of RGB
+    onnx.save(classifier(CENTRES, sharpness=15), "improved.onnx")
     np.savez("inputs.npz", x=np.random.default_rng(0).random((16, 3), np.float32))
     print("Wrote model.onnx, broken.onnx, improved.onnx and inputs.npz.")
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -15,6 +14,7 @@ import onnxruntime
 import pytest
 
 from tests.support import ROOT
+from tests.support.servers import free_port
 
 END_OF_BLOCK = "=== end of block ==="
 #: However the script ends, its server stops first.
@@ -100,8 +100,7 @@ def test_the_tutorial_runs_from_top_to_bottom_and_prints_what_it_shows(tmp_path)
 def test_the_readmes_first_example_publishes_one_model_and_blocks_the_other(tmp_path):
     """The quick tier's one real server."""
     script, _ = shell_blocks(ROOT / "README.md")[0]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     install, script = script.split("\n", 1)
     assert install == "pip install ." and script.count("onnxgate serve") == 1
     script = script.replace("onnxgate serve", f"onnxgate serve --port {port}")
