@@ -27,7 +27,13 @@ ONNXGATE = os.environ.get("ONNXGATE_TEST_COMMAND") or str(
 
 
 def free_port():
+    """A port that the system gives to nobody else while a server starts on it.
+
+    A closed connection leaves it in TIME_WAIT for a minute, and servers can still bind to it.
+    """
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
