@@ -1,7 +1,8 @@
-"""Set up a long-lived process: fast imports, its name in `ps`, and ending with its parent."""
+"""Set up a long-lived process: fast imports, its name in `ps`, and the signals that end it."""
 
 import ctypes
 import gc
+import signal
 import sys
 
 _PR_SET_PDEATHSIG = 1
@@ -25,6 +26,16 @@ def name_process(title: str) -> None:
         from setproctitle import setproctitle
 
         setproctitle(title)
+
+
+def block_signals() -> None:
+    """Call before a fork, which would swallow a signal with the handler that it inherits."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+
+
+def unblock_signals() -> None:
+    """Call in the parent after the fork, and in the child once it has its own handlers."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, signal.valid_signals())
 
 
 def end_with_parent(signal_number: int) -> None:

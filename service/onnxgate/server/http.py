@@ -1,6 +1,7 @@
 """Serve the application with gunicorn."""
 
 import logging
+import os
 import socket
 from typing import Any
 
@@ -8,6 +9,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
+from onnxgate.lifetime import block_signals, unblock_signals
 from onnxgate.settings import Settings
 
 
@@ -24,7 +26,11 @@ def serve_http(app: Flask, settings: Settings, listener: socket.socket, processe
         "control_socket_disable": True,
         "logger_class": _OurLogger,
         "proc_name": "onnxgate api",
+        # A process that missed the signal to stop would be waited for until `graceful_timeout`.
+        "pre_fork": lambda _arbiter, _worker: block_signals(),
+        "post_worker_init": lambda _worker: unblock_signals(),
     }
+    os.register_at_fork(after_in_parent=unblock_signals)  # gunicorn has no hook for the parent
     _Gunicorn(app, options).run()
 
 

@@ -16,7 +16,13 @@ from multiprocessing.context import ForkProcess
 from typing import Self
 
 from onnxgate.domain.errors import Problem, Unavailable
-from onnxgate.lifetime import end_with_parent, finish_loading, name_process
+from onnxgate.lifetime import (
+    block_signals,
+    end_with_parent,
+    finish_loading,
+    name_process,
+    unblock_signals,
+)
 from onnxgate.settings import Settings
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -104,12 +110,11 @@ class Supervisor:
 
 def _fork(child: Child) -> ForkProcess:
     process = ForkProcess(target=_child_main, args=[child, os.getpid()], name=child.name)
-    # Signals are blocked until the child has dropped our handlers, which would swallow them.
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    block_signals()
     try:
         process.start()
     finally:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        unblock_signals()
     return process
 
 
@@ -119,7 +124,7 @@ def _child_main(child: Child, supervisor_pid: int) -> None:
     end_with_parent(signal.SIGTERM)
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    unblock_signals()
     if os.getppid() == supervisor_pid:  # else it died before `end_with_parent` took effect
         child.main()
 
