@@ -3,7 +3,6 @@
 import ast
 import inspect
 import re
-import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
@@ -21,7 +20,7 @@ MAX_SIGNATURE_WIDTH = 100
 INTRODUCTION = """\
 # Python client reference
 
-<!-- Written by `python -m tools.client_reference` from service/onnxgate/client/client.py. -->
+<!-- Written by `python -m tools.client_reference` from service/onnxgate/client/methods. -->
 
 Every method of `onnxgate.Client`, and its main results. For a guide, see
 [CLI and Python client](cli.md).
@@ -146,17 +145,16 @@ def render() -> str:
 
 
 def _methods_by_subject() -> dict[str, list[ast.FunctionDef]]:
-    """The public methods under each `# --- Subject ---` comment of the class."""
-    _, *parts = re.split(r"^    # --- (.+) ---$", inspect.getsource(Client), flags=re.MULTILINE)
+    """The public methods of each base of the class."""
     return {
-        subject: [
+        subject.__name__.removesuffix("Methods"): [
             node
-            for node in ast.parse(textwrap.dedent(source)).body
+            for node in ast.parse(inspect.getsource(subject)).body[0].body
             if isinstance(node, ast.FunctionDef)
             and not _name(node).startswith("_")
             and not node.decorator_list  # a property
         ]
-        for subject, source in zip(parts[::2], parts[1::2], strict=True)
+        for subject in reversed(Client.__mro__[1:-1])
     }
 
 

@@ -1,6 +1,6 @@
 """The Python client. It loads none of the server.
 
-`client.py` has every public method. Those that need more than one request call into `catalog`,
+`methods/` has every public method. Those that need more than one request call into `catalog`,
 `jobs` and `publishing`, which build on `uploads`, `downloads` and `connection`.
 """
 

@@ -1,0 +1,1 @@
+"""The public methods of `Client`, in one class per subject."""

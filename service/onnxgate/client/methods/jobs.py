@@ -1,0 +1,171 @@
+"""The methods of `Client` for starting jobs, and following them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from onnxgate.client.connection import api_path, model_path, version_path
+from onnxgate.client.jobs import Steps, build_recipe, start_job, wait_for_job
+from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
+from onnxgate.client.sources import goldens_source, model_source
+from onnxgate.client.uploads import upload
+from onnxgate.domain.base import LATEST
+from onnxgate.domain.documents.validation import validate
+from onnxgate.domain.exports import PYTORCH
+from onnxgate.domain.goldens import GENERATE
+from onnxgate.domain.jobs import JobView, PushRequest
+
+
+class JobsMethods(ConnectionMethods):
+    def push(
+        self,
+        model: str,
+        file: AnyPath,
+        *,
+        goldens: AnyPath | None = None,
+        replace_goldens: bool = False,
+        append_goldens: bool = False,
+        rename: Mapping[str, str] | None = None,
+        standardize: bool = False,
+        steps: Steps | None = None,
+        publish: str | None = None,
+        allow_breaking: bool = False,
+        description: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        wait: bool = True,
+    ) -> JobView:
+        """Upload a model, store its goldens, run the gate, edit it and publish it, as one job.
+
+        - `file` is an ONNX file, a folder with one, or a zip or tar. External data is found next
+          to the ONNX file.
+        - `goldens` is a file, a folder or `"generate"`. Cases that differ from the stored ones
+          need `append_goldens` or `replace_goldens`.
+        - `steps`, `rename` and `standardize` work as in `edit`. They replace the policy's
+          `on_upload` steps, so `steps=[]` turns those off.
+        - `publish` is the alias to move if the result passes. With `allow_breaking`, it moves even
+          if the alias's current callers would break.
+        """
+        recipe = build_recipe(rename, standardize, steps)
+        body = {
+            "replace_goldens": replace_goldens,
+            "append_goldens": append_goldens,
+            "steps": recipe if recipe or steps is not None else None,
+            "publish": publish,
+            "allow_breaking": allow_breaking,
+            "description": description,
+            "tags": dict(tags or {}),
+            "metrics": dict(metrics or {}),
+        }
+        validate(PushRequest, body, "the push")  # before gigabytes are sent
+        source = model_source(Path(file))
+        body["goldens"] = None if goldens is None else self._upload_goldens(model, goldens)
+        body["upload"] = upload(self._connection, model, source, self.part_bytes)
+        return self._run_job(model_path(model, "versions"), wait, json=body)
+
+    def edit(
+        self,
+        model: str,
+        ref: Ref,
+        steps: Steps | None = None,
+        *,
+        rename: Mapping[str, str] | None = None,
+        standardize: bool = False,
+        publish: str | None = None,
+        allow_breaking: bool = False,
+        dry_run: bool = False,
+        wait: bool = True,
+    ) -> JobView:
+        """Make a new version by editing version `ref`, and run the gate on it.
+
+        - `steps` are applied first, such as `[{"op": "simplify"}]`.
+        - `rename` then maps old names of inputs and outputs to new ones.
+        - `standardize` then renames them to the policy's contract, or to `input_N` and `output_N`.
+        - `publish` and `allow_breaking` work as in `push`.
+        - `dry_run` stores no version. The job's `result["dry_run"]` says what would change.
+        """
+        body = {
+            "steps": build_recipe(rename, standardize, steps),
+            "publish": publish,
+            "allow_breaking": allow_breaking,
+            "dry_run": dry_run,
+        }
+        return self._run_job(version_path(model, ref, "edits"), wait, json=body)
+
+    def check(
+        self,
+        model: str,
+        ref: Ref = LATEST,
+        *,
+        publish: str | None = None,
+        allow_breaking: bool = False,
+        wait: bool = True,
+    ) -> JobView:
+        """Run the gate on a version again. `publish` and `allow_breaking` work as in `push`."""
+        body = {"publish": publish, "allow_breaking": allow_breaking}
+        return self._run_job(version_path(model, ref, "checks"), wait, json=body)
+
+    def add_goldens(
+        self,
+        model: str,
+        ref: Ref,
+        goldens: AnyPath,
+        *,
+        append: bool = False,
+        replace: bool = False,
+        wait: bool = True,
+    ) -> JobView:
+        """Store golden cases, and run the gate on version `ref`.
+
+        `goldens` is a file, a folder or `"generate"`. The cases use that version's input and
+        output names, and missing expected outputs are recorded from it. Cases that differ from the
+        stored ones need `append` or `replace`.
+        """
+        upload_id = self._upload_goldens(model, goldens)
+        params = {"version": ref, "append": append, "replace": replace, "upload": upload_id}
+        return self._run_job(model_path(model, "goldens"), wait, params=params)
+
+    def rerecord_goldens(self, model: str, ref: Ref, *, wait: bool = True) -> JobView:
+        """Record the expected outputs again from version `ref`. Inputs and labels are kept."""
+        params = {"version": ref, "rerecord": True}
+        return self._run_job(model_path(model, "goldens"), wait, params=params)
+
+    def export(self, model: str, ref: Ref, format: str = PYTORCH, *, wait: bool = True) -> JobView:
+        """Convert a version to another format, and verify the result on the goldens.
+
+        The report is the job's `result["export"]`. Download the result with `pull_export`.
+        """
+        return self._run_job(version_path(model, ref, "exports"), wait, json={"format": format})
+
+    def jobs(
+        self, model: str | None = None, *, state: str | None = None, limit: int | None = None
+    ) -> list[JobView]:
+        """List jobs, newest first. `state` is one such as `"running"` or `"failed"`."""
+        return self._connection.get_list(JobView, api_path("jobs"), limit, model=model, state=state)
+
+    def job(self, job: str) -> JobView:
+        """Get a job by its id, without waiting for it."""
+        return self._connection.call(JobView, "GET", api_path("jobs", job))
+
+    def wait(self, job: JobView | str, timeout: float | None = None) -> JobView:
+        """Wait until a job ends, and return it. `job` is a job or its id.
+
+        After `timeout` seconds it returns the job as it is: look at `ended`. It keeps waiting
+        through an outage of up to two minutes, such as a restart of the server.
+        """
+        view = self.job(job) if isinstance(job, str) else job
+        return wait_for_job(self._connection, view, timeout)
+
+    def cancel(self, job: str) -> JobView:
+        """Cancel a queued or running job, or its publication if that is waiting for approval."""
+        path = api_path("jobs", job, "cancel")
+        return self._connection.call(JobView, "POST", path, idempotent=True)
+
+    def _run_job(self, path: str, wait: bool, **options: Any) -> JobView:
+        job = start_job(self._connection, path, **options)
+        return self.wait(job) if wait else job
+
+    def _upload_goldens(self, model: str, goldens: AnyPath) -> str:
+        if goldens == GENERATE:
+            return GENERATE
+        return upload(self._connection, model, goldens_source(Path(goldens)), self.part_bytes)

@@ -1,0 +1,104 @@
+"""The methods of `Client` for delivering a published version to where it is served."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnxgate.client.connection import model_path
+from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
+from onnxgate.client.publishing.bundles import download_bundle
+from onnxgate.client.publishing.cache import fetch_through_cache
+from onnxgate.client.publishing.sync import Synced, sync_model
+from onnxgate.domain.documents.validation import validate
+from onnxgate.domain.formats.layouts import Layout, LayoutOptions
+from onnxgate.domain.versions import VersionView
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, SessionOptions
+
+Provider = str | tuple[str, Mapping[str, Any]]
+
+
+class ServingMethods(ConnectionMethods):
+    def published(self, model: str, ref: Ref) -> VersionView:
+        """Get a version that was published and is not withdrawn, or else raise `Problem`.
+
+        Here `"latest"` is the newest such version.
+        """
+        return self._connection.call(VersionView, "GET", model_path(model, "published", ref))
+
+    def fetch(self, model: str, ref: Ref, *, offline_ok: bool = False) -> Path:
+        """Download a published version into the local cache, and return the path of `model.onnx`.
+
+        Cached files are verified too. With `offline_ok`, if the registry is down, it warns and
+        returns the version that `ref` named when it was last fetched.
+        """
+        resolve = partial(self.published, model, ref)
+        return fetch_through_cache(self._connection, model, ref, resolve, offline_ok=offline_ok)
+
+    def session(
+        self,
+        model: str,
+        ref: Ref,
+        *,
+        providers: Sequence[Provider] = ("CPUExecutionProvider",),
+        options: "SessionOptions | None" = None,
+        offline_ok: bool = False,
+    ) -> "InferenceSession":
+        """Get a published version with `fetch`, and open it in onnxruntime.
+
+        `providers` and `options` are passed to `onnxruntime.InferenceSession`.
+        """
+        graph = self.fetch(model, ref, offline_ok=offline_ok)
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it on import
+        import onnxruntime
+
+        return onnxruntime.InferenceSession(graph, options, providers=list(providers))
+
+    def bundle(
+        self,
+        model: str,
+        ref: Ref,
+        target: AnyPath,
+        layout: Layout = "triton",
+        *,
+        name: str | None = None,
+        max_batch_size: int = 0,
+    ) -> Path:
+        """Download a published version as a model repository in a `.tar.gz`, and return its path.
+
+        - `layout` is `"triton"`, `"kserve"` or `"openvino"`.
+        - `name` serves the model under another name.
+        - `max_batch_size` lets Triton batch requests along the first dimension, up to that size.
+        """
+        options = _layout_options(name, max_batch_size)
+        return download_bundle(self._connection, model, ref, layout, options, Path(target))
+
+    def sync(
+        self,
+        model: str,
+        ref: Ref,
+        repository: AnyPath,
+        layout: Layout = "triton",
+        *,
+        name: str | None = None,
+        max_batch_size: int = 0,
+        extra_config: str = "",
+    ) -> Synced:
+        """Make the model repository in the folder `repository` serve a published version.
+
+        `layout`, `name` and `max_batch_size` work as in `bundle`. `extra_config` is appended to
+        Triton's `config.pbtxt`. After an error, the repository still serves what it did before.
+
+        The result has `model`, `version`, `digest`, `path` (the model's folder) and `changed`.
+        """
+        options = _layout_options(name, max_batch_size)
+        resolve = partial(self.published, model, ref)
+        root = Path(repository)
+        return sync_model(self._connection, resolve, root, layout, options, extra_config)
+
+
+def _layout_options(name: str | None, max_batch_size: int) -> LayoutOptions:
+    return validate(LayoutOptions, {"name": name, "max_batch_size": max_batch_size}, "the request")
