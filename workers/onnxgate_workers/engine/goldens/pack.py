@@ -8,16 +8,22 @@ import hashlib
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
+
+import numpy as np
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.goldens.columns import as_text, row_of, rows_of
 from onnxgate_workers.engine.values import (
+    Array,
     Kind,
+    Value,
     Values,
     deserialize,
     kind_of,
@@ -31,6 +37,11 @@ MANIFEST_FILE = "case.json"
 
 @dataclass(frozen=True)
 class GoldenCase:
+    """One case, or a block: many rows of a table, each of which counts as a case.
+
+    `columns.py` describes a block's values. A model may not be able to run a block in one piece.
+    """
+
     name: str
     inputs: Values = field(default_factory=dict)
     outputs: Values = field(default_factory=dict)
@@ -39,6 +50,74 @@ class GoldenCase:
     generated: bool = False
     recorded: dict[str, int] = field(default_factory=dict)
     """For each expected output that was recorded, the version that gave it."""
+    slices: dict[str, Array] = field(default_factory=dict)
+    """Columns that are no input: a vector with one value per row, or one value for all."""
+    rows: Array | None = None
+    """In a block, the name of each row."""
+    unlabelled: dict[str, Array] = field(default_factory=dict)
+    """In a block, a mask of the rows whose entry in `labels` only fills a gap."""
+
+    @property
+    def count(self) -> int:
+        """How many cases this stands for."""
+        return 1 if self.rows is None else len(self.rows)
+
+    def row_name(self, index: int) -> str:
+        """The name of the case that holds the values at this index of the first axis."""
+        return self.name if self.rows is None else str(self.rows[index])
+
+    def row(self, index: int) -> "GoldenCase":
+        """One row of a block, as a case that the model can run."""
+        gaps = {name for name, mask in self.unlabelled.items() if mask[index]}
+        return replace(
+            self,
+            name=self.row_name(index),
+            inputs={name: row_of(column, index) for name, column in self.inputs.items()},
+            outputs={name: row_of(column, index) for name, column in self.outputs.items()},
+            labels={n: row_of(column, index) for n, column in self.labels.items() if n not in gaps},
+            slices={name: column[index, ...] for name, column in self.slices.items()},
+            rows=None,
+            unlabelled={},
+        )
+
+    def take(self, indices: Array) -> "GoldenCase":
+        """Some rows of a block, as a block."""
+        assert self.rows is not None
+        return replace(
+            self,
+            inputs={name: rows_of(column, indices) for name, column in self.inputs.items()},
+            outputs={name: rows_of(column, indices) for name, column in self.outputs.items()},
+            labels={name: rows_of(column, indices) for name, column in self.labels.items()},
+            slices={name: column[indices] for name, column in self.slices.items()},
+            rows=self.rows[indices],
+            unlabelled={name: mask[indices] for name, mask in self.unlabelled.items()},
+        )
+
+    def labels_for(self, output: str) -> tuple[Value, Array | None]:
+        """An output's labels, and the indices of their rows if only some of a block's have one."""
+        key = output if output in self.labels else ANY_OUTPUT
+        labels, gaps = self.labels.get(key), self.unlabelled.get(key)
+        if gaps is None:
+            return labels, None
+        if key != ANY_OUTPUT and ANY_OUTPUT in self.labels:
+            labels = np.where(gaps, np.asarray(self.labels[ANY_OUTPUT]), np.asarray(labels))
+            gaps = gaps & self.unlabelled.get(ANY_OUTPUT, False)
+        indices = np.flatnonzero(~gaps)
+        return (rows_of(labels, indices), indices) if indices.size else (None, None)
+
+    def slice_names(self) -> list[str]:
+        return [name for name, _ in self._slice_columns()]
+
+    def slice_values(self, name: str) -> Array | None:
+        """A column or an input as text: one value per row, or a single one for the whole case."""
+        found = (as_text(column) for title, column in self._slice_columns() if title == name)
+        return next(found, None)
+
+    def _slice_columns(self) -> Iterator[tuple[str, Array]]:
+        yield from self.slices.items()
+        for name, value in self.inputs.items():
+            if isinstance(value, np.ndarray) and all(size == 1 for size in value.shape[1:]):
+                yield name, value.reshape(value.shape[:1])
 
     def renamed(self, names: Pairing) -> "GoldenCase":
         """The case in another version's names, without the tensors that it lacks."""
@@ -48,6 +127,7 @@ class GoldenCase:
             outputs=_rekeyed(self.outputs, names.outputs),
             labels=_rekeyed(self.labels, names.outputs | {ANY_OUTPUT: ANY_OUTPUT}),
             recorded=_rekeyed(self.recorded, names.outputs),
+            unlabelled=_rekeyed(self.unlabelled, names.outputs | {ANY_OUTPUT: ANY_OUTPUT}),
         )
 
     def inputs_digest(self) -> bytes:
@@ -55,6 +135,29 @@ class GoldenCase:
         for name in sorted(self.inputs):
             digest.update(name.encode() + value_digest(self.inputs[name]))
         return digest.digest()
+
+
+def one_by_one(cases: Iterable[GoldenCase]) -> Iterator[GoldenCase]:
+    """The cases with each block split into its rows."""
+    for case in cases:
+        yield from [case] if case.rows is None else map(case.row, range(case.count))
+
+
+def first_cases(cases: Iterable[GoldenCase], count: int) -> list[GoldenCase]:
+    """A few cases that can be fed to the model as they are."""
+    return list(islice(one_by_one(cases), count))
+
+
+def paired(
+    cases: Iterable[GoldenCase], results: Iterable[GoldenCase]
+) -> Iterator[tuple[GoldenCase, GoldenCase]]:
+    """Each case with its result. A block is split if the outputs of its rows cannot be joined."""
+    for case, result in zip(cases, results, strict=True):
+        columns = (*case.outputs.values(), *result.outputs.values())
+        if case.rows is not None and any(isinstance(column, list) for column in columns):
+            yield from zip(one_by_one([case]), one_by_one([result]), strict=True)
+        else:
+            yield case, result
 
 
 class CaseManifest(Record):

@@ -1,0 +1,53 @@
+"""How a block holds the values of many rows of a table.
+
+A row's tensor has the shape `[1, ...]`, and a block joins them along that first axis. A ZipMap's
+output becomes one map from each class to its column of scores. Values that cannot be joined stay
+a list with one item per row; only the results of a run have those, never stored goldens.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxgate_workers.engine.values import Array, Value, is_inexact
+
+
+def row_of(column: Value, index: int) -> Value:
+    """One row's value, as the model takes or gives it."""
+    if isinstance(column, dict):
+        return [{key: np.asarray(scores)[index, ...] for key, scores in column.items()}]
+    assert column is not None
+    return column[index] if isinstance(column, list) else column[index : index + 1]
+
+
+def rows_of(column: Value, indices: Array) -> Value:
+    if isinstance(column, dict):
+        return {key: rows_of(scores, indices) for key, scores in column.items()}
+    assert column is not None
+    return [column[index] for index in indices] if isinstance(column, list) else column[indices]
+
+
+def column_of(rows: Sequence[Value]) -> Value:
+    """The inverse of `row_of`."""
+    tensors = [row for row in rows if isinstance(row, np.ndarray) and row.shape[:1] == (1,)]
+    if len(tensors) == len(rows) and len({(row.shape, row.dtype) for row in tensors}) == 1:
+        return np.concatenate(tensors)
+    singles = [row[0] for row in rows if isinstance(row, list) and len(row) == 1]
+    maps = [row for row in singles if isinstance(row, dict) and row]
+    if len(maps) == len(rows) and all(row.keys() == maps[0].keys() for row in maps):
+        return {key: np.array([row[key] for row in maps]) for key in maps[0]}
+    return list(rows)
+
+
+def as_text(values: Array) -> Array:
+    """Values as the names of slices: `3` and `3.0` read the same, and NaN is empty."""
+    if values.dtype == object:
+        return values
+    distinct, places = np.unique(values, return_inverse=True)
+    texts = distinct.astype(str).astype(object)
+    if is_inexact(values.dtype):
+        texts = np.array([text.removesuffix(".0") for text in texts], object)
+        texts[np.isnan(distinct)] = ""
+    elif values.dtype == bool:
+        texts = np.where(distinct, "true", "false").astype(object)
+    return np.asarray(texts[places], object).reshape(values.shape)
