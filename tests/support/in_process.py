@@ -12,6 +12,7 @@ import httpx
 
 from onnxgate import Client
 from onnxgate.domain.auth import LOCAL, TokenRequest
+from onnxgate.domain.compatibility import API_VERSION, API_VERSION_HEADER
 from onnxgate.registry import Registry
 from onnxgate.registry.auth import tokens
 from onnxgate.server.app import create_app
@@ -79,6 +80,7 @@ class _InProcessClient(Client):
     def __init__(self, inproc, token):
         super().__init__(URL, token)
         self._connection.http = self.http = inproc.http(token)
+        self.http.headers[API_VERSION_HEADER] = str(API_VERSION)
         self._inproc = inproc
 
     def wait(self, job, timeout=None):

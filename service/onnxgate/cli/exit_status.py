@@ -19,6 +19,15 @@ class ExitStatus(IntEnum):
     AWAITING_APPROVAL = 4
 
 
+_OUTCOMES = {
+    "passed": ExitStatus.SUCCESS,
+    "published": ExitStatus.SUCCESS,
+    "failed": ExitStatus.GATE_REFUSED,
+    "refused": ExitStatus.GATE_REFUSED,
+    "awaiting_approval": ExitStatus.AWAITING_APPROVAL,
+}
+
+
 def problem_exit_status(problem: Problem) -> ExitStatus:
     from onnxgate.domain.publishing import awaits_only_approval
 
@@ -33,11 +42,13 @@ def problem_exit_status(problem: Problem) -> ExitStatus:
 def job_exit_status(job: "JobView") -> ExitStatus:
     if job.error:
         return ExitStatus.GATE_REFUSED if job.error.code in GATE_CODES else ExitStatus.ERROR
-    if job.state == "cancelled" or job.verdict == "error":
+    if job.ended and job.state != "done":
         return ExitStatus.ERROR
     publication = job.publication.state if job.publication else None
-    if job.verdict == "failed" or publication == "refused":
-        return ExitStatus.GATE_REFUSED
-    if publication == "awaiting_approval":
-        return ExitStatus.AWAITING_APPROVAL
-    return ExitStatus.SUCCESS
+    statuses = (outcome_exit_status(outcome) for outcome in (job.verdict, publication) if outcome)
+    return next(filter(None, statuses), ExitStatus.SUCCESS)
+
+
+def outcome_exit_status(outcome: str) -> ExitStatus:
+    """For a verdict or a publication's state. One that only a newer server knows is an error."""
+    return _OUTCOMES.get(outcome, ExitStatus.ERROR)

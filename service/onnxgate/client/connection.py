@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from onnxgate.client.retries import with_retries
 from onnxgate.domain.base import ProblemView
+from onnxgate.domain.compatibility import API_VERSION, API_VERSION_HEADER, read_answer
 from onnxgate.domain.errors import Problem, Unavailable
 
 ViewT = TypeVar("ViewT", bound=BaseModel)
@@ -43,9 +44,10 @@ class Connection:
             raise Problem("invalid_url", f"`{self.url}` must start with http:// or https://.")
         if not (self._token.isascii() and self._token.isprintable()):
             raise Problem("invalid_token", "The token has characters that are not printable ASCII.")
+        authorization = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         return httpx.Client(
             base_url=f"{self.url}/api/v1",
-            headers={"Authorization": f"Bearer {self._token}"} if self._token else {},
+            headers={API_VERSION_HEADER: str(API_VERSION), **authorization},
             timeout=httpx.Timeout(self.timeout, connect=10),
         )
 
@@ -65,7 +67,7 @@ class Connection:
     def call(self, view: type[ViewT], method: str, path: str, **options: Any) -> ViewT:
         """Send a request, and parse the response as a `view`."""
         try:
-            return view.model_validate_json(self.send(method, path, **options).content)
+            return read_answer(view, self.send(method, path, **options).content)
         except ValidationError:
             raise Problem("not_a_registry", f"{self.url} does not answer like onnxgate.") from None
 
@@ -80,7 +82,7 @@ class Connection:
             while True:
                 query = params | {"limit": size, "cursor": page["next_cursor"]}
                 page = self.send("GET", path, params=query).json()
-                yield from map(view.model_validate, page["items"] or ())
+                yield from (read_answer(view, item) for item in page["items"] or ())
                 if not page["next_cursor"]:
                     return
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from onnxgate.domain.base import Document, Record, Text, VersionNumber
+from onnxgate.domain.compatibility import Extensible
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class ApprovalView(Record):
     id: int
     version: int
     report: int | None
-    decision: Decision
+    decision: Extensible[Decision]
     comment: str
     actor: str
     created_at: datetime

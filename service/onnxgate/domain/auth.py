@@ -13,6 +13,7 @@ from onnxgate.domain.base import (
     Label,
     Record,
 )
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Forbidden
 
 Role = Literal["reader", "writer", "approver", "admin"]
@@ -75,7 +76,7 @@ class TokenRequest(Document):
 
 class TokenView(Record):
     name: str
-    role: Role
+    role: Extensible[Role]
     models: str
     created_at: datetime
     expires_at: datetime | None

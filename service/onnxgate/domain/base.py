@@ -1,7 +1,7 @@
 """The base types of what users write and of what we write, and the rules for names."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
@@ -37,6 +37,10 @@ class Record(BaseModel):
     """Written by us: keys that a later release adds are ignored."""
 
     model_config = ConfigDict(defer_build=True)
+
+    def for_api_v1(self) -> Self:
+        """This answer, with only the values that the client of release 0.1.0 can parse."""
+        return self
 
 
 def build_validators() -> None:

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from onnxgate.domain.base import Document
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.files import FileView
 from onnxgate.domain.reports import CheckResult, ReportBasis, Verdict
 
@@ -14,7 +15,7 @@ class ExportView(ReportBasis):
     model: str
     version: int
     format: str
-    verdict: Verdict
+    verdict: Extensible[Verdict]
     stale: bool
     checks: list[CheckResult]
     runtime: dict[str, Any]

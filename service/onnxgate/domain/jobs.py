@@ -1,7 +1,7 @@
 """Jobs: the requests that start them, and what callers see of them."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,7 @@ from onnxgate.domain.base import (
     Record,
     Text,
 )
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.goldens import golden_mode
 from onnxgate.domain.job_kinds import JobKind
@@ -68,12 +69,12 @@ class JobView(Record):
     """`done` means that the work ran. `version` and `verdict` are those of its last version."""
 
     id: str
-    kind: JobKind
-    state: JobState
+    kind: Extensible[JobKind]
+    state: Extensible[JobState]
     model: str
     source_version: int | None
     version: int | None
-    verdict: Verdict | None
+    verdict: Extensible[Verdict | None]
     publication: Publication | None
     error: Reason | None
     progress: str | None
@@ -87,6 +88,8 @@ class JobView(Record):
 
     @property
     def ended(self) -> bool:
+        if self.state not in get_args(JobState):  # a state of a newer server
+            return self.finished_at is not None
         return self.state not in ACTIVE_STATES
 
 

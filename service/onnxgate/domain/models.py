@@ -8,6 +8,7 @@ from onnxgate.domain.base import (
     Record,
     Text,
 )
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.paging import PageRequest
 from onnxgate.domain.reports import Status
 
@@ -28,7 +29,7 @@ class ModelView(Record):
     description: str
     tags: dict[str, str]
     latest_version: int | None
-    latest_status: Status | None
+    latest_status: Extensible[Status | None]
     aliases: dict[str, int]
     golden_revision: int | None
     policy_revision: int | None

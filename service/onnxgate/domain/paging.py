@@ -1,6 +1,6 @@
 """How callers ask for one page of a list, and what they get."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Self, TypeVar
 
 from pydantic import Field
 
@@ -19,3 +19,7 @@ ItemT = TypeVar("ItemT")
 class Page(Record, Generic[ItemT]):
     items: list[ItemT]
     next_cursor: str | None = None
+
+    def for_api_v1(self) -> Self:
+        items = [item.for_api_v1() if isinstance(item, Record) else item for item in self.items]
+        return self.model_copy(update={"items": items})

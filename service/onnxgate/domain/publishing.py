@@ -15,6 +15,7 @@ from onnxgate.domain.base import (
     Text,
     VersionNumber,
 )
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Reason, counted
 from onnxgate.domain.reports import CheckResult, Verdict, blocking
 
@@ -122,14 +123,14 @@ PublicationState = Literal["published", "awaiting_approval", "refused"]
 
 class Publication(Record):
     alias: str
-    state: PublicationState
+    state: Extensible[PublicationState]
     reasons: list[Reason] = []
 
 
 class AliasMoveView(Record):
     id: int
     alias: str
-    kind: Literal["publish", "rollback"]
+    kind: Extensible[Literal["publish", "rollback"]]
     version: int
     previous_version: int | None
     report: int | None

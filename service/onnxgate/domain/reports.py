@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from onnxgate.domain.base import Record
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.policy import DEFAULT_BASELINE, Severity
 
 Outcome = Literal["pass", "warn", "fail", "error", "skip"]
@@ -18,7 +19,7 @@ PROOF_CHECK = "equivalence"
 
 class CheckResult(Record):
     name: str
-    outcome: Outcome
+    outcome: Extensible[Outcome]
     message: str
     details: dict[str, Any] = {}
 
@@ -103,7 +104,7 @@ class ReportView(ReportBasis):
     model: str
     version: int
     digest: str
-    verdict: Verdict | None
+    verdict: Extensible[Verdict | None]
     """Null while a check service has yet to answer."""
     stale: bool
     checks: list[CheckResult]

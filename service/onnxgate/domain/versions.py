@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from onnxgate.domain.base import Label, Record
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.files import FileView, StoredFile
 from onnxgate.domain.lineage import Identities
 from onnxgate.domain.models import ModelChanges
@@ -30,7 +31,7 @@ class GraphSummary(Record):
 class VersionView(Signature):
     model: str
     version: int
-    status: Status
+    status: Extensible[Status]
     digest: str
     parent: int | None
     steps: list[dict[str, Any]]

@@ -12,6 +12,7 @@ from pydantic import Field, StringConstraints
 
 from onnxgate.domain.auth import ALL_MODELS
 from onnxgate.domain.base import Document, Label, Record
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.paging import PageRequest
 
 DestinationKind = Literal["webhook", "check service"]
@@ -68,7 +69,7 @@ class DeliveryView(Record):
     """The `webhook-id` header. Retries and replays keep it."""
     type: str
     event: int | None
-    state: DeliveryState
+    state: Extensible[DeliveryState]
     tries: list[Try]
     next_try_at: datetime | None
     created_at: datetime

@@ -37,9 +37,9 @@ def wait(job: options.JobArgument, as_json: options.Json = False) -> None:
 
 
 def job_report(client: "Client", job: "JobView") -> "ReportView | None":
-    from onnxgate.domain.job_kinds import JOB_KINDS
+    from onnxgate.domain.job_kinds import GATE_KINDS
 
-    if job.version is None or job.verdict is None or not JOB_KINDS[job.kind].runs_gate:
+    if job.version is None or job.verdict is None or job.kind not in GATE_KINDS:
         return None
     return client.report(job.model, job.version)
 

@@ -7,16 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from onnxgate.cli import options
-from onnxgate.cli.exit_status import ExitStatus, job_exit_status
+from onnxgate.cli.exit_status import ExitStatus, job_exit_status, outcome_exit_status
 from onnxgate.cli.jobs.queries import exit_with_job, job_report
 from onnxgate.cli.output.console import print_json
 from onnxgate.cli.output.jobs import print_export
-
-_VERDICT_EXIT_STATUSES = {
-    "passed": ExitStatus.SUCCESS,
-    "failed": ExitStatus.GATE_REFUSED,
-    "error": ExitStatus.ERROR,
-}
 
 
 class FormatChoice(StrEnum):
@@ -127,9 +121,10 @@ def edit(
         report = None if dry_run else job_report(client, job)
     if "dry_run" in job.result and not as_json:
         from onnxgate.cli.output.inspection import print_edit
+        from onnxgate.domain.compatibility import read_answer
         from onnxgate.domain.inspection.findings import DryRun
 
-        result = DryRun.model_validate(job.result["dry_run"])
+        result = read_answer(DryRun, job.result["dry_run"])
         print_edit(result, "This was a dry run: nothing is stored.")
     exit_with_job(job, report, as_json)
 
@@ -195,6 +190,7 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Convert a version to PyTorch. The result is downloaded if it passes on the goldens."""
+    from onnxgate.domain.compatibility import read_answer
     from onnxgate.domain.exports import ExportView
 
     model, ref = options.split_version(version)
@@ -206,7 +202,7 @@ def export(
         else:
             job = client.export(model, ref, export_format)
             if job.state == "done":
-                report = ExportView.model_validate(job.result["export"])
+                report = read_answer(ExportView, job.result["export"])
         if report and report.file:
             name = Path(f"{model}-{report.version}-{export_format}.zip")
             target = output / name if output and output.is_dir() else output or name
@@ -242,7 +238,7 @@ def _edit_file(
         print_edit(result, f"The model is in {', '.join(map(str, result.files))}.")
     else:
         print_edit(result, "This was a dry run: nothing is written.")
-    return _VERDICT_EXIT_STATUSES[result.verdict]
+    return outcome_exit_status(result.verdict)
 
 
 def _only_for(what: str, **flags: object) -> None:

@@ -73,7 +73,7 @@ def print_edit(edit: DryRun, last_sentence: str) -> None:
         print_line()
         print_line("Checks")
         print_checks(edit.checks)
-    sentences = [_EDIT_VERDICTS[edit.verdict]] if edit.verdict else []
+    sentences = [_EDIT_VERDICTS.get(edit.verdict, f"It is {edit.verdict}.")] if edit.verdict else []
     if any((check.name, check.outcome) == ("equivalence", "skip") for check in edit.checks):
         sentences.append("It could not be compared with the original.")
     print_line()

@@ -54,19 +54,20 @@ def print_import_totals(counts: Counter[str]) -> None:
 def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
     from onnxgate.domain.job_kinds import JOB_KINDS
 
-    if JOB_KINDS[job.kind].stores_upload and job.source_version:
+    if job.kind in JOB_KINDS and JOB_KINDS[job.kind].stores_upload and job.source_version:
         print_line(f"Stored as {job.model}:{job.source_version}.")
     if goldens := job.result.get("goldens"):
         _print_goldens(goldens)
     if report and (not job.error or job.error.code in GATE_CODES):
         same = job.version == job.source_version
         edited = "" if same else f", edited from version {job.source_version},"
-        print_line(f"{job.model}:{job.version}{edited} {_VERDICTS[job.verdict or 'error']}")
+        verdict = _VERDICTS.get(job.verdict or "error", f"is {job.verdict}:")
+        print_line(f"{job.model}:{job.version}{edited} {verdict}")
         print_checks(report.checks)
     if job.error:
         print_stderr(f"Error: {job.error.detail}")
-    elif job.state == "cancelled":
-        print_stderr("The job was cancelled.")
+    elif job.state != "done":
+        print_stderr(f"The job was {job.state}.")
     elif job.publication:
         _print_publication(job, job.publication)
 
@@ -93,8 +94,10 @@ def _print_publication(job: "JobView", publication: "Publication") -> None:
         return
     if publication.state == "awaiting_approval":
         print_line(f"{target} will move once it is approved.")
-    else:
+    elif publication.state == "refused":
         print_line(f"Not published: {target} is unchanged.")
+    else:  # a state of a newer server
+        print_line(f"The publication at {target} is {publication.state}.")
     for reason in publication.reasons:
         if not reason.code.startswith("check_"):  # the report above shows those
             print_line(f"  - {reason.detail}")

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from onnxgate.client.connection import Connection
 from onnxgate.client.disk import cache_folder, file_matches, hashed_name, locked, write_atomically
 from onnxgate.client.downloads import download_version
+from onnxgate.domain.compatibility import read_answer
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.files import GRAPH_FILE, version_digest
 from onnxgate.domain.versions import VersionView
@@ -78,7 +79,7 @@ class _Cache:
 
     def load_ref(self, model: str, ref: int | str) -> VersionView | None:
         try:
-            return VersionView.model_validate_json(self._ref_file(model, ref).read_bytes())
+            return read_answer(VersionView, self._ref_file(model, ref).read_bytes())
         except (OSError, ValidationError):
             return None
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from onnxgate.domain.base import Document, Label, Record
+from onnxgate.domain.compatibility import Extensible
 
 Part = Literal["inputs", "outputs", "model", "opsets", "metadata", "nodes", "values", "weights"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -25,7 +26,7 @@ class DiffRequest(Document):
 
 
 class Change(Record):
-    kind: Literal["added", "removed", "renamed", "changed"]
+    kind: Extensible[Literal["added", "removed", "renamed", "changed"]]
     name: str
     """Its name in the second model, if it is there."""
     aspect: str | None = None
@@ -63,7 +64,7 @@ class Diff(Record):
     """Internal values that were renamed."""
     weights: list[Change]
     """Initializers, and Constants too large to show as an attribute."""
-    omitted: dict[Part, int]
+    omitted: dict[Extensible[Part], int]
     """For each part, the number of changes that the limit left out."""
     unchanged_nodes: int
     unchanged_weights: int

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from onnxgate.domain.base import Record
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.inspection.listing import GraphView
 from onnxgate.domain.reports import CheckResult, Verdict
@@ -33,7 +34,7 @@ class DryRun(Record):
     """What an edit would produce. If it changes nothing, a registry runs no checks."""
 
     changed: bool
-    verdict: Verdict | None
+    verdict: Extensible[Verdict | None]
     notes: list[str]
     """What the steps did beyond their parameters."""
     signature: Signature | None

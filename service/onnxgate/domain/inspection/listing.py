@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal
 from pydantic import StringConstraints
 
 from onnxgate.domain.base import Record, Text
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.inspection.structure import (
     Overview,
     Structure,
@@ -54,7 +55,7 @@ class NodeView(Record):
 
 
 class ValueView(Port):
-    kind: ValueKind
+    kind: Extensible[ValueKind]
     graph: str
     is_output: bool
     producer: NodeRef | None
@@ -68,7 +69,7 @@ class ValueView(Port):
 class InitializerView(Port):
     graph: str
     size: int
-    storage: WeightStorage
+    storage: Extensible[WeightStorage]
     digest: str
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import ValidationError
 
 from onnxgate.domain.base import Record
+from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.signature import Dimension, Signature, shape_text
 from onnxgate.domain.targets import Requirements
@@ -32,7 +33,7 @@ class Weight:
 
     size: int
     """In bytes, as raw data."""
-    storage: WeightStorage
+    storage: Extensible[WeightStorage]
     digest: str
     """Of the values alone: the same however they are stored."""
 
