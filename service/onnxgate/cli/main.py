@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 from typer.core import TyperGroup
@@ -11,8 +11,9 @@ from onnxgate import __version__
 from onnxgate.cli import auth, events, maintenance, publishing, servers, webhooks
 from onnxgate.cli.catalog import goldens, inspection, models, policies, reports, versions
 from onnxgate.cli.exit_status import ExitStatus, problem_exit_status
+from onnxgate.cli.failures import expected_problem
 from onnxgate.cli.jobs import lifecycle, mlflow_import, queries, submissions
-from onnxgate.cli.output.problems import print_problem
+from onnxgate.cli.output.problems import print_problem, print_problem_json
 from onnxgate.domain.errors import Problem
 
 Command = Callable[..., None]
@@ -150,18 +151,18 @@ def onnxgate(
 
 
 def main() -> None:
+    as_json = "--json" in sys.argv
     try:
-        app(prog_name="onnxgate")
-    except Problem as problem:
-        _exit_with_problem(problem, as_json="--json" in sys.argv)
-    except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        _exit_with_problem(Problem("os_error", f"{error.strerror or error}{where}"), as_json=False)
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        sys.exit(ExitStatus.ERROR)  # Python's own 1 would mean that the gate refused
-
-
-def _exit_with_problem(problem: Problem, *, as_json: bool) -> NoReturn:
-    print_problem(problem, as_json)
-    sys.exit(problem_exit_status(problem))
+        status = app(prog_name="onnxgate", standalone_mode=False)
+    except typer.TyperException as wrong_usage:
+        if as_json:
+            print_problem_json(Problem("wrong_usage", wrong_usage.format_message()))
+        wrong_usage.show()  # type: ignore[attr-defined]
+        status = ExitStatus.USAGE
+    except Exception as error:
+        if (problem := expected_problem(error)) is None:
+            sys.excepthook(*sys.exc_info())
+            problem = Problem("internal_error", f"{type(error).__name__}: {error}")
+        print_problem(problem, as_json)
+        status = problem_exit_status(problem)
+    sys.exit(status)

@@ -12,6 +12,7 @@ import typer
 
 from onnxgate.cli import options
 from onnxgate.cli.exit_status import ExitStatus
+from onnxgate.cli.failures import os_problem
 from onnxgate.cli.output.console import print_result
 from onnxgate.cli.output.publishing import print_sync_results, print_sync_update
 from onnxgate.domain.errors import Problem
@@ -209,4 +210,4 @@ def _result_or_problem(task: Callable[[], "Synced"]) -> "Synced | Problem":
     except Problem as problem:
         return problem
     except OSError as error:
-        return Problem("os_error", str(error))
+        return os_problem(error)
