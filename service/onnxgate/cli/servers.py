@@ -7,7 +7,6 @@ import typer
 
 from onnxgate.cli import options
 from onnxgate.cli.output.console import print_line
-from onnxgate.lifetime import begin_loading
 
 if TYPE_CHECKING:
     from onnxgate.settings import Settings
@@ -26,7 +25,7 @@ def serve(
     processes: Processes = 2,
 ) -> None:
     """Run a whole registry on this machine: API, web UI and workers."""
-    begin_loading()
+    _begin_loading()
     from onnxgate.server.serve import serve as run
     from onnxgate.settings import load_settings
 
@@ -49,7 +48,7 @@ def api(
     processes: Processes = 2,
 ) -> None:
     """Run only the API and the web UI."""
-    begin_loading()
+    _begin_loading()
     from onnxgate.server import launch
     from onnxgate.settings import load_settings
 
@@ -61,7 +60,7 @@ def worker(
     concurrency: Annotated[int, typer.Option(min=1, help="Jobs that run at once.")] = 1,
 ) -> None:
     """Run only workers."""
-    begin_loading()
+    _begin_loading()
     from onnxgate.server.launch import open_registry
     from onnxgate.server.supervisor import Child, Supervisor
     from onnxgate.settings import load_settings
@@ -73,6 +72,12 @@ def worker(
             supervisor.run([Child("worker", partial(_run_worker, settings))] * concurrency)
     else:
         _run_worker(settings)
+
+
+def _begin_loading() -> None:
+    from onnxgate.lifetime import begin_loading
+
+    begin_loading()
 
 
 def _run_worker(settings: "Settings") -> None:

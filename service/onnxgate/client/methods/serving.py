@@ -1,6 +1,5 @@
 """The methods of `Client` for delivering a published version to where it is served."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from onnxgate.client.connection import model_path
 from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
 from onnxgate.client.publishing.bundles import download_bundle
 from onnxgate.client.publishing.cache import fetch_through_cache
+from onnxgate.client.publishing.runtime import import_onnxruntime
 from onnxgate.client.publishing.sync import Synced, sync_model
 from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.formats.layouts import Layout, LayoutOptions
@@ -47,15 +47,13 @@ class ServingMethods(ConnectionMethods):
         options: "SessionOptions | None" = None,
         offline_ok: bool = False,
     ) -> "InferenceSession":
-        """Get a published version with `fetch`, and open it in onnxruntime.
+        """Get a published version with `fetch`, and open it in the installed onnxruntime.
 
         `providers` and `options` are passed to `onnxruntime.InferenceSession`.
         """
+        onnxruntime = import_onnxruntime()
         graph = self.fetch(model, ref, offline_ok=offline_ok)
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it on import
-        import onnxruntime
-
-        return onnxruntime.InferenceSession(graph, options, providers=list(providers))
+        return onnxruntime.InferenceSession(str(graph), options, providers=list(providers))
 
     def bundle(
         self,
