@@ -15,6 +15,7 @@ from onnxgate_workers.engine.calls import (
     ConvertRequest,
     ExportArchive,
     GateResult,
+    ModelInput,
     ProofRequest,
     Workspace,
 )
@@ -23,7 +24,7 @@ from onnxgate_workers.engine.checks.regression import regression
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.content import contents, save_files
-from onnxgate_workers.engine.goldens.pack import GoldenCase, write_pack
+from onnxgate_workers.engine.goldens.pack import GoldenCase, one_by_one
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.values import normalized
 
@@ -67,9 +68,13 @@ class _ExportContext(CheckContext):
 
     @cached_property
     def candidate_run(self) -> RunResult:
-        run = RunResult()
-        run.path = write_pack(self._results(run), self.workspace.scratch)
+        run = RunResult(self.workspace.scratch)
+        for result in self._results(run):
+            run.add(result)
         return run
+
+    def golden_cases(self, version: ModelInput | None = None) -> Iterator[GoldenCase]:
+        return one_by_one(super().golden_cases(version))
 
     def _results(self, run: RunResult) -> Iterator[GoldenCase]:
         inputs = [port.name for port in self.model.signature.inputs]

@@ -8,6 +8,7 @@ from onnxgate.domain.reports import CheckResult, apply_severity
 from onnxgate_workers.engine.calls import GateRequest, GateResult, Workspace
 from onnxgate_workers.engine.checks import CHECKS
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext
+from onnxgate_workers.engine.goldens.pack import write_pack
 from onnxgate_workers.engine.runtime import runtime_facts
 
 log = logging.getLogger(__name__)
@@ -22,12 +23,13 @@ def run_gate(request: GateRequest, workspace: Workspace) -> GateResult:
         failure = CheckResult(name="runtime_load", outcome="error", message=problem.detail)
         return GateResult(checks=[failure])
     workspace.progress("Judging the results")
+    has_python_checks = any(hook.python for hook in request.policy.hooks)
     return GateResult(
         checks=[result for name in CHECKS if (result := _run_check(name, context))],
         fingerprints=run.fingerprints,
         runtime=runtime,
         model_path=context.candidate.path,
-        outputs_path=run.path,
+        outputs_path=write_pack(run.results(), workspace.scratch) if has_python_checks else None,
     )
 
 

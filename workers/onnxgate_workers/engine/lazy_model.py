@@ -1,39 +1,66 @@
-"""Run a version over cases. Outputs go to disk, so memory does not grow with their number."""
+"""Run a version over cases. Memory does not grow with their number."""
 
 import hashlib
+import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from uuid import uuid4
 
 from onnxgate.domain.policy import Runtime
 from onnxgate_workers.engine.calls import LOADING, ModelInput, Workspace
-from onnxgate_workers.engine.content import Content, contents, save_files
-from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack, write_pack
+from onnxgate_workers.engine.case_runner import BoundsOf, CaseRunner
+from onnxgate_workers.engine.content import contents, save_files
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.ordering import structural_faults
 from onnxgate_workers.engine.graph.walk import opsets_of
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
-from onnxgate_workers.engine.values import non_finite_kinds, value_digest
+from onnxgate_workers.engine.values import leaves, non_finite_kinds, value_digest
+
+_MAX_BYTES_IN_MEMORY = 16 * 2**20
+_BYTES_PER_OBJECT = 200
 
 
 @dataclass
 class RunResult:
     """The result of running a version. After an error, the cases before it are kept."""
 
-    path: Path | None = None
+    scratch: Path
     load_error: str | None = None
     run_error: str | None = None
     fingerprints: dict[str, str] = field(default_factory=dict)
     """By each output's lineage key, a digest of its values and the inputs that gave them."""
     has_non_finite: bool = False
+    batched: bool = False
+    """Whether rows ran in batches, which can round in another way than single rows."""
+    _in_memory: list[GoldenCase] = field(default_factory=list)
+    _bytes: int = 0
+    _overflow: Path | None = None
 
     @property
     def error(self) -> str | None:
         return self.load_error or self.run_error
 
+    def add(self, result: GoldenCase) -> None:
+        """The first results stay in memory. The rest go to a file that only this object reads."""
+        tensors = [tensor for value in result.outputs.values() for _, tensor in leaves(value)]
+        objects = 1 + len(tensors) + result.count
+        self._bytes += sum(tensor.nbytes for tensor in tensors) + objects * _BYTES_PER_OBJECT
+        if self._bytes <= _MAX_BYTES_IN_MEMORY:
+            self._in_memory.append(result)
+            return
+        self._overflow = self._overflow or self.scratch / uuid4().hex
+        with self._overflow.open("ab") as file:
+            pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+
     def results(self) -> Iterator[GoldenCase]:
-        return read_pack(Content.of(self.path)) if self.path else iter(())
+        yield from self._in_memory
+        if self._overflow:
+            with self._overflow.open("rb") as file:
+                while file.peek(1):
+                    yield pickle.load(file)
 
 
 class LazyModel:
@@ -66,38 +93,50 @@ class LazyModel:
             ]
             raise Unrunnable(" ".join(sentences)) from None
 
-    def run(self, cases: Iterable[GoldenCase], stage: str | None = None) -> RunResult:
-        """Run every case. `stage` replaces the default progress messages."""
+    def run(
+        self,
+        cases: Iterable[GoldenCase],
+        stage: str | None = None,
+        bounds_of: BoundsOf = lambda output: None,
+    ) -> RunResult:
+        """Run every case. `stage` replaces the default progress messages.
+
+        `bounds_of` gives the bounds by which the results will be compared with the cases' outputs.
+        """
         self._workspace.progress(stage or LOADING)
-        result = RunResult()
+        result = RunResult(self._workspace.scratch)
         try:
-            runner = self.runner()
+            runner = CaseRunner(self.runner(), self.model)
         except Unrunnable as error:
             result.load_error = error.detail
         else:
-            result.path = write_pack(
-                self._outputs(runner, cases, result, stage), self._workspace.scratch
-            )
+            self._run_into(result, runner, cases, stage, bounds_of)
         return result
 
-    def _outputs(
-        self, runner: Runner, cases: Iterable[GoldenCase], result: RunResult, stage: str | None
-    ) -> Iterator[GoldenCase]:
+    def _run_into(
+        self,
+        result: RunResult,
+        runner: CaseRunner,
+        cases: Iterable[GoldenCase],
+        stage: str | None,
+        bounds_of: BoundsOf,
+    ) -> None:
         identities = self.model_input.identities
         digests = {key: hashlib.sha256() for key in identities.outputs.values()}
         for case in cases:
             self._workspace.progress(stage or f"Running case {case.name}")
             try:
-                outputs = runner.run(case.inputs)
+                outputs = runner.run(case, bounds_of)
             except Unrunnable as error:
-                result.run_error = f"The model cannot run case `{case.name}`: {error.detail}"
+                result.run_error = error.detail
                 return
+            result.batched |= case.rows is not None and runner.batches
             by_key = {identities.all_inputs[name]: value for name, value in case.inputs.items()}
             inputs_digest = GoldenCase(case.name, by_key).inputs_digest()
             for key, value in {identities.outputs[n]: v for n, v in outputs.items()}.items():
                 digests[key].update(inputs_digest + value_digest(value))
                 result.has_non_finite |= bool(non_finite_kinds(value))
-            yield GoldenCase(case.name, outputs=outputs)
+            result.add(GoldenCase(case.name, outputs=outputs, rows=case.rows))
         empty_digest = hashlib.sha256().hexdigest()  # no case ran, which proves nothing
         found = {key: digest.hexdigest() for key, digest in digests.items()}
         result.fingerprints = {

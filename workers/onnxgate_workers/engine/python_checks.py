@@ -15,7 +15,7 @@ from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.reports import CheckResult
 from onnxgate_workers.engine.calls import PythonCheckRequest, Workspace
 from onnxgate_workers.engine.content import Content, contents, save_files
-from onnxgate_workers.engine.goldens.pack import read_pack
+from onnxgate_workers.engine.goldens.pack import one_by_one, read_pack
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.landlock import write_only_within
 
@@ -61,9 +61,8 @@ def _candidate(request: PythonCheckRequest, folder: Path) -> Candidate:
 
     def cases() -> Iterator[Case]:
         goldens = (case.renamed(names) for case in read_pack(Content(request.goldens.extents)))
-        for golden, result in zip(
-            goldens, read_pack(Content.of(request.outputs_path)), strict=True
-        ):
+        results = read_pack(Content.of(request.outputs_path))
+        for golden, result in zip(one_by_one(goldens), one_by_one(results), strict=True):
             yield Case(
                 name=golden.name,
                 inputs=golden.inputs,

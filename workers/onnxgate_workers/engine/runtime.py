@@ -89,6 +89,12 @@ class Runner:
 
     def run_again(self, feed: Values) -> Values:
         """Run in the current session, without resetting the random seed."""
+        results = self.run_raw(feed)
+        with _translating_errors():
+            return {name: normalized(value) for name, value in results.items()}
+
+    def run_raw(self, feed: Values) -> dict[str, Any]:
+        """As `run_again`, with the outputs as onnxruntime gives them."""
         self._used = True
         results: dict[str, Any] = {}
         with _translating_errors():
@@ -99,7 +105,7 @@ class Runner:
             if names := [name for name in self._outputs if name not in results]:
                 plain = {name: _feedable(name, value) for name, value in feed.items()}
                 results |= dict(zip(names, self._session.run(names, plain), strict=True))
-            return {name: normalized(results[name]) for name in self._outputs}
+            return {name: results[name] for name in self._outputs}
 
     @cached_property
     def _names_for_ort_values(self) -> list[str]:

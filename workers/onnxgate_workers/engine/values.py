@@ -38,6 +38,8 @@ def normalized(value: Any) -> Value:
         return {_plain(key): normalized(item) for key, item in value.items()}
     # onnxruntime gives a map's float32 values as Python floats.
     array = np.asarray(value, np.float32 if type(value) is float else None)
+    if array.dtype == object and set(map(type, array.flat)) <= {str}:
+        return array
     if array.dtype.kind in "OUS":
         return np.array([_plain(item) for item in array.flat], object).reshape(array.shape)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
@@ -154,6 +156,9 @@ def _array(tensor: TensorProto) -> Value:
         raise ValueError("its values are in another file")
     if tensor.data_type == TensorProto.UNDEFINED or any(size < 0 for size in tensor.dims):
         raise ValueError("it has no dtype or shape")
+    if tensor.data_type == TensorProto.STRING:  # the library would pad each to the longest
+        texts = np.array(list(map(bytes.decode, tensor.string_data)), object)
+        return texts.reshape(tuple(tensor.dims))
     return normalized(numpy_helper.to_array(tensor))
 
 

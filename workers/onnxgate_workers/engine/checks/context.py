@@ -59,7 +59,9 @@ class CheckContext:
     @cached_property
     def candidate_run(self) -> RunResult:
         """The candidate on the golden inputs, or only loaded if there are none."""
-        return self.candidate.run(self.golden_cases())
+        return self.candidate.run(
+            self.golden_cases(), bounds_of=lambda output: self.tolerance(output).bounds
+        )
 
     def goldens_error(self, version: ModelInput | None = None) -> str | None:
         """Why the golden inputs cannot be fed to a version, by default the candidate."""

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import count
 from statistics import median
 
 from onnxgate.domain.policy import DEFAULT_BASELINE, LatencyRule
 from onnxgate_workers.engine.calls import ModelInput
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
+from onnxgate_workers.engine.goldens.pack import first_cases
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.values import Values
 
@@ -56,7 +57,7 @@ def _judge(rule: LatencyRule, rounds: list[list[float]], baseline: ModelInput | 
 def _feeds(context: CheckContext, version: ModelInput) -> list[Values]:
     if cause := context.goldens_error(version):
         raise Unrunnable(cause)
-    return [case.inputs for case in islice(context.golden_cases(version), _MAX_CASES)]
+    return [case.inputs for case in first_cases(context.golden_cases(version), _MAX_CASES)]
 
 
 def _rounds(models: Sequence[tuple[Runner, list[Values]]]) -> Iterator[list[float]]:

@@ -6,10 +6,13 @@ a list with one item per row; only the results of a run have those, never stored
 """
 
 from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from onnxgate_workers.engine.values import Array, Value, is_inexact
+from onnxgate_workers.engine.values import Array, Value, is_inexact, leaves, normalized
 
 
 def row_of(column: Value, index: int) -> Value:
@@ -35,8 +38,31 @@ def column_of(rows: Sequence[Value]) -> Value:
     singles = [row[0] for row in rows if isinstance(row, list) and len(row) == 1]
     maps = [row for row in singles if isinstance(row, dict) and row]
     if len(maps) == len(rows) and all(row.keys() == maps[0].keys() for row in maps):
-        return {key: np.array([row[key] for row in maps]) for key in maps[0]}
+        scores = {key: np.array([row[key] for row in maps]) for key in maps[0]}
+        if all(column.dtype == np.float32 and column.ndim == 1 for column in scores.values()):
+            return dict(scores)
     return list(rows)
+
+
+def joined(batches: Sequence[Any], sizes: Sequence[int]) -> Value:
+    """onnxruntime's results for batches of these sizes as one column, or None if they are none."""
+    if all(isinstance(batch, np.ndarray) for batch in batches):
+        rest = batches[0].shape[1:]
+        fits = [batch.shape for batch in batches] == [(size, *rest) for size in sizes]
+        return normalized(np.concatenate(batches)) if fits else None
+    if [len(batch) if isinstance(batch, list) else None for batch in batches] != list(sizes):
+        return None
+    maps = list(chain.from_iterable(batches))
+    if set(map(type, maps)) != {dict} or set(map(len, maps)) != {len(maps[0])}:
+        return None
+    try:
+        return {key: np.fromiter(map(itemgetter(key), maps), np.float32) for key in maps[0]}
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def tensors_in(column: Value) -> list[Array]:
+    return [tensor for _, tensor in leaves(column)]
 
 
 def as_text(values: Array) -> Array:

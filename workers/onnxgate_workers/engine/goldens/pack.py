@@ -1,7 +1,8 @@
 """The stored form of a golden revision: a zip of ONNX test data, read one case at a time.
 
 Each `test_data_set_N/` holds `input_K.pb`, `output_K.pb` and `label_K.pb`, and a `case.json` with
-the case's name, where it came from and which kind of value each file holds.
+the case's name, where it came from and which kind of value each file holds. A block is one such
+folder, whose values are a batch. Slices are in `slice_K.pb`.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeGuard, TypeVar
 from uuid import uuid4
 
 import numpy as np
@@ -20,6 +21,7 @@ from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.columns import as_text, row_of, rows_of
+from onnxgate_workers.engine.goldens.zipmap_files import deserialize_scores, serialize_scores
 from onnxgate_workers.engine.values import (
     Array,
     Kind,
@@ -33,6 +35,8 @@ from onnxgate_workers.engine.values import (
 
 T = TypeVar("T")
 MANIFEST_FILE = "case.json"
+ROLES = ("input", "output", "label", "slice")
+_TABLE_FIELDS = ("slices", "titles", "rows", "unlabelled", "classes")
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,18 @@ class GoldenCase:
     """In a block, the name of each row."""
     unlabelled: dict[str, Array] = field(default_factory=dict)
     """In a block, a mask of the rows whose entry in `labels` only fills a gap."""
+    titles: dict[str, list[str]] = field(default_factory=dict)
+    """For an input that was read from a table, the names of its columns there."""
 
     @property
     def count(self) -> int:
         """How many cases this stands for."""
         return 1 if self.rows is None else len(self.rows)
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether this is a block with an output whose rows could not be joined."""
+        return self.rows is not None and any(isinstance(v, list) for v in self.outputs.values())
 
     def row_name(self, index: int) -> str:
         """The name of the case that holds the values at this index of the first axis."""
@@ -106,7 +117,7 @@ class GoldenCase:
         return (rows_of(labels, indices), indices) if indices.size else (None, None)
 
     def slice_names(self) -> list[str]:
-        return [name for name, _ in self._slice_columns()]
+        return list(dict(self._slice_columns()))
 
     def slice_values(self, name: str) -> Array | None:
         """A column or an input as text: one value per row, or a single one for the whole case."""
@@ -118,6 +129,10 @@ class GoldenCase:
         for name, value in self.inputs.items():
             if isinstance(value, np.ndarray) and all(size == 1 for size in value.shape[1:]):
                 yield name, value.reshape(value.shape[:1])
+        for name, titles in self.titles.items():
+            value = self.inputs.get(name)
+            if isinstance(value, np.ndarray):
+                yield from zip(titles, value.reshape(-1, len(titles)).T, strict=True)
 
     def renamed(self, names: Pairing) -> "GoldenCase":
         """The case in another version's names, without the tensors that it lacks."""
@@ -127,6 +142,7 @@ class GoldenCase:
             outputs=_rekeyed(self.outputs, names.outputs),
             labels=_rekeyed(self.labels, names.outputs | {ANY_OUTPUT: ANY_OUTPUT}),
             recorded=_rekeyed(self.recorded, names.outputs),
+            titles=_rekeyed(self.titles, names.inputs),
             unlabelled=_rekeyed(self.unlabelled, names.outputs | {ANY_OUTPUT: ANY_OUTPUT}),
         )
 
@@ -153,8 +169,7 @@ def paired(
 ) -> Iterator[tuple[GoldenCase, GoldenCase]]:
     """Each case with its result. A block is split if the outputs of its rows cannot be joined."""
     for case, result in zip(cases, results, strict=True):
-        columns = (*case.outputs.values(), *result.outputs.values())
-        if case.rows is not None and any(isinstance(column, list) for column in columns):
+        if case.is_ragged or result.is_ragged:
             yield from zip(one_by_one([case]), one_by_one([result]), strict=True)
         else:
             yield case, result
@@ -167,28 +182,37 @@ class CaseManifest(Record):
     inputs: list[Kind] = []
     outputs: list[Kind] = []
     labels: list[Kind] = []
+    slices: list[Kind] = []
+    titles: dict[str, list[str]] = {}
+    rows: list[str] | None = None
+    """In a block, the name of each row."""
+    unlabelled: dict[str, list[int]] = {}
+    """In a block, the rows whose entry in each file of labels only fills a gap."""
+    classes: dict[int, list[int] | list[str]] = {}
+    """In a block, the keys of each output that is a sequence of maps, by its position."""
+
+    def kinds(self) -> dict[str, list[Kind]]:
+        """By the role that a file's name starts with."""
+        return dict(zip(ROLES, (self.inputs, self.outputs, self.labels, self.slices), strict=True))
+
+    def row_names(self) -> Array | None:
+        return None if self.rows is None else np.array(self.rows, object)
+
+    def unlabelled_masks(self) -> dict[str, Array]:
+        rows = np.arange(len(self.rows or ()))
+        return {name: np.isin(rows, indices) for name, indices in self.unlabelled.items()}
 
 
 def write_pack(cases: Iterable[GoldenCase], scratch: Path) -> Path:
     """Equal cases give equal bytes."""
     path = scratch / uuid4().hex
+    storable = (
+        each for case in cases for each in (one_by_one([case]) if case.is_ragged else [case])
+    )
     with zipfile.ZipFile(path, "w") as pack:
-        for number, case in enumerate(cases):
-            folder = f"test_data_set_{number}"
-            manifest = CaseManifest(
-                name=case.name,
-                generated=case.generated,
-                recorded=case.recorded,
-                inputs=[kind_of(value) for value in case.inputs.values()],
-                outputs=[kind_of(value) for value in case.outputs.values()],
-                labels=[kind_of(value) for value in case.labels.values()],
-            )
-            pack.writestr(zipfile.ZipInfo(f"{folder}/{MANIFEST_FILE}"), manifest.model_dump_json())
-            roles = {"input": case.inputs, "output": case.outputs, "label": case.labels}
-            for role, values in roles.items():
-                for index, (name, value) in enumerate(values.items()):
-                    entry = zipfile.ZipInfo(f"{folder}/{role}_{index}.pb")
-                    pack.writestr(entry, serialize(name, value))
+        for number, case in enumerate(storable):
+            for name, data in _files(case):
+                pack.writestr(zipfile.ZipInfo(f"test_data_set_{number}/{name}"), data)
     return path
 
 
@@ -197,19 +221,59 @@ def read_pack(content: Content) -> Iterator[GoldenCase]:
         for entry in pack.namelist():
             folder, _, name = entry.partition("/")
             if name == MANIFEST_FILE:
-                manifest = CaseManifest.model_validate_json(pack.read(entry))
-                yield GoldenCase(
-                    manifest.name,
-                    _read_values(pack, f"{folder}/input", manifest.inputs),
-                    _read_values(pack, f"{folder}/output", manifest.outputs),
-                    _read_values(pack, f"{folder}/label", manifest.labels),
-                    manifest.generated,
-                    manifest.recorded,
-                )
+                yield _read_case(pack, folder, CaseManifest.model_validate_json(pack.read(entry)))
 
 
-def _read_values(pack: zipfile.ZipFile, prefix: str, kinds: list[Kind]) -> Values:
-    return dict(deserialize(pack.read(f"{prefix}_{i}.pb"), kind) for i, kind in enumerate(kinds))
+def _files(case: GoldenCase) -> Iterator[tuple[str, bytes]]:
+    def is_scores(value: Value) -> TypeGuard[dict[Any, Value]]:
+        return case.rows is not None and isinstance(value, dict)
+
+    outputs = list(case.outputs.values())
+    manifest = CaseManifest(
+        name=case.name,
+        generated=case.generated,
+        recorded=case.recorded,
+        inputs=[kind_of(value) for value in case.inputs.values()],
+        outputs=["sequence" if is_scores(value) else kind_of(value) for value in outputs],
+        labels=[kind_of(value) for value in case.labels.values()],
+        slices=[kind_of(value) for value in case.slices.values()],
+        titles=case.titles,
+        rows=None if case.rows is None else case.rows.tolist(),
+        unlabelled={name: np.flatnonzero(mask).tolist() for name, mask in case.unlabelled.items()},
+        classes={index: sorted(value) for index, value in enumerate(outputs) if is_scores(value)},
+    )
+    unused = {key for key in _TABLE_FIELDS if not getattr(manifest, key)}
+    yield MANIFEST_FILE, manifest.model_dump_json(exclude=unused).encode()
+    parts: tuple[Mapping[str, Value], ...] = (case.inputs, case.outputs, case.labels, case.slices)
+    for role, values in zip(ROLES, parts, strict=True):
+        for index, (name, value) in enumerate(values.items()):
+            data = serialize_scores(name, value) if is_scores(value) else serialize(name, value)
+            yield f"{role}_{index}.pb", data
+
+
+def _read_case(pack: zipfile.ZipFile, folder: str, manifest: CaseManifest) -> GoldenCase:
+    def read(role: str, index: int, kind: Kind) -> tuple[str, Any]:
+        data = pack.read(f"{folder}/{role}_{index}.pb")
+        if manifest.rows and kind == "sequence":
+            return deserialize_scores(data, manifest.classes[index], len(manifest.rows))
+        return deserialize(data, kind)
+
+    inputs, outputs, labels, slices = (
+        dict(read(role, index, kind) for index, kind in enumerate(kinds))
+        for role, kinds in manifest.kinds().items()
+    )
+    return GoldenCase(
+        manifest.name,
+        inputs,
+        outputs,
+        labels,
+        manifest.generated,
+        manifest.recorded,
+        slices,
+        manifest.row_names(),
+        manifest.unlabelled_masks(),
+        manifest.titles,
+    )
 
 
 def _rekeyed(values: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:

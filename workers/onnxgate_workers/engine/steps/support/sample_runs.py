@@ -12,7 +12,7 @@ from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.goldens.pack import GoldenCase, one_by_one
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.value_info import clear_shapes, infer_types, rank_of, types_in
@@ -27,10 +27,11 @@ def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[GoldenCase]:
     """The golden cases that feed every one of the ports in a shape that it accepts."""
     for case in edit.golden_cases():
         if all(port.name in case.inputs for port in ports) and case_fits(case, ports):
-            yield case
+            yield from one_by_one([case])
 
 
 def case_fits(case: GoldenCase, ports: Iterable[Port]) -> bool:
+    case = case if case.rows is None else case.row(0)
     values = ((port, case.inputs.get(port.name)) for port in ports)
     return all(port.accepts(v.shape) for port, v in values if isinstance(v, np.ndarray))
 
