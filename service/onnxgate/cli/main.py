@@ -12,7 +12,7 @@ from onnxgate.cli import auth, events, maintenance, publishing, servers, webhook
 from onnxgate.cli.catalog import goldens, inspection, models, policies, reports, versions
 from onnxgate.cli.exit_status import ExitStatus, problem_exit_status
 from onnxgate.cli.failures import expected_problem
-from onnxgate.cli.jobs import lifecycle, mlflow_import, queries, submissions
+from onnxgate.cli.jobs import explanation, lifecycle, mlflow_import, queries, submissions
 from onnxgate.cli.output.problems import print_problem, print_problem_json
 from onnxgate.domain.errors import Problem
 
@@ -67,6 +67,7 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "events": events.list_events,
     "inspect": inspection.inspect,
     "diff": inspection.diff,
+    "explain": explanation.explain,
     "bundle": publishing.bundle,
     "sync": publishing.sync,
     "import-mlflow": mlflow_import.import_mlflow,

@@ -83,6 +83,22 @@ def is_file_argument(text: str) -> bool:
     return "/" in text or text.lower().endswith(".onnx") or Path(text).is_file()
 
 
+def as_file(file_or_version: str, folder: str) -> Path:
+    """The file, or else the version downloaded into a folder."""
+    if is_file_argument(file_or_version):
+        return Path(file_or_version)
+    with open_client() as client:
+        return client.pull(*split_version(file_or_version), folder)
+
+
+def only_for(what: str, **flags: object) -> None:
+    """Refuse any of these flags that is set."""
+    for name, value in flags.items():
+        if value:
+            flag = f"--{name.replace('_', '-')}"
+            raise typer.BadParameter(f"It applies only to {what}.", param_hint=flag)
+
+
 def parse_pairs(
     texts: list[str] | None, option: str, *, split_at_last: bool = False
 ) -> dict[str, str]:

@@ -70,6 +70,11 @@ class ExportSpec(JobSpec):
     """The format."""
 
 
+class ExplainSpec(JobSpec):
+    against: int | None = None
+    """None stands for the version's control when the job runs."""
+
+
 @dataclass(frozen=True)
 class KindInfo:
     spec: type[JobSpec]
@@ -82,7 +87,7 @@ class KindInfo:
     """Whether it stores its source version itself, and so can create the model."""
 
 
-JobKind = Literal["upload", "edit", "check", "goldens", "export"]
+JobKind = Literal["upload", "edit", "check", "goldens", "export", "explain"]
 
 JOB_KINDS: dict[JobKind, KindInfo] = {
     "upload": KindInfo(
@@ -92,6 +97,7 @@ JOB_KINDS: dict[JobKind, KindInfo] = {
     "check": KindInfo(CheckSpec, "Check", runs_gate=True),
     "goldens": KindInfo(GoldensSpec, "New goldens", runs_gate=True),
     "export": KindInfo(ExportSpec, "Export", runs_gate=False),
+    "explain": KindInfo(ExplainSpec, "Explanation", runs_gate=False),
 }
 
 GATE_KINDS = [kind for kind, info in JOB_KINDS.items() if info.runs_gate]

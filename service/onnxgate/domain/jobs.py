@@ -79,7 +79,7 @@ class JobView(Record):
     error: Reason | None
     progress: str | None
     result: dict[str, Any]
-    """Other results: `goldens`, `dry_run` or `export`."""
+    """Other results: `goldens`, `dry_run`, `export` or `explanation`."""
     attempts: int
     author: str
     created_at: datetime
@@ -91,6 +91,9 @@ class JobView(Record):
         if self.state not in get_args(JobState):  # a state of a newer server
             return self.finished_at is not None
         return self.state not in ACTIVE_STATES
+
+    def for_api_v1(self) -> Self:
+        return self.model_copy(update={"kind": "check"}) if self.kind == "explain" else self
 
 
 class UploadView(Record):

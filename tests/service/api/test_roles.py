@@ -77,6 +77,7 @@ RULES = {
         f"POST {VERSION}/checks",
         f"POST {VERSION}/withdraw",
         f"POST {VERSION}/exports",
+        f"POST {VERSION}/explanations",
         f"POST {MLFLOW}/registered-models/alias",
     ],
     "approver": [f"POST {VERSION}/approvals"],

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Reason
+from onnxgate.domain.explanation import Explanation
 from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
@@ -178,3 +179,10 @@ CONVERT = Call("exporting:convert", ConvertRequest, ExportArchive)
 
 
 PROVE = Call("exporting:prove", ProofRequest, GateResult)
+
+
+class ExplanationRequest(GateRequest):
+    against: ModelInput
+
+
+EXPLAIN = Call("explain:explain", ExplanationRequest, Explanation)

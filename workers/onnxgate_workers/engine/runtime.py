@@ -72,8 +72,15 @@ class Runner:
     """One model in onnxruntime. One with random operators gets a new, seeded session per run."""
 
     def __init__(
-        self, model: OnnxModel, path: Path, runtime: Runtime, config: WorkerConfig
+        self,
+        model: OnnxModel,
+        path: Path,
+        runtime: Runtime,
+        config: WorkerConfig,
+        *,
+        optimize: bool = True,
     ) -> None:
+        self._optimize = optimize
         self._path = path
         self._runtime = runtime
         self._config = config
@@ -117,6 +124,8 @@ class Runner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self._config.threads
         options.log_severity_level = 4
+        if not self._optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # Spinning changes no result, and would take the cores from hashing and other jobs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         provider = self._runtime.provider

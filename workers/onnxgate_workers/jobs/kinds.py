@@ -8,6 +8,7 @@ from onnxgate.registry.jobs.inputs import JobInputs, job_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.check import run_check_job
 from onnxgate_workers.jobs.edit import run_edit_job
+from onnxgate_workers.jobs.explain import run_explain_job
 from onnxgate_workers.jobs.export import run_export_job
 from onnxgate_workers.jobs.goldens import run_goldens_job
 from onnxgate_workers.jobs.upload import run_upload_job
@@ -18,6 +19,7 @@ JOB_FUNCTIONS: dict[JobKind, Callable[[Attempt, JobInputs[Any]], None]] = {
     "check": run_check_job,
     "goldens": run_goldens_job,
     "export": run_export_job,
+    "explain": run_explain_job,
 }
 
 

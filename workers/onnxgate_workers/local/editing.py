@@ -12,25 +12,24 @@ from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
 from onnxgate.domain.jobs import EditRequest
-from onnxgate.domain.policy import Policy
 from onnxgate.domain.reports import PROOF_CHECK, CheckResult, blocking, verdict_of
 from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import (
-    ModelInput,
-    StoredGoldens,
-    WorkerConfig,
     Workspace,
 )
-from onnxgate_workers.engine.content import Content, contents, extents_of
+from onnxgate_workers.engine.content import contents, extents_of
 from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.edit_sequence import prove_edit, structure_in
-from onnxgate_workers.engine.golden_builder import build_goldens
-from onnxgate_workers.local.engine import LocalEngine, as_stored, first_version
-from onnxgate_workers.local.reading import PathLike, document, golden_upload, model_files
+from onnxgate_workers.local.engine import LocalEngine, first_version, stored_goldens, worker_config
+from onnxgate_workers.local.reading import (
+    PathLike,
+    document,
+    golden_upload,
+    model_files,
+    read_policy,
+)
 from onnxgate_workers.local.writing import OutputFiles
-
-_MAX_THREADS = 8
 
 
 def edit(
@@ -49,10 +48,10 @@ def edit(
     and writes nothing. A result that only fails another check is written, and its `verdict` says
     so. `force` allows replacing a data file beside `output`, but never one that is read.
     """
-    steps, rules = _steps(recipe), _policy(policy)
+    steps, rules = _steps(recipe), read_policy(policy)
     files = model_files(path)
     with TemporaryDirectory(prefix="onnxgate-") as scratch:
-        workspace = Workspace(Path(scratch).resolve(), _worker_config(), progress)
+        workspace = Workspace(Path(scratch).resolve(), worker_config(), progress)
         upload = None if goldens is None else golden_upload(goldens, workspace.scratch)
         sources = [Path(extent.path) for file in files.values() for extent in file.extents]
         sources += [Path(p) for p in (recipe, policy, goldens) if isinstance(p, str | os.PathLike)]
@@ -62,7 +61,9 @@ def edit(
         parent = first_version(files, before.signature)
         request = calls.GateRequest(
             candidate=parent,
-            goldens=None if upload is None else _goldens(upload, parent, steps, rules, workspace),
+            goldens=None
+            if upload is None
+            else stored_goldens(upload, parent, steps, rules, workspace),
             policy=rules,
             known_weights=before.artifacts[WEIGHTS],
         )
@@ -105,25 +106,3 @@ def _steps(recipe: Sequence[Mapping[str, Any]] | PathLike) -> list[Step]:
     if isinstance(given, dict) and list(given) == ["steps"]:
         given = given["steps"]
     return validate(EditRequest, {"steps": given}, "the recipe").steps
-
-
-def _policy(policy: Mapping[str, Any] | PathLike | None) -> Policy:
-    given = document(policy) if isinstance(policy, str | os.PathLike) else policy
-    return validate(Policy, {} if given is None else given, "the policy")
-
-
-def _goldens(
-    upload: Content, parent: ModelInput, steps: list[Step], policy: Policy, workspace: Workspace
-) -> StoredGoldens:
-    request = calls.BuildGoldensRequest(
-        version=parent, upload=upload.extents, steps=steps, policy=policy
-    )
-    return as_stored(build_goldens(request, workspace))
-
-
-def _worker_config() -> WorkerConfig:
-    libraries = os.environ.get("ONNXGATE_CUSTOM_OP_DIR")
-    return WorkerConfig(
-        threads=min(os.cpu_count() or 1, _MAX_THREADS),
-        custom_op_dir=Path(libraries) if libraries else None,
-    )

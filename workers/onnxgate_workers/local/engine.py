@@ -1,11 +1,14 @@
 """Run the engine in this process, with no sandbox."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.lineage import Identities, pair_relatives
+from onnxgate.domain.policy import Policy
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
@@ -14,6 +17,9 @@ from onnxgate_workers.engine.content import Content, extents_of
 from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.edit_sequence import AppliedEdit, apply_edit
 from onnxgate_workers.engine.gate import run_gate
+from onnxgate_workers.engine.golden_builder import build_goldens
+
+_MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -53,3 +59,24 @@ def as_stored(built: calls.BuiltGoldens) -> calls.StoredGoldens:
     assert built.extents is not None
     digest = Content(built.extents).sha256()
     return calls.StoredGoldens(extents=built.extents, sha256=digest, summary=built.summary)
+
+
+def stored_goldens(
+    upload: Content,
+    parent: calls.ModelInput,
+    steps: list[Step],
+    policy: Policy,
+    workspace: calls.Workspace,
+) -> calls.StoredGoldens:
+    request = calls.BuildGoldensRequest(
+        version=parent, upload=upload.extents, steps=steps, policy=policy
+    )
+    return as_stored(build_goldens(request, workspace))
+
+
+def worker_config() -> calls.WorkerConfig:
+    libraries = os.environ.get("ONNXGATE_CUSTOM_OP_DIR")
+    return calls.WorkerConfig(
+        threads=min(os.cpu_count() or 1, _MAX_THREADS),
+        custom_op_dir=Path(libraries) if libraries else None,
+    )

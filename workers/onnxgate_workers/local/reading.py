@@ -1,13 +1,16 @@
 """Open the user's files. Nothing here writes to them."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from onnxgate.client.sources import goldens_source
+from onnxgate.domain.documents import validation
 from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.limits import Limits
+from onnxgate.domain.policy import Policy
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.model import local_files
@@ -49,3 +52,8 @@ def _readable(path: PathLike) -> Path:
     if not file.is_file() or not os.access(file, os.R_OK):
         raise Invalid("no_file", f"`{file}` is not a file that you can read.")
     return file
+
+
+def read_policy(policy: Mapping[str, Any] | PathLike | None) -> Policy:
+    given = document(policy) if isinstance(policy, str | os.PathLike) else policy
+    return validation.validate(Policy, {} if given is None else given, "the policy")

@@ -2,6 +2,7 @@
 
 from apiflask import APIBlueprint
 
+from onnxgate.api.common.api_version import for_caller
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.domain.jobs import JobView
 from onnxgate.registry.jobs import lifecycle
@@ -14,4 +15,4 @@ blueprint = APIBlueprint("lifecycle", __name__, tag="Jobs")
 @allow("writer")
 def cancel_job(job: str) -> JobView:
     """Stop a job. What it has recorded stays, and it publishes nothing."""
-    return lifecycle.cancel_job(current_registry(), current_actor(), job)
+    return for_caller(lifecycle.cancel_job(current_registry(), current_actor(), job))

@@ -7,6 +7,7 @@ from typing import Annotated
 from apiflask import APIBlueprint
 from pydantic import Field
 
+from onnxgate.api.common.api_version import for_caller
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.domain.base import Document
 from onnxgate.domain.jobs import JobSearch, JobView
@@ -29,7 +30,7 @@ class WaitOptions(Document):
 @allow("reader")
 def list_jobs(search: JobSearch) -> Page[JobView]:
     """List jobs, newest first."""
-    return queries.list_jobs(current_registry(), current_actor(), search)
+    return for_caller(queries.list_jobs(current_registry(), current_actor(), search))
 
 
 @blueprint.get("/jobs/<job>")
@@ -41,9 +42,10 @@ def get_job(job: str, options: WaitOptions) -> JobView:
     registry = current_registry()
     slots = _wait_slots(registry.settings.api_threads)
     if not slots.acquire(blocking=False):
-        return queries.get_job(registry, current_actor(), job)
+        return for_caller(queries.get_job(registry, current_actor(), job))
     try:
-        return queries.get_job(registry, current_actor(), job, min(options.wait, _MAX_WAIT_SECONDS))
+        wait = min(options.wait, _MAX_WAIT_SECONDS)
+        return for_caller(queries.get_job(registry, current_actor(), job, wait))
     finally:
         slots.release()
 

@@ -1,4 +1,4 @@
-"""Routes that start a job: push, add goldens, edit, check and export."""
+"""Routes that start a job: push, add goldens, edit, check, export and explain."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -8,6 +8,7 @@ from typing import Any
 from apiflask import APIBlueprint
 from flask import request, url_for
 
+from onnxgate.api.common.api_version import for_caller
 from onnxgate.api.common.bodies import file_digest, receive_files
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import takes_file
@@ -16,6 +17,7 @@ from onnxgate.domain.base import Document, Label, Text, model_name
 from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Invalid
+from onnxgate.domain.explanation import ExplainRequest
 from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GoldensRequest
 from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest
@@ -132,8 +134,18 @@ def export(model: str, ref: str, body: ExportRequest) -> Accepted:
     return _accepted(submissions.export(registry, actor, model, ref, body, _idempotency_key(body)))
 
 
+@blueprint.post(f"{VERSION}/explanations")
+@blueprint.input(ExplainRequest, arg_name="body")
+@blueprint.output(JobView, status_code=202)
+@allow("writer")
+def explain(model: str, ref: str, body: ExplainRequest) -> Accepted:
+    """Find where a version's difference from another enters. See the job's `result.explanation`."""
+    registry, actor = current_registry(), current_actor()
+    return _accepted(submissions.explain(registry, actor, model, ref, body, _idempotency_key(body)))
+
+
 def _accepted(job: JobView) -> Accepted:
-    return job, {"Location": url_for("jobs.queries.get_job", job=job.id)}
+    return for_caller(job), {"Location": url_for("jobs.queries.get_job", job=job.id)}
 
 
 def _idempotency_key(body: Document) -> IdempotencyKey | None:

@@ -140,11 +140,6 @@ def _diff(first: str, second: str, limit: int) -> "Diff":
     from onnxgate_workers import local
 
     with TemporaryDirectory(prefix="onnxgate-") as folder:
-        return local.diff(_as_file(first, folder), _as_file(second, folder), limit=limit)
-
-
-def _as_file(file_or_version: str, folder: str) -> Path:
-    if options.is_file_argument(file_or_version):
-        return Path(file_or_version)
-    with options.open_client() as client:
-        return client.pull(*options.split_version(file_or_version), folder)
+        return local.diff(
+            options.as_file(first, folder), options.as_file(second, folder), limit=limit
+        )

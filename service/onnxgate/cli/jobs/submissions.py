@@ -100,7 +100,9 @@ def edit(
     steps = build_recipe(options.parse_renames(rename), standardize, options.read_recipe(recipe))
     file_flags = {"goldens": goldens, "policy": policy, "force": force}
     if options.is_file_argument(subject):
-        _only_for("a version", publish=publish, allow_breaking=allow_breaking, no_wait=no_wait)
+        options.only_for(
+            "a version", publish=publish, allow_breaking=allow_breaking, no_wait=no_wait
+        )
         if output is None and not dry_run:
             raise typer.BadParameter("Give -o with a file to write, or --dry-run.")
         if recipe and output and output.resolve() == recipe.resolve():
@@ -108,7 +110,7 @@ def edit(
         target = None if dry_run else output
         raise typer.Exit(_edit_file(subject, steps, target, file_flags, as_json))
 
-    _only_for("a file", output=output, **file_flags)
+    options.only_for("a file", output=output, **file_flags)
     with options.open_client() as client:
         job = client.edit(
             *options.split_version(subject),
@@ -239,11 +241,3 @@ def _edit_file(
     else:
         print_edit(result, "This was a dry run: nothing is written.")
     return outcome_exit_status(result.verdict)
-
-
-def _only_for(what: str, **flags: object) -> None:
-    """Refuse any of these flags that is set."""
-    for name, value in flags.items():
-        if value:
-            flag = f"--{name.replace('_', '-')}"
-            raise typer.BadParameter(f"It applies only to {what}.", param_hint=flag)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnxgate.cli.output.catalog import print_checks
 from onnxgate.cli.output.console import print_json, print_line, print_stderr
+from onnxgate.cli.output.explanation import print_explanation
 from onnxgate.domain.errors import GATE_CODES, counted
 
 if TYPE_CHECKING:
@@ -58,6 +59,11 @@ def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
         print_line(f"Stored as {job.model}:{job.source_version}.")
     if goldens := job.result.get("goldens"):
         _print_goldens(goldens)
+    if explanation := job.result.get("explanation"):
+        from onnxgate.domain.compatibility import read_answer
+        from onnxgate.domain.explanation import Explanation
+
+        print_explanation(read_answer(Explanation, explanation))
     if report and (not job.error or job.error.code in GATE_CODES):
         same = job.version == job.source_version
         edited = "" if same else f", edited from version {job.source_version},"

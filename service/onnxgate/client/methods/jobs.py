@@ -137,6 +137,17 @@ class JobsMethods(ConnectionMethods):
         """
         return self._run_job(version_path(model, ref, "exports"), wait, json={"format": format})
 
+    def explain(
+        self, model: str, ref: Ref = LATEST, *, against: Ref | None = None, wait: bool = True
+    ) -> JobView:
+        """Find the nodes at which a version starts to differ from the version `against`.
+
+        By default that is the control of the check `probes`. The job's `result["explanation"]` has
+        the `suspects`, worst first.
+        """
+        path = version_path(model, ref, "explanations")
+        return self._run_job(path, wait, json={"against": against})
+
     def jobs(
         self, model: str | None = None, *, state: str | None = None, limit: int | None = None
     ) -> list[JobView]:

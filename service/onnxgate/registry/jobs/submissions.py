@@ -12,12 +12,14 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.base import Document
 from onnxgate.domain.errors import Conflict, Invalid
+from onnxgate.domain.explanation import ExplainRequest
 from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GENERATE, GoldenMode, GoldensRequest, golden_mode
 from onnxgate.domain.job_kinds import (
     JOB_KINDS,
     CheckSpec,
     EditSpec,
+    ExplainSpec,
     ExportSpec,
     GoldensSource,
     GoldensSpec,
@@ -152,6 +154,22 @@ def export(
         return _Plan(ExportSpec(export=request.format), find_version(session, model, ref).number)
 
     return _submit(registry, actor, name, "export", plan, key)
+
+
+def explain(
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: str,
+    request: ExplainRequest,
+    key: IdempotencyKey | None = None,
+) -> JobView:
+    def plan(session: Session, model: Model) -> _Plan:
+        source, against = find_version(session, model, ref).number, request.against
+        control = None if against is None else find_version(session, model, against).number
+        return _Plan(ExplainSpec(against=control), source)
+
+    return _submit(registry, actor, name, "explain", plan, key)
 
 
 def _goldens(

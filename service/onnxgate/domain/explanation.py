@@ -1,0 +1,70 @@
+"""Where the difference between two versions enters the network.
+
+An error is relative: the norm of the difference over the norm of the control's value. For integers
+and text it is the share of entries that differ. It is null if it has no finite size.
+"""
+
+from typing import Literal
+
+from onnxgate.domain.base import Document, Label, Record, VersionNumber
+from onnxgate.domain.compatibility import Extensible
+
+SuspectKind = Literal["values", "non_finite", "shape", "crash"]
+
+
+class ExplainRequest(Document):
+    against: VersionNumber | Label | None = None
+    """A version's number or alias. By default, the control of the check `probes`."""
+
+
+class Suspect(Record):
+    """A value that differs even when its node is given the control's inputs."""
+
+    value: str
+    node: str
+    """Empty if the node has no name."""
+    op_type: str
+    kind: Extensible[SuspectKind]
+    error: float | None
+    """The error that enters here."""
+    output_error: float | None
+    """The error that this value alone causes in the control's outputs, if it can be measured."""
+    control_value: str | None
+    control_node: str | None
+    case: str
+    """The case in which the error is largest."""
+    in_subgraph: bool = False
+    """Whether the cause is inside the node's subgraphs or function, where nothing is compared."""
+    unpaired: list[str] = []
+    """Values that lead to this one and have no counterpart. The cause may be at any of them."""
+    changes: list[str] = []
+    """How the nodes concerned differ between the two files."""
+
+
+class ValueDifference(Record):
+    value: str
+    op_type: str
+    position: int
+    """Its node's place in the candidate's sorted graph."""
+    error: float | None
+    """All the error that has built up until here."""
+    entering_error: float | None
+
+
+class Explanation(Record):
+    """All names are the candidate's, unless a field says otherwise."""
+
+    version: int | None
+    against: int | None
+    """The control's number. Local files have none."""
+    summary: str
+    suspects: list[Suspect]
+    """The worst first."""
+    outputs: dict[str, float | None]
+    """Each output's largest error in any case."""
+    values: list[ValueDifference]
+    """The error along the network, in graph order. Of a large graph, the largest in each range."""
+    cases: int
+    traced_cases: list[str]
+    """The cases in which the values inside were compared."""
+    notes: list[str]

@@ -1,0 +1,32 @@
+"""The job `explain`, through the API."""
+
+import pytest
+
+from onnxgate import Problem
+from tests.support.released_client import read_everything, released_client
+
+
+def test_a_failed_version_is_explained_across_a_rename_and_keeps_its_status(inproc, samples):
+    client = inproc.client()
+    client.push("m", samples.model(), goldens=samples.goldens, publish="production")
+    assert client.explain("m", 1).error.code == "no_control"
+    client.push("m", samples.model(scale=1.25), rename={"x": "features", "y": "scores"})
+    report = client.report("m", 3)
+
+    job = client.explain("m", 3)
+    found = job.result["explanation"]
+    assert (job.kind, job.state, job.verdict, found["against"]) == ("explain", "done", None, 1)
+    [suspect] = found["suspects"]
+    assert (suspect["value"], suspect["op_type"], suspect["control_value"]) == (
+        "scores",
+        "MatMul",
+        "y",
+    )
+    assert suspect["error"] == pytest.approx(0.25)
+    assert client.explain("m", 3, against="production").result == job.result
+    assert client.explain("m", 3, against=2).result["explanation"]["suspects"] == []
+    with pytest.raises(Problem, match="Version 9 of `m` does not exist"):
+        client.explain("m", 3, against=9)
+
+    assert (client.version("m", 3).status, client.report("m", 3)) == ("failed", report)
+    read_everything(released_client(inproc))

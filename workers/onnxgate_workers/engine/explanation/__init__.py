@@ -1,0 +1,1 @@
+"""Compare the values inside two models, to find where their difference enters."""
