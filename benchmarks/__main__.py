@@ -9,7 +9,17 @@ from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from benchmarks import graphs, growth, renaming, resolving, stages, starting, storing, throughput
+from benchmarks import (
+    explaining,
+    graphs,
+    growth,
+    renaming,
+    resolving,
+    stages,
+    starting,
+    storing,
+    throughput,
+)
 from benchmarks.measuring import row
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import SETUPS, Fixtures, Running, registry
@@ -35,6 +45,8 @@ def parts(fixtures: Fixtures, stack: ExitStack) -> dict[str, Callable[[], object
         "start": lambda: starting.measure(fixtures),
         "sizes": lambda: [growth.measure_sizes(fixtures, setup) for setup in SETUPS],
         "graphs": lambda: graphs.measure(fixtures),
+        "explain-accuracy": lambda: explaining.measure_accuracy(fixtures),
+        "explain-memory": lambda: explaining.measure_memory(fixtures),
         "history": lambda: [growth.measure_history(fixtures, setup) for setup in SETUPS],
         "jobs": lambda: [throughput.measure(fixtures, setup) for setup in SETUPS],
     }

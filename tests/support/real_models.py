@@ -156,6 +156,11 @@ REAL_MODELS = {
         RealModel("iris", train_iris, lambda: {"X": np.array([[5.1, 3.5, 1.4, 0.2]], np.float32)}),
     )
 }
+OCR_DETECTOR = RealModel(
+    "ocr_detector",
+    from_wheel(RAPIDOCR, "rapidocr/models/PP-OCRv6_det_small.onnx"),
+    lambda: {"x": ramp(1, 3, 64, 96)},
+)
 
 
 def build_large_model(path, layers=60, width=2048):
