@@ -13,7 +13,7 @@ FROM python:3.11-slim
 COPY --from=build /opt/onnxgate /opt/onnxgate
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --no-create-home onnxgate \
-    && install -d -o onnxgate /data /files
+    && install -d -o onnxgate /data /files /keys
 ENV PATH=/opt/onnxgate/bin:$PATH \
     ONNXGATE_DATA_DIR=/data \
     ONNXGATE_LOG_FORMAT=json

@@ -14,7 +14,7 @@ x-onnxgate: &onnxgate
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 35s # more than ONNXGATE_DRAIN_SECONDS
-  environment:
+  environment: &settings
     ONNXGATE_DATABASE_URL: postgresql://onnxgate@postgres:5432/onnxgate
     PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
     ONNXGATE_BROKER_URL: redis://redis:6379/0
@@ -70,6 +70,13 @@ services:
     restart: unless-stopped
     command: [api, --host, 0.0.0.0, --port, "8420"]
     ports: ["127.0.0.1:8420:8420"] # put a proxy with TLS in front
+    environment:
+      <<: *settings
+      ONNXGATE_SIGNING_KEY_FILE: /keys/signing-key.pem # made at the first start
+    volumes:
+      - files:/files
+      - /data
+      - keys:/keys # only here, out of the reach of jobs
     healthcheck:
       test:
         - CMD
@@ -96,3 +103,4 @@ services:
 volumes:
   database:
   files:
+  keys:

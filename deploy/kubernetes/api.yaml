@@ -43,6 +43,8 @@ spec:
         - name: api
           image: onnxgate
           args: [api, --host, 0.0.0.0, --port, "8420"]
+          env:
+            - {name: ONNXGATE_SIGNING_KEY_FILE, value: /keys/signing-key.pem}
           envFrom:
             - configMapRef: {name: onnxgate}
             - secretRef: {name: onnxgate}
@@ -56,6 +58,7 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
+            - {name: keys, mountPath: /keys, readOnly: true} # no worker mounts it
           ports:
             - {name: http, containerPort: 8420}
           startupProbe:
@@ -75,6 +78,7 @@ spec:
       volumes:
         - {name: data, emptyDir: {sizeLimit: 50Gi}}
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
+        - {name: keys, secret: {secretName: onnxgate-signing-key, defaultMode: 0440}}
 ---
 apiVersion: v1
 kind: Service

@@ -1,4 +1,4 @@
-# It needs a Secret `onnxgate` with the URLs and the bucket's keys: see docs/deployment.md.
+# It needs the Secrets `onnxgate` and `onnxgate-signing-key`: see docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [migrate.yaml, api.yaml, worker.yaml, gc.yaml]

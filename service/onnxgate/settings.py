@@ -36,6 +36,8 @@ class Settings(BaseSettings):
     public_url: str | None = None
     """The address at which others reach the API, for callbacks and links."""
 
+    signing_key_file: Path | None = None
+    """The private key that signs evidence, for machines that share one."""
     default_policy: Path | None = None
     """A policy file that each new model starts with."""
     custom_op_dir: Path | None = None
@@ -87,6 +89,11 @@ class Settings(BaseSettings):
     @property
     def scratch_dir(self) -> Path:
         return self.data_dir / "scratch"
+
+    @property
+    def signing_key_path(self) -> Path:
+        # Links are not resolved, because Kubernetes replaces a secret by moving one.
+        return (self.signing_key_file or self.data_dir / "signing-key.pem").expanduser().absolute()
 
     @property
     def limits(self) -> Limits:

@@ -49,6 +49,8 @@ class Host:
     def __init__(self, stack, folder, addresses):
         self._stack, self._folder, self._addresses = stack, folder, addresses
         self._port = free_port()
+        self.keys = folder / "keys"
+        self.keys.mkdir()
         self.url = f"http://127.0.0.1:{self._port}"
 
     def run(self, name, command, settings):
@@ -67,6 +69,7 @@ class Host:
     def _words(self, name, words):
         local = {"0.0.0.0": "127.0.0.1", "8420": str(self._port), "$$": "$"}
         local |= {"/data": str(self._folder / name), "/files": str(self._folder / "files")}
+        local |= {"/keys": str(self.keys)}
         pattern = "|".join(map(re.escape, local))
         return [re.sub(pattern, lambda found: local[found[0]], word) for word in words]
 
@@ -91,6 +94,10 @@ def publishes_for(host, token, samples, folder):
         job = client.push("ocr", file := samples.model(), goldens=samples.goldens, publish="live")
         assert job.publication.state == "published"
         assert pulled(client, "ocr", "live", folder) == file.read_bytes()
+        client.pull("ocr", "live", folder / "signed", evidence=True)
+        public = folder / "public.pem"
+        output("openssl", "pkey", "-in", host.keys / "signing-key.pem", "-pubout", "-out", public)
+        assert client.verify(folder / "signed", public_key=public)
 
 
 def test_the_dockerfile_is_well_formed_and_leaves_root():
@@ -157,8 +164,12 @@ def test_the_manifests_commands_make_a_working_registry(manifests, host, relay, 
     }
 
     def of(name):
-        return name, boxes[name].get("command", ENTRYPOINT) + boxes[name].get("args", []), settings
+        box = boxes[name]
+        own = {variable["name"]: variable["value"] for variable in box.get("env", ())}
+        return name, box.get("command", ENTRYPOINT) + box.get("args", []), settings | own
 
+    [make_key] = re.findall("^openssl .*", (ROOT / "docs/deployment.md").read_text(), re.M)
+    output(*make_key.split(), cwd=host.keys)
     host.run(*of("migrate"))
     waiting, worker = host.start(*of("await-token")), host.start(*of("worker"))
     waiting.until(lambda: "No token yet" in waiting.log.read_text(), "the first look")

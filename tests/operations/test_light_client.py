@@ -91,6 +91,9 @@ def test_it_installs_beside_an_older_onnxruntime_and_serves(
     assert onnxgate("push", name, model, *options)["publication"]["state"] == "published"
     onnxgate("pull", f"{name}:1", "-o", "pulled")
     assert (tmp_path / "pulled/model.onnx").read_bytes() == model.read_bytes()
+    onnxgate("pull", f"{name}@production", "--evidence", "-o", "signed")
+    (tmp_path / "key.pem").write_text(onnxgate("signing-key")["public_key"])
+    assert onnxgate("verify", "signed", "--public-key", "key.pem")["evidence"]["version"] == 2
     assert onnxgate("inspect", f"{name}:2")["inputs"][0]["name"] == "image"
     assert onnxgate("diff", f"{name}:1", f"{name}:2")["summary"] == "1 input renamed."
 

@@ -6,7 +6,17 @@ Routes are grouped by the subjects of `onnxgate.registry`. `common` holds what t
 
 from apiflask import APIFlask
 
-from onnxgate.api import auth, catalog, events, jobs, maintenance, mlflow, publishing, webhooks
+from onnxgate.api import (
+    auth,
+    catalog,
+    events,
+    evidence,
+    jobs,
+    maintenance,
+    mlflow,
+    publishing,
+    webhooks,
+)
 from onnxgate.api.common import auth as request_auth
 from onnxgate.api.common import errors, openapi, request_log, safeguards
 from onnxgate.api.common.bodies import DocumentRequest
@@ -22,5 +32,5 @@ def install_api(app: APIFlask) -> None:
     openapi.install(app)
     maintenance.install_monitoring(app)
     app.register_blueprint(mlflow.blueprint)
-    for subject in (catalog, jobs, publishing, webhooks, auth, maintenance, events):
+    for subject in (catalog, jobs, publishing, evidence, webhooks, auth, maintenance, events):
         app.register_blueprint(subject.blueprint, url_prefix=PREFIX)

@@ -8,7 +8,14 @@ from onnxgate.domain.errors import GATE_CODES, Problem
 if TYPE_CHECKING:
     from onnxgate.domain.jobs import JobView
 
-_USAGE_CODES = ("no_file", "invalid_name", "invalid_alias", "invalid_request", "invalid_url")
+_USAGE_CODES = (
+    "no_file",
+    "invalid_name",
+    "invalid_alias",
+    "invalid_request",
+    "invalid_url",
+    "invalid_public_key",
+)
 
 
 class ExitStatus(IntEnum):

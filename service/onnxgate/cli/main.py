@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from onnxgate import __version__
-from onnxgate.cli import auth, events, maintenance, publishing, servers, webhooks
+from onnxgate.cli import auth, events, evidence, maintenance, publishing, servers, webhooks
 from onnxgate.cli.catalog import goldens, inspection, models, policies, reports, versions
 from onnxgate.cli.exit_status import ExitStatus, problem_exit_status
 from onnxgate.cli.failures import expected_problem
@@ -60,6 +60,9 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "models": models.list_models,
     "history": versions.history,
     "show": versions.show,
+    "find": evidence.find,
+    "verify": evidence.verify,
+    "signing-key": evidence.signing_key,
     "describe": models.describe,
     "jobs": queries.list_jobs,
     "wait": queries.wait,

@@ -3,6 +3,7 @@
 from onnxgate.client.methods.auth import AuthMethods
 from onnxgate.client.methods.catalog import CatalogMethods
 from onnxgate.client.methods.events import EventsMethods
+from onnxgate.client.methods.evidence import EvidenceMethods
 from onnxgate.client.methods.jobs import JobsMethods
 from onnxgate.client.methods.maintenance import MaintenanceMethods
 from onnxgate.client.methods.publishing import PublishingMethods
@@ -15,6 +16,7 @@ class Client(
     MaintenanceMethods,
     AuthMethods,
     WebhooksMethods,
+    EvidenceMethods,
     ServingMethods,
     PublishingMethods,
     JobsMethods,

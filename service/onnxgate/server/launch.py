@@ -46,11 +46,13 @@ def connect_registry(settings: Settings) -> Iterator[Registry]:
 
 
 def api(settings: Settings, host: str, port: int, processes: int) -> None:
+    from onnxgate.registry.publishing.signing_keys import load_key
     from onnxgate.server.app import create_app  # `migrate` and `worker` need no Flask
     from onnxgate.server.http import serve_http
 
     with open_registry(settings, migrate=False) as registry:
         require_tokens_if_needed(registry, host)
+        load_key(registry)  # a mistake in it should stop the start
     listener = listen(bind(host, port))
     app = create_app(Registry(settings))
     finish_loading()

@@ -7,6 +7,7 @@ from onnxgate.domain.auth import is_loopback
 from onnxgate.domain.base import build_validators
 from onnxgate.logs import configure_logging
 from onnxgate.registry import Registry
+from onnxgate.registry.publishing.signing_keys import load_key
 from onnxgate.server.launch import open_registry, require_tokens_if_needed
 from onnxgate.server.sockets import bind, listen, url_of
 from onnxgate.server.supervisor import Child, Supervisor
@@ -51,3 +52,4 @@ def serve(
 def _migrate_and_check(settings: Settings, host: str) -> None:
     with open_registry(settings, migrate=True) as registry:
         require_tokens_if_needed(registry, host)
+        load_key(registry, only_machine=True)  # in this fork, so that no worker inherits it

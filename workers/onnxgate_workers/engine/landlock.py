@@ -1,9 +1,14 @@
-"""Give up the right to write outside some folders, with Linux's Landlock (5.13 and later)."""
+"""Give up rights to files, with Linux's Landlock (5.13 and later).
+
+A restriction is permanent, and applies to the calling thread and all that it starts.
+"""
 
 import ctypes
 import os
 import struct
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 # The same on every architecture that onnxruntime is built for.
@@ -12,6 +17,9 @@ _ASK_VERSION = _PATH_BENEATH = 1
 _SET_NO_NEW_PRIVS = 38
 #: By the interface's version: write, create and remove; then also move; then also truncate.
 _WRITE_RIGHTS = {1: 0x1FF2, 2: 0x3FF2, 3: 0x7FF2}
+_READ_FILE = 0x4
+#: Moving files between folders. Any restriction denies it unless it is allowed, from version 2.
+_MOVE = 0x2000
 
 
 def version() -> int:
@@ -20,17 +28,52 @@ def version() -> int:
 
 
 def write_only_within(*folders: Path) -> None:
-    """Permanently restrict this thread and all that it starts. Does nothing without Landlock."""
-    if not (abi := version()):
-        return
-    rights = _WRITE_RIGHTS[min(abi, max(_WRITE_RIGHTS))]
+    """Does nothing without Landlock."""
+    if abi := version():
+        rights = _WRITE_RIGHTS[min(abi, max(_WRITE_RIGHTS))]
+        _restrict(rights, ((folder, rights) for folder in folders))
+
+
+def can_deny_reading() -> bool:
+    return version() >= 2
+
+
+def deny_reading(file: Path) -> None:
+    """Landlock can only allow. So allow all that is beside the file, or beside a folder above it.
+
+    The memory of other processes becomes unreadable too.
+    """
+    if can_deny_reading():
+        rights = _READ_FILE | _MOVE
+        others = _all_but(file.resolve())
+        _restrict(rights, ((path, rights if path.is_dir() else _READ_FILE) for path in others))
+
+
+def _all_but(file: Path) -> Iterator[Path]:
+    for folder in file.parents:
+        with suppress(PermissionError):
+            yield from (path for path in folder.iterdir() if not _may_lead_to(file, path))
+
+
+def _may_lead_to(file: Path, path: Path) -> bool:
+    """A symbolic link needs no rule: it has the rights of its target."""
+    try:
+        return path in file.parents or path.is_symlink() or path.samefile(file)
+    except OSError:  # it has just been removed, or is not ours to see
+        return True
+
+
+def _restrict(rights: int, allowed: Iterable[tuple[Path, int]]) -> None:
+    """Keep the `rights` only within the allowed paths."""
     handled = struct.pack("=Q", rights)
     ruleset = _checked(_syscall(_CREATE_RULESET, handled, len(handled), 0))
-    for folder in folders:
-        opened = os.open(folder, os.O_RDONLY)
-        rule = struct.pack("=Qi", rights, opened)
-        _checked(_syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0))
-        os.close(opened)
+    for path, kept in allowed:
+        with suppress(FileNotFoundError):
+            opened = os.open(path, os.O_PATH)
+            _checked(
+                _syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", kept, opened), 0)
+            )
+            os.close(opened)
     _checked(_libc().prctl(*map(ctypes.c_ulong, (_SET_NO_NEW_PRIVS, 1, 0, 0, 0))))
     _checked(_syscall(_RESTRICT_SELF, ruleset, 0))
     os.close(ruleset)

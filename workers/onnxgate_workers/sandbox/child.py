@@ -14,6 +14,7 @@ from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem, is_disk_full
 from onnxgate.lifetime import end_with_parent
 from onnxgate_workers.engine.calls import Workspace
+from onnxgate_workers.engine.landlock import deny_reading
 from onnxgate_workers.sandbox.protocol import REQUEST_FILE, RESULT_FILE, Launch, Message
 
 _MAX_DETAIL_LENGTH = 8000
@@ -57,6 +58,8 @@ def _apply_limits(launch: Launch) -> None:
     unlimited = ceiling == resource.RLIM_INFINITY
     memory = launch.memory_bytes if unlimited else min(launch.memory_bytes, ceiling)
     resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    if os.access(launch.unreadable, os.R_OK):
+        deny_reading(launch.unreadable)
     empty = launch.folder / "cwd"
     empty.mkdir()
     os.chdir(empty)

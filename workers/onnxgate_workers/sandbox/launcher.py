@@ -1,5 +1,6 @@
 """The worker's side of the sandbox."""
 
+import logging
 import os
 import select
 import signal
@@ -15,6 +16,7 @@ from uuid import uuid4
 from onnxgate.domain.errors import Problem, byte_size
 from onnxgate.settings import Settings
 from onnxgate_workers.engine.calls import Call, RequestT, ResultT, WorkerConfig
+from onnxgate_workers.engine.landlock import can_deny_reading
 from onnxgate_workers.sandbox.protocol import (
     MAX_MESSAGE_BYTES,
     REQUEST_FILE,
@@ -48,6 +50,8 @@ ENVIRONMENT = {
 _KILLED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM)
 _POLL_SECONDS = 0.2
 
+log = logging.getLogger(__name__)
+
 
 class SandboxFailure(Problem):
     """The child crashed or hit a limit. `stage` is what it was doing."""
@@ -69,6 +73,10 @@ class Sandbox:
             threads=settings.job_threads,
             custom_op_dir=settings.custom_op_dir,
         )
+        if os.access(key := settings.signing_key_path, os.R_OK) and not can_deny_reading():
+            log.warning(
+                "Jobs could read %s, because this system has no Landlock (Linux 5.19).", key
+            )
         self._lock = threading.Lock()
         self._start()
 
@@ -91,6 +99,7 @@ class Sandbox:
             config=self._config,
             memory_bytes=self._settings.job_memory_bytes,
             seconds=min(seconds or self._settings.job_seconds, self._settings.job_seconds),
+            unreadable=self._settings.signing_key_path,
         )
         stage = "Starting"
         with self._fork(launch) as child:

@@ -16,6 +16,8 @@ class Launch(Record):
     config: WorkerConfig
     memory_bytes: int
     seconds: float
+    unreadable: Path
+    """Where the signing key is, if this machine has it."""
 
 
 class Message(Record):

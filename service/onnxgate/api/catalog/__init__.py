@@ -2,8 +2,17 @@
 
 from apiflask import APIBlueprint
 
-from onnxgate.api.catalog import exports, goldens, inspection, models, policies, reports, versions
+from onnxgate.api.catalog import (
+    exports,
+    goldens,
+    inspection,
+    models,
+    policies,
+    reports,
+    search,
+    versions,
+)
 
 blueprint = APIBlueprint("catalog", __name__)
-for module in (models, policies, versions, reports, goldens, inspection, exports):
+for module in (models, policies, versions, search, reports, goldens, inspection, exports):
     blueprint.register_blueprint(module.blueprint)

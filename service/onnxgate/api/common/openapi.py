@@ -27,7 +27,7 @@ _IDEMPOTENCY_KEY = {
 #: route keeps its tag whichever module it is in.
 _TAGS = (
     *("Operations", "Models", "Versions", "Uploads", "Goldens", "Aliases", "Jobs"),
-    *("Inspection", "Bundles", "Exports", "Tokens", "Hooks", "Maintenance"),
+    *("Inspection", "Bundles", "Evidence", "Exports", "Tokens", "Hooks", "Maintenance"),
 )
 
 blueprint = APIBlueprint("api_docs", __name__, enable_openapi=False)

@@ -43,11 +43,14 @@ def pull(
     output: Annotated[
         Path, typer.Option("--output", "-o", file_okay=False, help="The folder to write to.")
     ] = Path(),
+    evidence: Annotated[
+        bool, typer.Option("--evidence", help="Add evidence.json, and model.sig to verify offline.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Download a version's files, verified by digest."""
     with options.open_client() as client:
         view = client.version(*options.split_version(version))
-        graph = client.pull(view.model, view.version, output)
+        graph = client.pull(view.model, view.version, output, evidence=evidence)
     sentence = f"Wrote {view.model}:{view.version} ({view.status}) to {graph}."
     print_result(view.model_dump(mode="json") | {"path": str(graph)}, sentence, as_json)

@@ -8,6 +8,7 @@ from onnxgate.client import catalog
 from onnxgate.client.connection import api_path, model_path, version_path
 from onnxgate.client.downloads import download_version
 from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
+from onnxgate.client.publishing.evidence import get_signed_evidence, update_evidence
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.exports import PYTORCH, ExportView
 from onnxgate.domain.goldens import GoldenView
@@ -70,13 +71,20 @@ class CatalogMethods(ConnectionMethods):
         }
         return self._connection.call(VersionView, "PATCH", version_path(model, ref), json=body)
 
-    def pull(self, model: str, ref: Ref, folder: AnyPath) -> Path:
+    def pull(self, model: str, ref: Ref, folder: AnyPath, *, evidence: bool = False) -> Path:
         """Download a version's files into `folder`, and return the path of `model.onnx`.
 
         It verifies each file's SHA-256, and resumes an interrupted download. It takes any version,
         even one that failed the gate: to serve a model, use `fetch`, `session` or `sync`.
+
+        With `evidence`, the version must be published. The folder then also gets `evidence.json`
+        and `model.sig`, with which `verify` works offline.
         """
-        return download_version(self._connection, self.version(model, ref), Path(folder))
+        version = self.version(model, ref)
+        signed = get_signed_evidence(self._connection, version) if evidence else None
+        path = download_version(self._connection, version, Path(folder))
+        update_evidence(Path(folder), version, signed)
+        return path
 
     def report(self, model: str, ref: Ref = LATEST) -> ReportView:
         """Get a version's newest report, without running the gate."""

@@ -1,0 +1,89 @@
+"""Collect the evidence for a published version, and sign it with the version's files."""
+
+import hashlib
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.errors import Conflict, quoted
+from onnxgate.domain.evidence import (
+    EVIDENCE_FILE,
+    SIGNATURE_FILE,
+    UNSIGNED_PATHS,
+    Evidence,
+    RevisionDigest,
+    SignedEvidence,
+    policy_sha256,
+)
+from onnxgate.domain.formats.model_signing import sign_folder
+from onnxgate.registry.catalog.lookup import find_model
+from onnxgate.registry.catalog.reports import report_views
+from onnxgate.registry.context import Registry
+from onnxgate.registry.publishing.aliases import move_view
+from onnxgate.registry.publishing.approvals import approval_view
+from onnxgate.registry.publishing.serving import find_servable
+from onnxgate.registry.publishing.signing_keys import current_key
+from onnxgate.store.columns import now
+from onnxgate.store.tables.catalog import GoldenSet, Model, PolicyRevision, Report, Version
+from onnxgate.store.tables.publishing import AliasMove, Approval
+
+
+def get_evidence(registry: Registry, actor: Actor, name: str, ref: int | str) -> Evidence:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        version = find_servable(session, model, ref)
+        publication = _latest_publication(session, model, version)
+        report = session.get_one(Report, publication.report_id)
+        approvals = select(Approval).where(
+            Approval.report_id == report.id, Approval.created_at <= publication.created_at
+        )
+        return Evidence(
+            model=model.name,
+            version=version.number,
+            digest=version.digest,
+            files=version.files,
+            publication=move_view(publication),
+            report=report_views(session, model, version, [report])[0],
+            goldens=_goldens_digest(session, report),
+            policy=_policy_digest(session, report),
+            approvals=list(map(approval_view, session.scalars(approvals.order_by(Approval.id)))),
+            issued_at=now(),
+        )
+
+
+def sign_evidence(registry: Registry, actor: Actor, name: str, ref: int | str) -> SignedEvidence:
+    evidence = get_evidence(registry, actor, name, ref)
+    subject = f"{evidence.model}:{evidence.version}"
+    digests = {file.path: file.sha256 for file in evidence.files}
+    if taken := digests.keys() & {EVIDENCE_FILE, SIGNATURE_FILE}:  # as a release could store
+        raise Conflict(
+            "reserved_file_name", f"Evidence would replace {quoted(sorted(taken))} of {subject}."
+        )
+    text = evidence.model_dump_json(indent=2) + "\n"
+    digests[EVIDENCE_FILE] = hashlib.sha256(text.encode()).hexdigest()
+    signature = sign_folder(subject, digests, UNSIGNED_PATHS, current_key(registry))
+    return SignedEvidence(evidence=text, signature=signature)
+
+
+def _latest_publication(session: Session, model: Model, version: Version) -> AliasMove:
+    query = select(AliasMove).where(
+        AliasMove.model_id == model.id,
+        AliasMove.version == version.number,
+        AliasMove.kind == "publish",
+    )
+    return session.scalars(query.order_by(AliasMove.id.desc()).limit(1)).one()
+
+
+def _goldens_digest(session: Session, report: Report) -> RevisionDigest | None:
+    if (revision := report.basis.golden_revision) is None:
+        return None
+    goldens = session.get_one(GoldenSet, (report.model_id, revision))
+    return RevisionDigest(revision=revision, sha256=goldens.file.sha256)
+
+
+def _policy_digest(session: Session, report: Report) -> RevisionDigest | None:
+    if (revision := report.basis.policy_revision) is None:
+        return None
+    policy = session.get_one(PolicyRevision, (report.model_id, revision))
+    return RevisionDigest(revision=revision, sha256=policy_sha256(policy.document))
