@@ -1,22 +1,22 @@
 """How callers search for versions across models."""
 
+import re
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field
 
 from onnxgate.domain.base import Text
 from onnxgate.domain.paging import PageRequest
 
 
 def _hex_digits(digest: str) -> str:
-    return digest.lower().removeprefix("sha256:")
+    digits = digest.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch("[0-9a-f]{8,64}", digits):
+        raise ValueError("it must be 8 to 64 hexadecimal digits, with or without `sha256:`")
+    return digits
 
 
-DigestPrefix = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, pattern=r"^(sha256:)?[0-9a-fA-F]{8,64}$"),
-    AfterValidator(_hex_digits),
-]
+DigestPrefix = Annotated[str, AfterValidator(_hex_digits)]
 
 
 class VersionSearch(PageRequest):

@@ -24,8 +24,8 @@ from onnxgate.domain.versions import VersionView
 
 
 def verify_offline(path: Path, key_file: Path, model: str | None) -> Verification:
-    keys = read_public_keys(decode_text(key_file.read_bytes(), str(key_file)), str(key_file))
-    return _verify_signed(LocalFiles(path), keys, model)
+    text = decode_text(key_file.read_bytes(), str(key_file), errors="replace")
+    return _verify_signed(LocalFiles(path), read_public_keys(text, str(key_file)), model)
 
 
 def verify_online(connection: Connection, path: Path, model: str | None) -> Verification:

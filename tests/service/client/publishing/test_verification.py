@@ -94,6 +94,7 @@ def test_a_folder_must_have_exactly_the_versions_files(inproc, samples, tmp_path
     signed = tmp_path / "signed"
     assert codes(offline.verify(tmp_path / "plain", public_key=key)) == ["no_evidence"]
     assert codes(offline.verify(signed, public_key=key, model="other")) == ["other_model"]
+    assert refusal(offline.verify, signed, public_key=pushed).code == "invalid_public_key"
     shutil.copy(samples.model(), signed / "other.onnx")
     assert codes(offline.verify(signed / "other.onnx", public_key=key)) == ["extra_file"]
 
