@@ -64,6 +64,8 @@ class Version(WithCreatedAt, Base):
     )
     artifacts: Mapped[list[StoredFile]] = mapped_column(Json(list[StoredFile]), deferred=True)
     signature: Mapped[Signature] = mapped_column(Json(Signature))
+    #: As onnxruntime reports it, which may be more exact. Null until a worker has loaded it.
+    runtime_signature: Mapped[Signature | None] = mapped_column(Json(Signature), deferred=True)
     identities: Mapped[Identities] = mapped_column(Json(Identities), deferred=True)
     summary: Mapped[GraphSummary] = mapped_column(Json(GraphSummary))
     steps: Mapped[list[dict[str, Any]]] = mapped_column(Json(list[dict[str, Any]]), default=list)
