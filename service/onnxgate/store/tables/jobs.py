@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     ForeignKey,
     Index,
     Text,
@@ -15,6 +16,7 @@ from onnxgate.domain.auth import Role
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.job_kinds import JobKind
 from onnxgate.domain.jobs import JobState
+from onnxgate.domain.pools import DEFAULT_POOL, WorkerRuntime
 from onnxgate.domain.publishing import PublicationState
 from onnxgate.domain.reports import Verdict
 from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId, now
@@ -34,6 +36,7 @@ class WorkerHeartbeat(Base):
 
     worker: Mapped[str] = mapped_column(primary_key=True)
     seen_at: Mapped[datetime]
+    runtime: Mapped[WorkerRuntime | None] = mapped_column(Json(WorkerRuntime))
 
 
 class Job(WithId, WithCreatedAt, Base):
@@ -41,6 +44,7 @@ class Job(WithId, WithCreatedAt, Base):
     __table_args__ = (
         UniqueConstraint("model_id", "author", "idempotency_key"),
         Index(None, "state", "id"),
+        Index(None, "state", "pool", "turn", "id"),
         Index(None, "model_id", "version"),
         Index(None, "model_id", "id"),
         Index(None, "publication_state"),
@@ -69,6 +73,14 @@ class Job(WithId, WithCreatedAt, Base):
     allow_breaking: Mapped[bool] = mapped_column(default=False)
     publication_state: Mapped[PublicationState | None] = mapped_column(Text)
     publication_reasons: Mapped[list[Reason]] = mapped_column(Json(list[Reason]), default=list)
+
+    #: The job's route: its pool, and the provider that its worker must have.
+    pool: Mapped[str] = mapped_column(server_default=DEFAULT_POOL)
+    provider: Mapped[str | None]
+    #: The pool that a dry run asked for, in place of the policy's.
+    requested_pool: Mapped[str | None]
+    #: Its place in the pool's queue. 0 is for a job that has been started before.
+    turn: Mapped[int] = mapped_column(BigInteger, server_default="0")
 
     attempt: Mapped[int] = mapped_column(default=0)
     #: Null in a running job that only waits for check services.
