@@ -1,13 +1,15 @@
 """A model's policy: what a version must meet, and what happens on upload."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
+from functools import reduce
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, JsonValue, StringConstraints, model_validator
 
 from onnxgate.domain.base import AliasName, Document, Label, Name, Record
 from onnxgate.domain.contract import Contract
+from onnxgate.domain.patterns import matches
 from onnxgate.domain.steps import Step
 from onnxgate.domain.targets import Target
 from onnxgate.domain.tolerance import Tolerance
@@ -40,7 +42,7 @@ class LatencyRule(Rule):
     """The median time of a run, over the published version's."""
     max_ms: Annotated[float, Field(gt=0)] | None = None
     against: AliasName | None = None
-    """The alias that counts as published. Left out: `production`, else the one last moved."""
+    """The baseline's alias. Left out: `production`, else the alias that is to be moved."""
 
 
 class OpsetRule(Rule):
@@ -58,8 +60,16 @@ class OperatorsRule(Rule):
 
 
 class MetricsRule(Rule):
-    min: dict[Label, float]
+    min: dict[Label, float] = {}
     """Minimum values of metrics that the pipeline attached. A missing metric fails."""
+    max: dict[Label, float] = {}
+    """Maximum values of such metrics."""
+
+    @model_validator(mode="after")
+    def _has_limits(self) -> Self:
+        if not self.model_fields_set & {"min", "max"}:
+            raise ValueError("`metrics` needs `min` or `max`")
+        return self
 
 
 class TargetRule(Rule):
@@ -116,7 +126,7 @@ class OnUpload(Document):
 class Policy(Document):
     contract: Contract | None = None
     tolerances: dict[Name, Tolerance] = {}
-    """By output name. `*` covers the outputs that have no entry."""
+    """By output name or pattern. `*` covers the outputs that have no entry."""
     checks: Checks = Checks()
     hooks: list[Hook] = []
     runtime: Runtime = Runtime()
@@ -125,9 +135,35 @@ class Policy(Document):
     on_upload: OnUpload = OnUpload()
 
     def tolerance_for(self, names: Iterable[str]) -> Tolerance:
-        """The entry for the first of an output's names that has one."""
-        entries = (self.tolerances.get(name) for name in (*names, ANY_OUTPUT))
-        return next((entry for entry in entries if entry is not None), Tolerance())
+        """All of `tolerances_for` as one entry."""
+        return reduce(Tolerance.and_also, self.tolerances_for(names))
+
+    def tolerances_for(
+        self, names: Iterable[str], outputs: Collection[str] = ()
+    ) -> list[Tolerance]:
+        """The entries that an output must meet. `names` has its own name, then any earlier one.
+
+        The entries of each name apply, so a rename escapes none. A pattern that matches only the
+        new name does not replace `*`, or a rename could choose a looser rule.
+        """
+        names = list(names)
+        keys = [self.tolerance_keys(name, outputs) for name in names]
+        entries = [self.tolerances[key] for key in dict.fromkeys(k for each in keys for k in each)]
+        detections = [
+            Tolerance(detections=entry.detections)
+            for entry in self.tolerances.values()
+            if entry.detections and set(names) & set(entry.detections.outputs.values())
+        ]
+        if not (detections or keys[-1] or names[0] in self.tolerances):
+            entries.append(self.tolerances.get(ANY_OUTPUT, Tolerance()))
+        return entries + detections
+
+    def tolerance_keys(self, name: str, outputs: Collection[str] = ()) -> list[str]:
+        """The key that is this name, or else each pattern that matches it, other than `*`."""
+        if name in self.tolerances:
+            return [name]
+        patterns = (key for key in self.tolerances if key != ANY_OUTPUT and key not in outputs)
+        return [key for key in patterns if matches(key, name)]
 
     @property
     def baselines(self) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 from typing import Any
 
@@ -88,10 +88,26 @@ class CheckContext:
 
     def policy_names(self, output: str) -> list[str]:
         """The names by which a policy may know an output: its own, then the golden set's."""
-        names = self.request.candidate.golden_names
-        golden = names.inverse().outputs.get(output) if isinstance(names, Pairing) else None
-        own_outputs = self.request.candidate.identities.outputs
-        return [output] if golden is None or golden in own_outputs else [output, golden]
+        return list(dict.fromkeys([output, self._golden_names.get(output, output)]))
+
+    def tolerances(self, output: str) -> list[Tolerance]:
+        """Each entry of the policy that an output must meet."""
+        names, outputs = self.policy_names(output), self.request.candidate.identities.outputs
+        if len(names) > 1 and output in self._golden_outputs:
+            # It took the name of another output, whose entry must not replace its own.
+            each = (self.policy.tolerances_for([name], outputs) for name in names)
+            return [entry for entries in each for entry in entries]
+        return self.policy.tolerances_for(names, outputs)
 
     def tolerance(self, output: str) -> Tolerance:
-        return self.policy.tolerance_for(self.policy_names(output))
+        """All of an output's entries as one."""
+        return reduce(Tolerance.and_also, self.tolerances(output))
+
+    @cached_property
+    def _golden_names(self) -> dict[str, str]:
+        names = self.request.candidate.golden_names
+        return names.inverse().outputs if isinstance(names, Pairing) else {}
+
+    @property
+    def _golden_outputs(self) -> list[str]:
+        return self.request.goldens.summary.outputs if self.request.goldens else []
