@@ -55,6 +55,10 @@ class Contract(Document):
 
     inputs: list[Term] | None = None
     outputs: list[Term] | None = None
+    files: list[Name] = []
+    """Companion files that every version must have. A push always takes them."""
+    may_change: list[Name] = []
+    """Patterns for the companion files that can change or go without breaking callers."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -22,6 +22,8 @@ class CheckResult(Record):
     outcome: Extensible[Outcome]
     message: str
     details: dict[str, Any] = {}
+    graph: str | None = None
+    """The graph that it is about, if the version has several."""
 
 
 class ReportBasis(Record):
@@ -97,6 +99,8 @@ class ReportDraft(Record):
     checks: list[CheckResult]
     fingerprints: dict[str, str] = {}
     runtime: dict[str, Any] = {}
+    graphs: dict[str, "ReportDraft"] = {}
+    """If the version has several graphs: the report of each, as if it were a version."""
 
 
 class ReportView(ReportBasis):

@@ -7,9 +7,10 @@ from pydantic import ValidationError
 
 from onnxgate.domain.base import Label, Record
 from onnxgate.domain.compatibility import Extensible
-from onnxgate.domain.files import FileView, StoredFile
+from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.lineage import Identities
 from onnxgate.domain.models import ModelChanges
+from onnxgate.domain.parts import GraphSummary, Part, PartView, graphs_digest
 from onnxgate.domain.policy import OnUpload
 from onnxgate.domain.reports import Status
 from onnxgate.domain.signature import Signature
@@ -18,14 +19,6 @@ from onnxgate.domain.steps import Effect, Step
 
 class VersionChanges(ModelChanges):
     metrics: dict[Label, float] = {}
-
-
-class GraphSummary(Record):
-    ir_version: int
-    producer: str
-    opsets: dict[str, int]
-    operators: dict[str, int]
-    parameters: int
 
 
 class VersionView(Signature):
@@ -38,6 +31,10 @@ class VersionView(Signature):
     notes: list[str]
     """What the steps did beyond their parameters, such as a value moved aside."""
     files: list[FileView]
+    companions: list[str] = []
+    """The paths of the files that belong to no graph, such as a tokenizer."""
+    graphs: list[PartView] = []
+    """Empty for a lone graph. If there are several, the inputs and outputs are listed here."""
     aliases: list[str]
     summary: GraphSummary
     author: str
@@ -75,6 +72,14 @@ class VersionDraft(Record):
     parent: int | None = None
     steps: list[Step] = []
     notes: list[str] = []
+    companions: list[str] = []
+    parts: list[Part] = []
+
+    @property
+    def graphs_digest(self) -> str:
+        if self.parts:
+            return graphs_digest([part.digest for part in self.parts])
+        return version_digest([file for file in self.files if file.path not in self.companions])
 
 
 def inherited_metrics(metrics: dict[str, float], effect: Effect) -> dict[str, float]:

@@ -12,11 +12,11 @@ from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
+from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.policy import Hook, Policy
 from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
-from onnxgate.domain.versions import GraphSummary
 from onnxgate_workers.engine.content import Files
 
 RequestT = TypeVar("RequestT", bound=Record)

@@ -3,8 +3,8 @@
 import gzip
 
 from onnxgate.domain.artifacts import OUTLINE, STRUCTURE, WEIGHTS
+from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.signature import Signature
-from onnxgate.domain.versions import GraphSummary
 from onnxgate_workers.engine.calls import DescribeRequest, Description, Workspace
 from onnxgate_workers.engine.content import Content, contents
 from onnxgate_workers.engine.graph import OnnxModel

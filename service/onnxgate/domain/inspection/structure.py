@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from onnxgate.domain.base import Record
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Problem
+from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.signature import Dimension, Signature, shape_text
 from onnxgate.domain.targets import Requirements
-from onnxgate.domain.versions import GraphSummary
 
 #: Raise this only if a reader of the previous format would misread a document.
 FORMAT = 1

@@ -100,6 +100,8 @@ def version_views(session: Session, model: Model, versions: Sequence[Version]) -
             steps=version.steps,
             notes=version.notes,
             files=version.files,
+            companions=version.companions,
+            graphs=[part.view() for part in version.parts],
             aliases=status_for.aliases,
             summary=version.summary,
             author=version.author,

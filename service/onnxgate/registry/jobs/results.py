@@ -161,6 +161,9 @@ def _version_for(
         root=model.last_version,
         origin=draft.origin,
         digest=digest,
+        graphs_digest=draft.graphs_digest,
+        companions=draft.companions,
+        parts=draft.parts,
         files=[
             FileView(path=file.path, size=file.size, sha256=file.sha256) for file in draft.files
         ],

@@ -6,20 +6,22 @@ from typing import Any
 from sqlalchemy import (
     BigInteger,
     CheckConstraint,
+    FetchedValue,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
     Text,
     UniqueConstraint,
+    inspect,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
 from onnxgate.domain.files import Extent, FileView, StoredFile
 from onnxgate.domain.goldens import GoldenSummary
 from onnxgate.domain.lineage import Identities
-from onnxgate.domain.reports import CheckResult, ReportBasis, Verdict
+from onnxgate.domain.parts import LONE_GRAPH, GraphFiles, GraphSummary, Part, graph_names
+from onnxgate.domain.reports import CheckResult, ReportBasis, ReportDraft, Verdict
 from onnxgate.domain.signature import Signature
-from onnxgate.domain.versions import GraphSummary
 from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId, now
 
 
@@ -48,6 +50,7 @@ class Version(WithCreatedAt, Base):
         UniqueConstraint("model_id", "origin"),
         Index(None, "model_id", "root"),
         Index(None, "model_id", "digest"),
+        Index(None, "model_id", "graphs_digest"),
         of_version("parent"),
     )
 
@@ -58,7 +61,17 @@ class Version(WithCreatedAt, Base):
     #: An upload's digest, or a digest of an edit's parent and steps. Null once deleted.
     origin: Mapped[str | None]
     digest: Mapped[str]
+    #: Of the graphs' bytes alone. It equals `digest` for a lone graph with no companions.
+    graphs_digest: Mapped[str] = mapped_column(server_default="unknown")
     files: Mapped[list[FileView]] = mapped_column(Json(list[FileView]))
+    #: The paths of those `files` that belong to no graph.
+    companions: Mapped[list[str]] = mapped_column(
+        Json(list[str]), default=list, server_default=FetchedValue()
+    )
+    #: Empty for a lone graph. With parts, the version's own signature and identities are empty.
+    parts: Mapped[list[Part]] = mapped_column(
+        Json(list[Part]), default=list, server_default=FetchedValue()
+    )
     extents: Mapped[dict[str, list[Extent]]] = mapped_column(
         Json(dict[str, list[Extent]]), deferred=True
     )
@@ -84,6 +97,39 @@ class Version(WithCreatedAt, Base):
     def stored_files(self) -> list[StoredFile]:
         return [StoredFile(**dict(file), extents=self.extents[file.path]) for file in self.files]
 
+    @property
+    def companion_files(self) -> list[FileView]:
+        paths = set(self.companions)
+        return [file for file in self.files if file.path in paths]
+
+    @property
+    def graph_names(self) -> list[str]:
+        return graph_names(self.parts)
+
+    def graph(self, name: str) -> "Version | None":
+        """One graph, as a version with nothing else. Only read it: it may not be a stored row."""
+        if name not in self.graph_names:
+            return None
+        if not (self.parts or self.companions):
+            return self
+        graph = Version(**{key: getattr(self, key) for key in inspect(Version).column_attrs.keys()})  # noqa: SIM118
+        graph.companions, graph.parts = [], []
+        if not self.parts:
+            graph.files = [file for file in self.files if file.path not in self.companions]
+            graph.digest = self.graphs_digest
+            return graph
+        [part] = (part for part in self.parts if part.name == name)
+        for key in Part.model_fields.keys() - GraphFiles.model_fields.keys():
+            setattr(graph, key, getattr(part, key))
+        graph.graphs_digest, graph.files = part.digest, part.own_files(self.files)
+        graph.extents = {f.path: self.extents.get(part.path_of(f.path), []) for f in graph.files}
+        graph.artifacts = [
+            file.model_copy(update={"path": file.path.removeprefix(f"{name}/")})
+            for file in self.artifacts
+            if file.path.startswith(f"{name}/")
+        ]
+        return graph
+
 
 class Chunk(Base):
     """Where a piece of a tensor is already stored. Only a hint: its bytes are verified on use."""
@@ -102,6 +148,8 @@ class GoldenSet(WithCreatedAt, Base):
     model_id: Mapped[int] = mapped_column(RowId, primary_key=True)
     revision: Mapped[int] = mapped_column(primary_key=True)
     version: Mapped[int]
+    #: A model numbers its revisions across its graphs. Each graph uses its own newest one.
+    graph: Mapped[str] = mapped_column(server_default=LONE_GRAPH)
     file: Mapped[StoredFile] = mapped_column(Json(StoredFile))
     summary: Mapped[GoldenSummary] = mapped_column(Json(GoldenSummary))
     author: Mapped[str]
@@ -133,6 +181,9 @@ class Report(WithId, WithCreatedAt, Base):
     verdict: Mapped[Verdict | None] = mapped_column(Text)
     checks: Mapped[list[CheckResult]] = mapped_column(Json(list[CheckResult]))
     fingerprints: Mapped[dict[str, str]] = mapped_column(Json(dict[str, str]))
+    graphs: Mapped[dict[str, ReportDraft]] = mapped_column(
+        Json(dict[str, ReportDraft]), default=dict, server_default=FetchedValue(), deferred=True
+    )
     runtime: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]))
 
 

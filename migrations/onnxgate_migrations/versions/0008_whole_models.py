@@ -1,0 +1,27 @@
+"""Companion files, and versions of several graphs."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    for table, column, default in (
+        ("versions", "companions", "[]"),
+        ("versions", "parts", "[]"),
+        ("reports", "graphs", "{}"),
+    ):
+        kind = sa.JSON(none_as_null=True)
+        op.add_column(table, sa.Column(column, kind, nullable=False, server_default=default))
+    op.add_column(
+        "golden_sets", sa.Column("graph", sa.Text(), nullable=False, server_default="model")
+    )
+    op.add_column(
+        "versions", sa.Column("graphs_digest", sa.Text(), nullable=False, server_default="unknown")
+    )
+    op.execute("UPDATE versions SET graphs_digest = digest")
+    op.create_index(
+        op.f("ix_versions_model_id_graphs_digest"), "versions", ["model_id", "graphs_digest"]
+    )
