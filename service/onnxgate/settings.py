@@ -73,9 +73,11 @@ class Settings(BaseSettings):
     drain_seconds: Annotated[float, Field(ge=0)] = 25
     """How long running requests and jobs get to finish after SIGTERM."""
     read_timeout_seconds: PositiveFloat = 60
-    """How long an upload or download may stall."""
+    """How long a request may take to arrive, and how long an upload or download may stall."""
     api_threads: Annotated[int, Field(ge=2)] = 32
-    """Threads of each API process. At most half of them wait for jobs."""
+    """Threads of each API process, apart from transfers. At most half of them wait for jobs."""
+    api_transfers: PositiveInt = 128
+    """How many uploads and downloads each API process serves at once."""
     log_format: Literal["text", "json"] = "text"
     """`json` writes JSON Lines."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

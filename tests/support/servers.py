@@ -156,7 +156,7 @@ class Server(Process):
         folder.mkdir(parents=True, exist_ok=True)
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        self.data_dir = folder / "data"
+        self.data_dir = settings.pop("data_dir", folder / "data")
         env = environment(data_dir=self.data_dir, **settings)
         super().__init__([ONNXGATE, verb, "--port", port, *options], folder / "log", env=env)
 

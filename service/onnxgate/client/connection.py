@@ -133,4 +133,6 @@ def raise_for_problem(response: httpx.Response) -> None:
         status = f"{response.status_code} {response.reason_phrase}"
         problem = kind("http_error", f"{response.request.url} answered {status}.")
     problem.status = response.status_code
+    if (seconds := response.headers.get("Retry-After", "")).isdecimal():
+        problem.retry_after = int(seconds)
     raise problem

@@ -18,6 +18,8 @@ class Problem(Exception):
     """Something could not be done. `status` is the HTTP status that says so."""
 
     status = 500
+    #: The seconds after which a busy server asks to be tried again.
+    retry_after: int | None = None
 
     def __init__(self, code: str, detail: str, reasons: Sequence[Reason] = ()) -> None:
         super().__init__(detail)

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import resource
 import socket
+from contextlib import suppress
 from typing import Any
 
 from flask import Flask
@@ -10,7 +12,10 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 
 from onnxgate.lifetime import block_signals, unblock_signals
+from onnxgate.server.web_worker import WebWorker
 from onnxgate.settings import Settings
+
+_WANTED_FILES = 20_000
 
 
 def serve_http(app: Flask, settings: Settings, listener: socket.socket, processes: int) -> None:
@@ -18,8 +23,9 @@ def serve_http(app: Flask, settings: Settings, listener: socket.socket, processe
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": processes,
-        "worker_class": "gthread",
-        "threads": settings.api_threads,
+        "worker_class": WebWorker,
+        "worker_connections": _raise_file_limit() // 2,  # the rest is for blobs and databases
+        "threads": settings.api_threads + settings.api_transfers,
         "graceful_timeout": max(1, round(settings.drain_seconds)),
         "keepalive": 30,
         "limit_request_line": 8190,
@@ -31,7 +37,17 @@ def serve_http(app: Flask, settings: Settings, listener: socket.socket, processe
         "post_worker_init": lambda _worker: unblock_signals(),
     }
     os.register_at_fork(after_in_parent=unblock_signals)  # gunicorn has no hook for the parent
-    _Gunicorn(app, options).run()
+    _Gunicorn(app, options, settings.read_timeout_seconds).run()
+
+
+def _raise_file_limit() -> int:
+    """Many systems start a process with 1,024 open files, and let it ask for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_FILES, hard)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        return wanted
+    return soft
 
 
 class _OurLogger(Logger):  # type: ignore[misc]
@@ -43,8 +59,9 @@ class _OurLogger(Logger):  # type: ignore[misc]
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, options: dict[str, Any]) -> None:
+    def __init__(self, app: Flask, options: dict[str, Any], read_timeout_seconds: float) -> None:
         self._app, self._options = app, options
+        self.read_timeout_seconds = read_timeout_seconds
         super().__init__()
 
     def load_config(self) -> None:

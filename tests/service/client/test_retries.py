@@ -1,9 +1,11 @@
 import io
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from onnxgate.client import retries
+from onnxgate.client.connection import raise_for_problem
 from onnxgate.domain.errors import NotFound, Unavailable
 
 
@@ -23,6 +25,17 @@ def test_only_a_temporary_error_is_retried(pauses, error, expected):
     with pytest.raises(error):
         retries.with_retries(fail)
     assert pauses == expected
+
+
+def test_a_busy_server_is_tried_again_when_it_asks_until_the_patience_ends(pauses):
+    def refuse():
+        request = httpx.Request("GET", "http://127.0.0.1")
+        raise_for_problem(httpx.Response(503, headers={"Retry-After": "20"}, request=request))
+
+    with pytest.raises(Unavailable):
+        retries.with_retries(refuse, before_retry=pytest.fail)
+    assert all(20 <= pause <= 30 for pause in pauses)
+    assert 570 <= sum(pauses) <= 600
 
 
 def test_progress_resets_the_count_and_needs_no_pause(pauses):

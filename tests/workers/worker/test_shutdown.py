@@ -98,8 +98,8 @@ def test_a_job_longer_than_the_drain_is_requeued_without_using_an_attempt(
     assert inproc.client().wait(job).verdict == "passed"
 
 
-def test_the_api_finishes_an_upload_after_sigterm_and_logs_only_json(tmp_path, samples):
-    body = samples.model().read_bytes()
+def test_the_api_finishes_an_upload_after_sigterm_and_logs_only_json(tmp_path):
+    body = bytes(100_000)
     head = "POST /api/v1/models/ocr/versions HTTP/1.1\r\nHost: localhost\r\n"
     options = ("--workers", 0, "--processes", 1)
     with Server(tmp_path, *options, log_format="json", drain_seconds=90) as server:
