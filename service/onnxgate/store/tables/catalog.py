@@ -13,6 +13,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     inspect,
+    text,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -23,6 +24,8 @@ from onnxgate.domain.parts import LONE_GRAPH, GraphFiles, GraphSummary, Part, gr
 from onnxgate.domain.reports import CheckResult, ReportBasis, ReportDraft, Verdict
 from onnxgate.domain.signature import Signature
 from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId, now
+
+_WITHDRAWN = text("withdrawal_reason IS NOT NULL")
 
 
 def of_version(column: str = "version") -> ForeignKeyConstraint:
@@ -42,6 +45,8 @@ class Model(WithId, WithCreatedAt, Base):
     #: row's lock, and outdates cached answers.
     stamp: Mapped[int] = mapped_column(BigInteger, default=0)
     updated_at: Mapped[datetime] = mapped_column(default=now)
+    #: A deleted model keeps its row and its versions' rows. The next push uses them again.
+    deleted_at: Mapped[datetime | None]
 
 
 class Version(WithCreatedAt, Base):
@@ -50,6 +55,12 @@ class Version(WithCreatedAt, Base):
         UniqueConstraint("model_id", "origin"),
         Index(None, "model_id", "root"),
         Index(None, "model_id", "digest"),
+        Index(
+            "ix_versions_withdrawn",
+            "model_id",
+            sqlite_where=_WITHDRAWN,
+            postgresql_where=_WITHDRAWN,
+        ),
         Index(None, "model_id", "graphs_digest"),
         of_version("parent"),
     )

@@ -1,5 +1,6 @@
 """Aliases, their moves, and approvals."""
 
+from datetime import datetime
 from typing import Literal
 
 from sqlalchemy import (
@@ -11,6 +12,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import Mapped, mapped_column
 
 from onnxgate.domain.approvals import Decision
+from onnxgate.domain.errors import Reason
 from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId
 from onnxgate.store.tables.catalog import of_version
 
@@ -50,6 +52,7 @@ class AliasMove(WithId, WithCreatedAt, Base):
     fallback_id: Mapped[int | None] = mapped_column(ForeignKey("alias_moves.id"))
     report_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id"))
     breaking_changes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)
+    warnings: Mapped[list[Reason] | None] = mapped_column(Json(list[Reason]))
     actor: Mapped[str]
 
 
@@ -61,3 +64,5 @@ class Alias(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     version: Mapped[int]
     move_id: Mapped[int] = mapped_column(ForeignKey("alias_moves.id"))
+    #: An unpublished alias serves nothing. Its `version` is what the next one is compared with.
+    unpublished_at: Mapped[datetime | None]
