@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -98,3 +99,18 @@ class Version:
 
         session = onnxruntime.InferenceSession(self.path, providers=["CPUExecutionProvider"])
         return session.run(None, feed)
+
+
+def noise(*shape, seed=0, scale=1.0):
+    return (np.random.default_rng([seed, *shape]).standard_normal(shape) * scale).astype("float32")
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def assert_same_outputs(child, parent, tolerance=1e-5, **feed):
+    """The tolerance is a share of each output's largest value."""
+    for actual, expected in zip(child.run(**feed), parent.run(**feed), strict=True):
+        largest = np.abs(expected).max()
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest, strict=True)

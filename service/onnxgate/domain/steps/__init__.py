@@ -8,6 +8,7 @@ from pydantic import Field
 from onnxgate.domain.steps.base import BaseStep, Effect
 from onnxgate.domain.steps.batching import DynamicBatch
 from onnxgate.domain.steps.conversion import ConvertOpset, SetIrVersion, Simplify
+from onnxgate.domain.steps.float16 import ToFloat16
 from onnxgate.domain.steps.interface import (
     AddOutputs,
     Extract,
@@ -16,7 +17,7 @@ from onnxgate.domain.steps.interface import (
     SetMetadata,
 )
 from onnxgate.domain.steps.naming import Rename, StandardizeNames
-from onnxgate.domain.steps.precision import QuantizeDynamic, ToFloat16
+from onnxgate.domain.steps.quantization import QuantizeDynamic
 from onnxgate.domain.steps.repair import Prune, Toposort, UniqueNodeNames
 from onnxgate.domain.steps.shapes import InferShapes, SetShapes
 from onnxgate.domain.steps.storage import Externalize, Internalize, PackRawData

@@ -39,6 +39,23 @@ def rename_values(model: ModelProto, names: Mapping[str, str]) -> dict[str, str]
     return displaced
 
 
+def separate_scopes(graph: GraphProto) -> None:
+    """Number the subgraphs' values that share a name with another, so that names are unique."""
+    taken = all_names(graph)
+    seen: set[str] = set()
+
+    def rename_scope(scope: GraphProto, outer: Mapping[str, str]) -> None:
+        own = defined_names(scope)
+        mapping = {**outer, **{name: fresh_name(name, taken) for name in sorted(own & seen)}}
+        seen.update(own)
+        _substitute(scope, mapping)
+        for node in scope.node:
+            for subgraph in subgraphs(node):
+                rename_scope(subgraph, mapping)
+
+    rename_scope(graph, {})
+
+
 def _rename_in_training(model: ModelProto, mapping: Mapping[str, str]) -> None:
     """A training algorithm continues the main graph, and shares its names."""
     for training in model.training_info:

@@ -1,12 +1,20 @@
 """Find nodes and values by name. An unknown name is refused with a suggestion."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from onnx import GraphProto, NodeProto
 
 from onnxgate.domain.errors import StepRefused, quoted, suggestion
-from onnxgate_workers.engine.graph.walk import all_names, defined_names, graphs_within, subgraphs
+from onnxgate.domain.patterns import WILDCARD, select
+from onnxgate_workers.engine.graph.walk import (
+    all_names,
+    defined_names,
+    graphs_within,
+    nodes_in_order,
+    subgraphs,
+)
 
 Scopes = tuple[GraphProto, ...]
 """A graph and those around it, outermost first."""
@@ -52,6 +60,18 @@ def find_node(graph: GraphProto, address: str) -> NodeLocation:
     return find_nodes(graph, [address])[0]
 
 
+def match_nodes(graph: GraphProto, patterns: Iterable[str]) -> list[NodeProto]:
+    """The nodes whose name or output matches a pattern. Each pattern must match some."""
+    named, producing = defaultdict(list), defaultdict(list)
+    for _, node in nodes_in_order(graph):
+        named[node.name].append(node)
+        for output in node.output:
+            producing[output].append(node)
+    addresses = {name: nodes for name, nodes in (producing | named).items() if name}
+    names = select_known("node with the name or output", patterns, addresses)
+    return [node for name in names for node in addresses[name]]
+
+
 def find_value(graph: GraphProto, name: str) -> Scopes:
     """The graph that defines a value. The main graph's value wins over a subgraph's."""
     found = [scopes for scopes in all_scopes(graph) if name in defined_names(scopes[-1])]
@@ -63,7 +83,19 @@ def find_value(graph: GraphProto, name: str) -> Scopes:
 
 
 def _not_found(kind: str, name: str, known: Iterable[str]) -> StepRefused:
-    return StepRefused(f"The graph has no {kind} `{name}`.{suggestion(name, sorted(known))}")
+    wanted = f"that matches `{name}`" if WILDCARD in name else f"`{name}`"
+    return StepRefused(f"The graph has no {kind} {wanted}.{suggestion(name, sorted(known))}")
+
+
+def select_known(kind: str, patterns: Iterable[str], known: Iterable[str]) -> list[str]:
+    """The known names that match, each once. A pattern that matches nothing is refused."""
+    present = dict.fromkeys(known)
+    selected: list[str] = []
+    for pattern in patterns:
+        if not (found := select(pattern, present)):
+            raise _not_found(kind, pattern, present)
+        selected += found
+    return list(dict.fromkeys(selected))
 
 
 def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -22,6 +22,14 @@ def graphs_within(graph: GraphProto) -> Iterator[GraphProto]:
             yield from graphs_within(subgraph)
 
 
+def nodes_in_order(graph: GraphProto) -> Iterator[tuple[GraphProto, NodeProto]]:
+    """Each node of a sorted graph, with its own graph. A node follows those in its subgraphs."""
+    for node in graph.node:
+        for subgraph in subgraphs(node):
+            yield from nodes_in_order(subgraph)
+        yield graph, node
+
+
 def all_graphs(model: ModelProto) -> Iterator[GraphProto]:
     """Every graph that inference can reach, those inside local functions too."""
     yield from graphs_within(model.graph)

@@ -11,9 +11,10 @@ from onnxgate.domain import steps
 from onnxgate_workers.engine.steps import (
     batching,
     conversion,
+    float16,
     interface,
     naming,
-    precision,
+    quantization,
     repair,
     shapes,
     storage,
@@ -51,6 +52,6 @@ STEPS: dict[type[steps.BaseStep], Callable[[Edit, Any], None]] = {
     steps.Simplify: conversion.simplify,
     steps.ConvertOpset: conversion.convert_opset,
     steps.SetIrVersion: conversion.set_ir_version,
-    steps.ToFloat16: precision.to_float16,
-    steps.QuantizeDynamic: precision.quantize_dynamic,
+    steps.ToFloat16: float16.to_float16,
+    steps.QuantizeDynamic: quantization.quantize_dynamic,
 }

@@ -22,7 +22,11 @@ from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES, PAYLOAD_FIELDS
 from onnxgate_workers.engine.graph.unique_names import number_duplicate_nodes
-from onnxgate_workers.engine.graph.value_info import copy_for_inference, refresh_types
+from onnxgate_workers.engine.graph.value_info import (
+    clear_shapes,
+    copy_for_inference,
+    refresh_types,
+)
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_nodes,
@@ -106,7 +110,10 @@ def _checker_fault(edit: Edit) -> str | None:
 
 
 def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
-    """Sparse weights and inputs' defaults appear as plain inputs, which no library touches."""
+    """Sparse weights and inputs' defaults appear as plain inputs, which no library touches.
+
+    Recorded shapes are left out, since libraries trust them and they may be stale.
+    """
     copy = copy_for_inference(model)
     sort_model(copy)
     if inline_functions and copy.functions:
@@ -118,6 +125,7 @@ def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
     copy.ir_version = min(copy.ir_version, onnx.IR_VERSION)
     listed = {value.name for value in copy.graph.input}
     remove_where(copy.graph.initializer, lambda tensor: tensor.name in listed)
+    clear_shapes(value for graph in graphs_within(copy.graph) for value in graph.value_info)
     return OnnxModel(copy, model.payloads, model.data_files)
 
 

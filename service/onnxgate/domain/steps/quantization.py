@@ -1,4 +1,4 @@
-"""Steps that lower the precision of weights and arithmetic."""
+"""Steps that store weights as 8-bit integers."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -8,20 +8,6 @@ from onnxgate.domain.base import Name
 from onnxgate.domain.steps.base import BaseStep, Effect
 
 QuantizedOperator = Literal["MatMul", "Gather", "Conv", "LSTM", "Attention"]
-
-
-class ToFloat16(BaseStep):
-    """Store and compute float32 values as float16. Inputs and outputs keep their types."""
-
-    effect: ClassVar[Effect] = Effect.CHANGES
-    op: Literal["to_float16"]
-    keep_operators: list[Name] = []
-    """Operators that stay in float32, in addition to those that do not support float16."""
-    keep_nodes: list[Name] = []
-    """Nodes that stay in float32."""
-
-    def in_words(self) -> str:
-        return "Converted to float16"
 
 
 class QuantizeDynamic(BaseStep):
@@ -34,7 +20,7 @@ class QuantizeDynamic(BaseStep):
     )
     """The operators whose weights are quantized. `MatMul` covers Gemm."""
     keep_nodes: list[Name] = []
-    """Nodes that stay in float32."""
+    """Nodes that stay in float32: names, outputs or patterns."""
     weight_type: Literal["int8", "uint8"] = "int8"
     """The type of the quantized weights."""
     per_channel: bool = False

@@ -1,0 +1,89 @@
+"""The step `quantize_dynamic`, on onnxruntime's quantizer."""
+
+from collections.abc import Collection, Sequence
+
+import onnx
+from onnx import ModelProto, NodeProto, helper
+
+from onnxgate.domain.errors import StepRefused, quoted
+from onnxgate.domain.steps import QuantizeDynamic
+from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.ordering import sort_model
+from onnxgate_workers.engine.graph.unique_names import NameAllocator
+from onnxgate_workers.engine.graph.walk import (
+    DEFAULT_DOMAIN,
+    all_graphs,
+    all_nodes,
+    free_names,
+    graphs_within,
+    nodes_in_order,
+    opsets_of,
+)
+from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
+from onnxgate_workers.engine.steps.support.quantizer_input import prepare_for_quantizer
+
+_MIN_OPSET = 11
+
+
+def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
+    from onnxruntime import quantization
+
+    opset = opsets_of(edit.model.proto).get(DEFAULT_DOMAIN, _MIN_OPSET)
+    if opset < _MIN_OPSET:
+        raise StepRefused(
+            f"Quantizing needs opset {_MIN_OPSET}, and the model has {opset}. Apply "
+            "`convert_opset` first."
+        )
+    op_types = {*step.operators, *(["Gemm"] if "MatMul" in step.operators else [])}
+    types = {"int8": quantization.QuantType.QInt8, "uint8": quantization.QuantType.QUInt8}
+
+    def quantize(model: OnnxModel) -> ModelProto | None:
+        if not (layers := prepare_for_quantizer(edit, model, op_types, step.keep_nodes)):
+            return None
+        _separate_embeddings_from_subgraphs(model.proto, layers)
+        source = model.save(edit.workspace.scratch)
+        target = source.with_name(f"{source.parent.name}.onnx")
+        quantization.quantize_dynamic(
+            source,
+            target,
+            op_types_to_quantize=list(step.operators),
+            # A Gemm is quantized as a MatMul of this name.
+            nodes_to_quantize=[n.name + ("_MatMul" if n.op_type == "Gemm" else "") for n in layers],
+            weight_type=types[step.weight_type],
+            per_channel=step.per_channel,
+            reduce_range=step.reduce_range,
+            use_external_data_format=True,
+            extra_options={"EnableSubgraph": True},
+        )
+        result = onnx.load(target)
+        return result if _quantized_count(result) > _quantized_count(model.proto) else None
+
+    inline = _functions_use(edit.model.proto, op_types)
+    if not run_library_pass(edit, "onnxruntime's quantizer", quantize, inline_functions=inline):
+        edit.notes.append(
+            f"No {quoted(step.operators)} node has a constant float32 weight, so nothing was "
+            "quantized."
+        )
+
+
+def _functions_use(model: ModelProto, op_types: Collection[str]) -> bool:
+    bodies = ModelProto(functions=model.functions)
+    return any(node.op_type in op_types for node in all_nodes(bodies))
+
+
+def _separate_embeddings_from_subgraphs(model: ModelProto, layers: Sequence[NodeProto]) -> None:
+    """The quantizer turns a Gather's result back into floats only for readers in the same graph."""
+    embeddings = {node.output[0] for node in layers if node.op_type == "Gather"}
+    embeddings &= {name for graph in graphs_within(model.graph) for name in free_names(graph)}
+    names = NameAllocator(model)
+    for graph, node in list(nodes_in_order(model.graph)):
+        for name in embeddings.intersection(node.output):
+            node.output[0] = names.value(f"{name}_rows")
+            graph.node.append(helper.make_node("Identity", node.output, [name]))
+    sort_model(model)
+
+
+def _quantized_count(model: ModelProto) -> int:
+    small = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
+    return sum(t.data_type in small for graph in all_graphs(model) for t in graph.initializer)

@@ -1,0 +1,125 @@
+"""Decide which operands of which nodes become float16."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from onnx import ModelProto, NodeProto, TensorProto
+
+from onnxgate_workers.engine.graph.element_types import Operand, operands
+from onnxgate_workers.engine.graph.walk import (
+    graphs_within,
+    names_read,
+    nodes_in_order,
+    operator_name,
+    opsets_of,
+)
+
+FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
+
+#: Their schemas allow float16, but it ruins their results or onnxruntime cannot run it.
+_ALWAYS_FLOAT32 = frozenset(
+    {"BitCast", "CumSum", "DequantizeLinear", "Max", "Min", "QuantizeLinear", "RandomUniformLike"}
+    | {"Range", "RoiAlign", "TopK", "Upsample"}
+)
+_SCATTERS = frozenset({"ScatterElements", "ScatterND"})
+#: They compute nothing, so they stay float32 if a reader of their result does.
+_PASS_THROUGH = frozenset(
+    {"Cast", "Concat", "ConstantOfShape", "Expand", "Flatten", "Identity", "Reshape", "Slice"}
+    | {"Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
+)
+#: The inputs that decide the size of a result, which rounding would change.
+_SIZE_INPUTS = {
+    "OneHot": slice(0, 2),
+    "Range": slice(0, None),
+    "Resize": slice(1, None),
+    "Upsample": slice(1, None),
+}
+_REAL_TYPES = (FLOAT, FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
+
+
+class Conversion(NamedTuple):
+    """A node, with the positions of its inputs and outputs that become float16."""
+
+    node: NodeProto
+    inputs: list[int]
+    outputs: list[int]
+
+
+def plan_conversions(
+    model: ModelProto,
+    types: Mapping[str, int],
+    constants: Mapping[str, TensorProto],
+    kept: Collection[str],
+) -> list[Conversion]:
+    """Plan for each node of a sorted model with unique names. `kept` holds nodes' outputs."""
+    nodes, opsets = [node for _, node in nodes_in_order(model.graph)], opsets_of(model)
+    sizes = _size_arithmetic(nodes, types, constants)
+    needs_float32 = {value.name for scope in graphs_within(model.graph) for value in scope.output}
+    plan = []
+    for node in reversed(nodes):
+        passes_through = operator_name(node) in _PASS_THROUGH
+        stays = _must_stay(node, types) or any(
+            name in kept or name in sizes or (passes_through and name in needs_float32)
+            for name in node.output
+        )
+        conversion = Conversion(node, [], []) if stays else _convert(node, opsets, types)
+        if not reads_any_precision(node, types):
+            needs_float32.update(n for i, n in enumerate(node.input) if i not in conversion.inputs)
+        plan.append(conversion)
+    return plan[::-1]
+
+
+def reads_any_precision(node: NodeProto, types: Mapping[str, int]) -> bool:
+    """Whether a node can read its input as it is, in float16 or in float32."""
+    operator = operator_name(node)
+    return operator in ("Shape", "Size") or (
+        operator == "Cast" and types.get(node.output[0]) == FLOAT16
+    )
+
+
+def _must_stay(node: NodeProto, types: Mapping[str, int]) -> bool:
+    operator = operator_name(node)
+    if operator in _SCATTERS:  # onnxruntime has no reductions for float16
+        return any(a.name == "reduction" and a.s != b"none" for a in node.attribute)
+    if operator in ("Cast", "CastLike") and types.get(node.output[0]) != FLOAT:
+        return True
+    has_container = any(types.get(name) == 0 for name in (*node.input, *node.output))
+    return has_container or operator in _ALWAYS_FLOAT32 or reads_any_precision(node, types)
+
+
+def _convert(node: NodeProto, opsets: Mapping[str, int], types: Mapping[str, int]) -> Conversion:
+    """Convert each type variable that is float32 now, and that the schema lets be float16."""
+    inputs, outputs = operands(node, opsets)
+    sizes = range(len(node.input))[_SIZE_INPUTS.get(operator_name(node), slice(0))]
+    # Elsewhere, only an input can change an output's type.
+    deciding = [*inputs, *outputs] if node.op_type in ("Cast", "ConstantOfShape") else inputs
+    variables = {
+        o.variable for o in deciding if types.get(o.name) == FLOAT and FLOAT16 in o.allowed
+    }
+    variables -= {operand.variable for operand in inputs if operand.position in sizes}
+
+    def positions(side: list[Operand]) -> list[int]:
+        return [operand.position for operand in side if operand.variable in variables]
+
+    return Conversion(node, positions(inputs), positions(outputs))
+
+
+def _size_arithmetic(
+    nodes: list[NodeProto], types: Mapping[str, int], constants: Mapping[str, TensorProto]
+) -> set[str]:
+    """The float32 values from which sizes are computed, or integers that no weight affects."""
+    learned = {n for n, t in constants.items() if len(t.dims) > 1 and math.prod(t.dims) > 1}
+    for node in nodes:
+        if any(name in learned and types.get(name) in _REAL_TYPES for name in names_read(node)):
+            learned.update(node.output)
+    sizes: set[str] = set()
+    for node in reversed(nodes):
+        operator = operator_name(node)
+        sources = node.input[_SIZE_INPUTS.get(operator, slice(0))]
+        if not sizes.isdisjoint(node.output):
+            sources = list(node.input)
+        elif operator in ("Cast", "CastLike") and types.get(node.output[0]) not in _REAL_TYPES:
+            sources = [name for name in node.input[:1] if name not in learned]
+        sizes.update(name for name in sources if types.get(name) == FLOAT)
+    return sizes
