@@ -31,6 +31,8 @@ class Suspect(Record):
     """The error that this value alone causes in the control's outputs, if it can be measured."""
     control_value: str | None
     control_node: str | None
+    control_op_type: str | None = None
+    """For a quantized layer, this is the layer's operator, and `op_type` that of its last node."""
     case: str
     """The case in which the error is largest."""
     in_subgraph: bool = False

@@ -82,8 +82,13 @@ def test_values_are_paired_across_lower_precision_when_every_name_has_changed(
     lowered = samples.folder / "lowered.onnx"
     local.edit(samples.save(model(w1=1.5)), [{"op": step}], lowered)
     candidate, names = renamed(onnx.load(lowered))
-    worst, *others = explain(candidate).suspects
-    assert (worst.value, worst.control_value) == (names["p1"], "p1")
+    found = explain(candidate)
+    worst, *others = found.suspects
+    assert (worst.value, worst.control_value, worst.control_op_type) == (names["p1"], "p1", "MatMul")
+    assert found.notes == [
+        f"The names differ, so these were paired by position: `x` with `{names['x']}`, "
+        f"`y` with `{names['y']}`."
+    ]
     assert worst.error == pytest.approx(0.5, abs=0.02)
     assert others
     assert max(each.error for each in others) < 0.02

@@ -46,10 +46,11 @@ def explain(request: ExplanationRequest, workspace: Workspace) -> Explanation:
         traces.append(tracer.trace(case, MAX_SUSPECTS))
     findings = Findings(tracer, traces)
     suspects = findings.suspects()
+    overall = f"{after.run_error.rstrip('.')}." if after.run_error else _outputs_text(outputs, noun)
     return Explanation(
         version=request.candidate.number,
         against=request.against.number,
-        summary=" ".join([after.run_error or _outputs_text(outputs, noun), *_cause(suspects)]),
+        summary=" ".join([overall, *_cause(suspects)]),
         suspects=suspects,
         outputs={name: finite_or_none(error) for name, error in outputs.errors.items()},
         values=findings.values(),
@@ -65,10 +66,7 @@ def explain(request: ExplanationRequest, workspace: Workspace) -> Explanation:
 
 def _pair_interfaces(control: ModelInput, candidate: ModelInput) -> Pairing:
     """By the goldens or the lineage, then by name, then by position."""
-    old, new = control.identities, candidate.identities
-    known = pair_relatives(old, new)
-    if isinstance(control.golden_names, Pairing) and isinstance(candidate.golden_names, Pairing):
-        known = control.golden_names.inverse().then(candidate.golden_names)
+    old, new, known = control.identities, candidate.identities, _recorded_pairs(control, candidate)
     names = Pairing(
         inputs=_completed(known.inputs, old.inputs, new.inputs),
         outputs=_completed(known.outputs, old.outputs, new.outputs),
@@ -79,6 +77,12 @@ def _pair_interfaces(control: ModelInput, candidate: ModelInput) -> Pairing:
             f"The two cannot run on the same cases: the control has no input {quoted(lacking)}.",
         )
     return names
+
+
+def _recorded_pairs(control: ModelInput, candidate: ModelInput) -> Pairing:
+    if isinstance(control.golden_names, Pairing) and isinstance(candidate.golden_names, Pairing):
+        return control.golden_names.inverse().then(candidate.golden_names)
+    return pair_relatives(control.identities, candidate.identities)
 
 
 def _completed(
@@ -127,11 +131,18 @@ def _cause(suspects: list[Suspect]) -> Iterator[str]:
             yield f"{place}, {fault}."
         else:
             yield f"The largest error enters at {place}."
+        if worst.control_op_type not in (None, worst.op_type):
+            yield f"In the control, a {worst.control_op_type} node computes it."
         if worst.in_subgraph:
             yield "The cause is inside that node's subgraph, whose values are not compared."
 
 
 def _interface_notes(request: ExplanationRequest, names: Pairing) -> Iterator[str]:
+    recorded = _recorded_pairs(request.against, request.candidate)
+    pairs = (*names.inputs.items(), *names.outputs.items())
+    known = {*recorded.inputs.items(), *recorded.outputs.items()}
+    if guesses := [f"`{a}` with `{b}`" for a, b in pairs if a != b and (a, b) not in known]:
+        yield f"The names differ, so these were paired by position: {', '.join(guesses)}."
     outputs = request.candidate.identities.outputs
     if alone := [name for name in outputs if name not in names.outputs.values()]:
         yield f"Output {quoted(alone)} cannot be paired with an output of the control."

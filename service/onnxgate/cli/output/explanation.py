@@ -34,9 +34,12 @@ def print_explanation(explanation: "Explanation") -> None:
 
 
 def _row(suspect: "Suspect") -> list[str | None]:
+    operator, before = suspect.op_type, suspect.control_op_type
+    if before and before != operator:
+        operator = f"{before}, now {operator}"
     return [
         suspect.value,
-        suspect.op_type + (" (inside)" if suspect.in_subgraph else ""),
+        operator + (" (inside)" if suspect.in_subgraph else ""),
         _FAULTS.get(suspect.kind, suspect.kind)
         if suspect.error is None
         else f"{suspect.error:.3g}",

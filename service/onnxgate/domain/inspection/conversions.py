@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from onnxgate.domain.inspection.structure import MAIN_GRAPH, Node, Structure
 
-_CONVERSIONS = ("Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+_QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear")
+_CONVERSIONS = ("Cast", "CastLike", "DequantizeLinear", *_QUANTIZERS)
 #: The float operator that each stands for, and the positions of that operator's inputs.
 _INTEGER_OPERATORS = {
     "MatMulInteger": ("MatMul", (0, 1)),
@@ -32,9 +33,10 @@ class WithoutConversions:
         for name, index in self._named.items():
             if index not in self._unfinished and index not in self._scales:
                 self.forms[self._sources.get(index, index)][name] = self._operator(index)
-        last_forms = {list(forms)[-1] for forms in self.forms.values()}
-        self.auxiliary = self._named.keys() - last_forms
-        """Scales, and values that are converted further."""
+        last_forms = (list(forms.items())[-1] for forms in self.forms.values())
+        final = {name for name, operator in last_forms if operator not in _QUANTIZERS}
+        self.auxiliary = self._named.keys() - final
+        """Scales, quantized copies, and values that are converted further."""
 
     def source_of(self, name: str) -> int | None:
         index = self._named.get(name)

@@ -77,7 +77,8 @@ class Findings:
     def _suspect(self, found: Measurement) -> Suspect:
         node, region = self._network.producer(found.value), self._region(found.value)
         control, functions = self._tracer.control, self._network.model.proto.functions
-        theirs = found.control_value or ""
+        name = found.control_value or ""
+        theirs = control.producer(name) if name in control.positions else None
         changes = [text for name in region for text in self._tracer.counterparts.changes[name]]
         return Suspect(
             value=found.value,
@@ -87,7 +88,8 @@ class Findings:
             error=finite_or_none(found.entering.error),
             output_error=None if found.output_error is None else finite_or_none(found.output_error),
             control_value=found.control_value,
-            control_node=control.producer(theirs).name if theirs in control.positions else None,
+            control_node=theirs.name if theirs else None,
+            control_op_type=theirs.op_type if theirs else None,
             case=found.case,
             in_subgraph=any(True for _ in subgraphs(node))
             or any((node.domain, node.op_type) == (f.domain, f.name) for f in functions),
