@@ -1,10 +1,15 @@
 """Models of the sizes and shapes that serving has to carry."""
 
 import hashlib
+import json
+import re
 
 import numpy as np
 import onnx
+import onnxruntime
+from sqlalchemy import update
 
+from onnxgate.store.tables.catalog import Version
 from tests.support.cases import parse
 from tests.support.models import FEED, WEIGHT
 
@@ -55,3 +60,23 @@ def flip_a_byte(path):
 def damage_largest_blob(data_dir):
     blobs = [file for file in (data_dir / "blobs").rglob("*") if file.is_file()]
     flip_a_byte(max(blobs, key=lambda file: file.stat().st_size))
+
+
+def triton_ports(config, side):
+    """The `dims` of each input or output in a `config.pbtxt`."""
+    found = re.findall(rf'^{side} {{ name: "(.*?)" .*?dims: (\[.*?\])', config, re.MULTILINE)
+    return {name: json.loads(dims) for name, dims in found}
+
+
+def outputs_that_triton_demands(path):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return {
+        output.name: [size if isinstance(size, int) else -1 for size in output.shape] or [1]
+        for output in session.get_outputs()
+    }
+
+
+def forget_runtime_signatures(registry):
+    """Leave the versions as the migration leaves those of release 0.1.0."""
+    with registry.write() as session:
+        session.execute(update(Version).values(runtime_signature=None))

@@ -2,12 +2,14 @@
 
 from apiflask import APIBlueprint
 from flask import Response
+from pydantic import Field
 
 from onnxgate.api.common.archives import GZIP, Member, send_tar_gz
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import gives_file
 from onnxgate.api.common.paths import ALIAS, VERSION
 from onnxgate.domain.approvals import ApprovalRequest, ApprovalView
+from onnxgate.domain.base import Record
 from onnxgate.domain.formats.layouts import LayoutOptions, arrange
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.publishing import (
@@ -16,17 +18,24 @@ from onnxgate.domain.publishing import (
     RollbackRequest,
     WithdrawRequest,
 )
-from onnxgate.domain.versions import VersionView
+from onnxgate.domain.versions import ServableVersion, VersionView
 from onnxgate.registry.publishing import (
     aliases,
     approvals,
     publications,
     rollbacks,
+    runtime_signatures,
     serving,
     withdrawals,
 )
 
 blueprint = APIBlueprint("publishing", __name__, tag="Aliases")
+
+
+class PublishedOptions(Record):
+    wait: float = Field(
+        0, ge=0, description="Seconds to wait for a missing `runtime_signature`, up to 10."
+    )
 
 
 @blueprint.get(ALIAS)
@@ -96,12 +105,15 @@ def withdraw(model: str, ref: str, body: WithdrawRequest) -> VersionView:
 
 
 @blueprint.get("/models/<model>/published/<ref>")
-@blueprint.output(VersionView)
+@blueprint.input(PublishedOptions, location="query", arg_name="options")
+@blueprint.output(ServableVersion)
 @blueprint.doc(tags=["Versions"])
 @allow("reader")
-def get_published(model: str, ref: str) -> VersionView:
+def get_published(model: str, ref: str, options: PublishedOptions) -> ServableVersion:
     """Read a version that was published and is not withdrawn. `latest` is the newest of those."""
-    return serving.get_servable(current_registry(), current_actor(), model, ref)
+    registry, actor = current_registry(), current_actor()
+    runtime_signatures.wait_until_recorded(registry, actor, model, ref, options.wait)
+    return serving.get_servable(registry, actor, model, ref)
 
 
 @blueprint.get(f"{VERSION}/bundles/<layout>.tar.gz")
@@ -111,6 +123,8 @@ def get_published(model: str, ref: str) -> VersionView:
 def download_bundle(model: str, ref: str, layout: str, options: LayoutOptions) -> Response:
     """Download a published version as a model repository for `triton`, `kserve` or `openvino`."""
     registry = current_registry()
+    if layout != "openvino":
+        runtime_signatures.wait_until_recorded(registry, current_actor(), model, ref)
     version, files = serving.published_files(registry, current_actor(), model, ref)
     plan = arrange(version, layout, options)
     members: list[Member] = [(path, len(text), [text]) for path, text in plan.settings.items()]

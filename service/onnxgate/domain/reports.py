@@ -7,6 +7,7 @@ from typing import Any, Literal
 from onnxgate.domain.base import Record
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.policy import DEFAULT_BASELINE, Severity
+from onnxgate.domain.signature import Signature
 
 Outcome = Literal["pass", "warn", "fail", "error", "skip"]
 Verdict = Literal["passed", "failed", "error"]
@@ -101,6 +102,8 @@ class ReportDraft(Record):
     runtime: dict[str, Any] = {}
     graphs: dict[str, "ReportDraft"] = {}
     """If the version has several graphs: the report of each, as if it were a version."""
+    runtime_signature: Signature | None = None
+    """Stored with the version, not with the report."""
 
 
 class ReportView(ReportBasis):

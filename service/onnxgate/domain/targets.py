@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from onnxgate.domain.base import Document, Name, Text
 from onnxgate.domain.documents.yaml import load_yaml
 from onnxgate.domain.errors import Invalid, quoted, suggestion
+from onnxgate.domain.formats.triton import triton_faults
 from onnxgate.domain.signature import Signature
 
 _DEFAULT_DOMAIN = "ai.onnx"
@@ -44,6 +45,8 @@ class TargetProfile(Document):
     """Those that your plugins add."""
     tensors_only: bool | None = None
     """Whether every input and output must be a plain tensor."""
+    triton_config: bool | None = None
+    """Whether Triton's `config.pbtxt` must be able to describe every input and output."""
     note: Text | None = None
     """Said in every report."""
 
@@ -120,7 +123,9 @@ def target_faults(profile: TargetProfile, needs: Requirements) -> Iterator[str]:
                 f"{profile.name} does not run {quoted(sorted(lacking), 30)}. Replace those nodes "
                 "(`replace_node`), or list a plugin's operators in `extra_operators`."
             )
-    if profile.tensors_only:
+    if profile.triton_config:
+        yield from triton_faults(signature)
+    elif profile.tensors_only:
         yield from _non_tensors(profile, signature, "ai.onnx.ml.ZipMap" in operators)
 
 

@@ -33,7 +33,7 @@ tensorrt: *tensorrt
 triton:
   name: Triton
   note: This checks the interface alone. What else loads depends on the server's onnxruntime.
-  tensors_only: true
+  triton_config: true
 
 # The newest versions that the last patch of each release loads.
 onnxruntime-1.15: {name: onnxruntime 1.15, max_ir_version: 9, max_opset: 18, max_ml_opset: 3}

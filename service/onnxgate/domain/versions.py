@@ -53,6 +53,15 @@ class VersionView(Signature):
         return [_in_words(step) for step in self.steps]
 
 
+class ServableVersion(VersionView):
+    """A published version, with what a serving system's configuration needs to know."""
+
+    runtime_signature: Signature | None = None
+    """As onnxruntime reports it. Null after an upgrade, until a worker has loaded the version."""
+    batch_faults: list[str] = []
+    """What the gate found that rules out joining several requests into one batch."""
+
+
 def _in_words(step: dict[str, Any]) -> str:
     try:
         return OnUpload.model_validate({"steps": [step]}).steps[0].in_words()

@@ -74,6 +74,13 @@ def test_every_type_of_triton_is_reached_and_a_scalar_has_one_dimension(peer):
     assert all(port["dims"] == ["1"] for port in inputs)
 
 
+def test_triton_parses_an_optional_input(peer):
+    ports = signature([("x", "float32", ["N"])], [])
+    ports.optional_inputs = [Port(name="gain", dtype="float32", shape=[3])]
+    inputs = peer(PARSE, text=triton_config("m", 1, ports))["input"]
+    assert [port.get("optional") for port in inputs] == [None, True]
+
+
 def test_batching_leaves_out_the_first_dimension(peer):
     ports = signature([("x", "float32", ["N", 3, None])], [("label", "int64", [None])])
     config = peer(PARSE, text=triton_config("m", 1, ports, max_batch_size=8))
@@ -88,6 +95,7 @@ def test_batching_leaves_out_the_first_dimension(peer):
         ("sequence<map<int64,float32>>", None, 0, "remove_zipmap"),
         ("complex64", [1], 0, "no type for"),
         ("float32", None, 0, "infer_shapes"),
+        ("float32", ["N", 0], 0, "no dimension of 0"),
         ("float32", [1, 3], 4, "dynamic first dimension"),
         ("float32", [], 4, "dynamic first dimension"),
     ],

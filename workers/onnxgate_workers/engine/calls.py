@@ -13,7 +13,7 @@ from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
 from onnxgate.domain.parts import GraphSummary
-from onnxgate.domain.policy import Hook, Policy
+from onnxgate.domain.policy import Hook, Policy, Runtime
 from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
@@ -143,8 +143,14 @@ class GateResult(Record):
     fingerprints: dict[str, str] = {}
     """A digest of each output over the golden set, so that a child need not run its parent."""
     runtime: dict[str, Any] = {}
+    runtime_signature: Signature | None = None
     model_path: Path | None = None
     outputs_path: Path | None = None
+
+
+class SignatureRequest(Record):
+    version: ModelInput
+    runtime: Runtime
 
 
 class PythonCheckRequest(Record):
@@ -160,6 +166,7 @@ DESCRIBE = Call("describe:describe", DescribeRequest, Description)
 EDIT = Call("apply_steps:apply_steps", ApplyStepsRequest, EditResult)
 GOLDENS = Call("golden_builder:build_goldens", BuildGoldensRequest, BuiltGoldens)
 GATE = Call("gate:run_gate", GateRequest, GateResult)
+SIGNATURE = Call("runtime_signature:read_signature", SignatureRequest, Signature)
 PYTHON_CHECK = Call("python_checks:run_python_check", PythonCheckRequest, CheckResult)
 
 

@@ -28,6 +28,7 @@ def run_gate(request: GateRequest, workspace: Workspace) -> GateResult:
         checks=[result for name in CHECKS if (result := _run_check(name, context))],
         fingerprints=run.fingerprints,
         runtime=runtime,
+        runtime_signature=run.signature,
         model_path=context.candidate.path,
         outputs_path=write_pack(run.results(), workspace.scratch) if has_python_checks else None,
     )

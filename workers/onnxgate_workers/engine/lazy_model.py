@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from onnxgate.domain.policy import Runtime
+from onnxgate.domain.signature import Signature
 from onnxgate_workers.engine.calls import LOADING, ModelInput, Workspace
 from onnxgate_workers.engine.case_runner import BoundsOf, CaseRunner
 from onnxgate_workers.engine.content import contents, save_files
@@ -30,6 +31,8 @@ class RunResult:
     scratch: Path
     load_error: str | None = None
     run_error: str | None = None
+    signature: Signature | None = None
+    """As onnxruntime reports it, if the version loaded."""
     fingerprints: dict[str, str] = field(default_factory=dict)
     """By each output's lineage key, a digest of its values and the inputs that gave them."""
     has_non_finite: bool = False
@@ -106,11 +109,12 @@ class LazyModel:
         self._workspace.progress(stage or LOADING)
         result = RunResult(self._workspace.scratch)
         try:
-            runner = CaseRunner(self.runner(), self.model)
+            runner = self.runner()
         except Unrunnable as error:
             result.load_error = error.detail
         else:
-            self._run_into(result, runner, cases, stage, bounds_of)
+            result.signature = runner.signature
+            self._run_into(result, CaseRunner(runner, self.model), cases, stage, bounds_of)
         return result
 
     def _run_into(

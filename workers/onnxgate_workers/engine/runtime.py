@@ -14,6 +14,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import Invalid, Unavailable, quoted
 from onnxgate.domain.policy import Runtime
+from onnxgate.domain.signature import Port, Signature
 from onnxgate_workers.engine.calls import WorkerConfig
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel
@@ -85,9 +86,22 @@ class Runner:
         self._runtime = runtime
         self._config = config
         self._random = bool(random_operators(model.proto))
+        self._declared = model.signature
         self._outputs = {port.name: numpy_dtype(port.dtype) for port in model.signature.outputs}
         self._session = self._load()
         self._used = False
+
+    @property
+    def signature(self) -> Signature:
+        """The signature after onnxruntime's own shape inference, which follows its optimizer."""
+        session, declared = self._session, self._declared
+        shapes = {output.name: output.shape for output in session.get_outputs()}
+        overridable = {each.name for each in session.get_overridable_initializers()}
+        return Signature(
+            inputs=declared.inputs,
+            optional_inputs=[port for port in declared.optional_inputs if port.name in overridable],
+            outputs=[_with_shape(port, shapes[port.name]) for port in declared.outputs],
+        )
 
     def run(self, feed: Values) -> Values:
         if self._random and self._used:
@@ -143,6 +157,12 @@ class Runner:
         if session.get_providers()[0] != provider or provider == _REMOTE_PROVIDER:
             raise Unavailable("provider_missing", f"`{provider}` did not start on this worker.")
         return session
+
+
+def _with_shape(declared: Port, shape: list[Any]) -> Port:
+    """onnxruntime reports an unknown rank as it does a scalar."""
+    is_known = bool(shape) or declared.shape == []
+    return declared.model_copy(update={"shape": shape if is_known else None})
 
 
 def _libraries(runtime: Runtime, config: WorkerConfig) -> list[Path]:

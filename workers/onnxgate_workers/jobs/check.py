@@ -54,6 +54,7 @@ def as_report(result: GateResult, context: GateContext, metrics: dict[str, float
         checks=result.checks,
         fingerprints=result.fingerprints,
         runtime=result.runtime,
+        runtime_signature=result.runtime_signature,
     )
 
 

@@ -27,6 +27,7 @@ from onnxgate.store.broker import RUN_JOB, celery_app
 from onnxgate.store.database import DATABASE_UNAVAILABLE
 from onnxgate_workers.sandbox import Sandbox
 from onnxgate_workers.worker.housekeeping import repeat, start_housekeeping
+from onnxgate_workers.worker.runtime_signatures import SignatureRecorder
 from onnxgate_workers.worker.tasks import run_queued_jobs
 
 #: In the data folder. It is touched every few seconds, for a liveness probe.
@@ -66,6 +67,7 @@ class _Worker:
         consumer.start()
         start_housekeeping(self._registry)
         repeat(_POLL_SECONDS, self._take_overdue)
+        repeat(_POLL_SECONDS, SignatureRecorder(self._registry, self._sandbox).record_signatures)
         repeat(health.HEARTBEAT_SECONDS, self._heartbeat)
         while not self._signals and consumer.is_alive():
             time.sleep(_WAIT_SECONDS)

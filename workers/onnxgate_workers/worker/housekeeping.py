@@ -12,6 +12,7 @@ from onnxgate.registry.jobs import leases
 from onnxgate.registry.jobs.uploads import UNUSED_UPLOAD_LIFETIME
 from onnxgate_workers.jobs.attempt import FOLDER_PREFIX
 from onnxgate_workers.webhooks.sender import dispatch
+from onnxgate_workers.worker import runtime_signatures
 
 log = logging.getLogger("onnxgate_workers.housekeeping")  # operators filter logs by this name
 
@@ -54,8 +55,8 @@ def clear_scratch(registry: Registry) -> None:
                 shutil.rmtree(entry, ignore_errors=True)
             continue
         with suppress(FileNotFoundError):  # a request has just ended
-            if (
-                entry.is_file()
-                and time.time() - entry.stat().st_mtime > UNUSED_UPLOAD_LIFETIME.total_seconds()
-            ):
-                entry.unlink()
+            if time.time() - entry.stat().st_mtime > UNUSED_UPLOAD_LIFETIME.total_seconds():
+                if entry.is_file():
+                    entry.unlink()
+                elif entry.name.startswith(runtime_signatures.FOLDER_PREFIX):
+                    shutil.rmtree(entry, ignore_errors=True)

@@ -13,7 +13,7 @@ from onnxgate.client.publishing.runtime import import_onnxruntime
 from onnxgate.client.publishing.sync import Synced, sync_model
 from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.formats.layouts import Layout, LayoutOptions
-from onnxgate.domain.versions import VersionView
+from onnxgate.domain.versions import ServableVersion
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions
@@ -22,12 +22,12 @@ Provider = str | tuple[str, Mapping[str, Any]]
 
 
 class ServingMethods(ConnectionMethods):
-    def published(self, model: str, ref: Ref) -> VersionView:
+    def published(self, model: str, ref: Ref) -> ServableVersion:
         """Get a version that was published and is not withdrawn, or else raise `Problem`.
 
         Here `"latest"` is the newest such version.
         """
-        return self._connection.call(VersionView, "GET", model_path(model, "published", ref))
+        return self._connection.call(ServableVersion, "GET", model_path(model, "published", ref))
 
     def fetch(self, model: str, ref: Ref, *, offline_ok: bool = False) -> Path:
         """Download a published version into the local cache, and return the path of `model.onnx`.
@@ -93,9 +93,8 @@ class ServingMethods(ConnectionMethods):
         The result has `model`, `version`, `digest`, `path` (the model's folder) and `changed`.
         """
         options = _layout_options(name, max_batch_size)
-        resolve = partial(self.published, model, ref)
         root = Path(repository)
-        return sync_model(self._connection, resolve, root, layout, options, extra_config)
+        return sync_model(self._connection, model, ref, root, layout, options, extra_config)
 
 
 def _layout_options(name: str | None, max_batch_size: int) -> LayoutOptions:

@@ -2,9 +2,10 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from onnxgate.client.disk import file_matches, fsync_file, write_atomically
+from onnxgate.client.disk import file_matches, fsync_file, hashed_name, write_atomically
 from onnxgate.client.downloads import Staging, safe_files
 from onnxgate.domain.errors import Conflict
 from onnxgate.domain.files import GRAPH_FILE
@@ -13,6 +14,7 @@ from onnxgate.domain.versions import VersionView
 
 #: Says that `sync` made the folder, and so may delete from it.
 _MARKER_FILE = ".onnxgate"
+_MARKER_TEXT = b"Kept by `onnxgate sync`.\n"
 
 
 class ModelFolder:
@@ -23,7 +25,11 @@ class ModelFolder:
         self._version = version
         self._layout = layout
         self._number = str(version.version)
-        self._scratch = root / f".onnxgate-{layout.name}"
+        # Servers ignore a folder that is inside a model's own and is not named by a number.
+        self._scratch = self.path / ".onnxgate-scratch"
+        # A new model has no folder to work in yet, so it is put together beside the repository.
+        real_root = root.resolve()
+        self._outside = real_root.parent / f".onnxgate-{hashed_name(real_root.name, layout.name)}"
 
     def require_made_by_sync(self) -> None:
         if (
@@ -38,8 +44,16 @@ class ModelFolder:
             )
 
     def has_files(self) -> bool:
-        folder = self.path / self._layout.files_at
-        return all(file_matches(folder / file.path, file) for file in safe_files(self._version))
+        return _holds(self.path / self._layout.files_at, self._version)
+
+    def has_files_of(self, other: VersionView) -> bool:
+        """For a layout that has a version's files directly in its numbered folder."""
+        return _holds(self.path / str(other.version), other)
+
+    def lower_versions(self) -> list[int]:
+        """The numbers of the versions that are here and below this one, highest first."""
+        numbers = [int(folder.name) for folder in self._version_folders()]
+        return sorted((n for n in numbers if n < self._version.version), reverse=True)
 
     def file_folders(self) -> list[Path]:
         """The folders that may have files of the versions that are here now, in any layout."""
@@ -51,32 +65,56 @@ class ModelFolder:
         """Make the version's folder appear whole. A new model's settings appear with it."""
         for file in self._version.files:
             fsync_file(self.staging.path_of(file))
-        self._clear_scratch()
-        new = self._scratch / "new"
-        for file in self._version.files:
-            target = new / self._layout.files_at / file.path
-            target.parent.mkdir(parents=True, exist_ok=True)
-            self.staging.path_of(file).replace(target)
-        if (self.path / _MARKER_FILE).exists():
-            self._move_to_scratch(self.path / self._number)  # a damaged copy
-            (new / self._number).rename(self.path / self._number)
-        else:
-            _write_changed(
-                new, {_MARKER_FILE: b"Kept by `onnxgate sync`.\n", **self._layout.settings}
-            )
-            if self.path.exists():
-                self.path.rmdir()
-            new.rename(self.path)
+        if not (self.path / _MARKER_FILE).exists():
+            if self._can_work_outside():
+                self._move_staged_files(self._outside)
+                _write_changed(self._outside, {_MARKER_FILE: _MARKER_TEXT, **self._layout.settings})
+                if self.path.exists():
+                    self.path.rmdir()
+                self._outside.rename(self.path)
+                return
+            self.path.mkdir(exist_ok=True)
+            (self.path / _MARKER_FILE).write_bytes(_MARKER_TEXT)
+        self._move_staged_files(new := self._scratch / "new")
+        self._move_to_scratch(self.path / self._number)  # a damaged copy
+        (new / self._number).rename(self.path / self._number)
 
-    def serve_only_this_version(self) -> bool:
+    def serve_this_version(self, fallback: int | None) -> bool:
         """Point the settings at the version, then drop the others. True if anything changed."""
         changed = _write_changed(self.path, self._layout.settings)
-        others = [folder for folder in self._version_folders() if folder.name != self._number]
+        kept = {self._number, str(fallback)}
+        others = [folder for folder in self._version_folders() if folder.name not in kept]
         for folder in others:
             self._move_to_scratch(folder)
-        self._clear_scratch()
+        self.clear_scratch()
         self.staging.keep_only([])
         return changed or bool(others)
+
+    def clear_scratch(self) -> None:
+        """Also remove what a killed `sync` left, which for release 0.1.0 was in the repository."""
+        released = self.path.with_name(f".onnxgate-{self.path.name}")
+        for folder in (self._scratch, self._outside, released):
+            if folder.is_dir():
+                shutil.rmtree(folder)
+
+    def _can_work_outside(self) -> bool:
+        """False if the repository's parent is read-only, or is on another mount."""
+        staged = self.staging.path_of(self._version.files[0])
+        try:
+            self._outside.mkdir()
+            # Only a rename tells: two mounts of one file system have the same device number.
+            staged.rename(self._outside / staged.name).rename(staged)
+        except OSError:
+            with suppress(OSError):
+                self._outside.rmdir()
+            return False
+        return True
+
+    def _move_staged_files(self, model_folder: Path) -> None:
+        for file in self._version.files:
+            target = model_folder / self._layout.files_at / file.path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self.staging.path_of(file).replace(target)
 
     def _version_folders(self) -> list[Path]:
         return sorted(folder for folder in self.path.glob("[0-9]*") if folder.name.isdigit())
@@ -88,9 +126,9 @@ class ModelFolder:
             shutil.rmtree(self._scratch / folder.name, ignore_errors=True)
             folder.rename(self._scratch / folder.name)
 
-    def _clear_scratch(self) -> None:
-        if self._scratch.exists():
-            shutil.rmtree(self._scratch)
+
+def _holds(folder: Path, version: VersionView) -> bool:
+    return all(file_matches(folder / file.path, file) for file in safe_files(version))
 
 
 def _write_changed(folder: Path, files: Mapping[str, bytes]) -> bool:

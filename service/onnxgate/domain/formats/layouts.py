@@ -9,7 +9,7 @@ from onnxgate.domain.base import MAX_INTEGER, Document, Label, model_name
 from onnxgate.domain.errors import Invalid, NotFound, quoted
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate.domain.formats.triton import triton_config
-from onnxgate.domain.versions import VersionView
+from onnxgate.domain.versions import ServableVersion
 
 #: KServe runs ONNX models with Triton, so its layout is Triton's.
 Layout = Literal["triton", "kserve", "openvino"]
@@ -30,6 +30,8 @@ class ModelLayout:
     """The folder of the version's files. Its first segment is the version's number."""
     settings: dict[str, bytes]
     """Generated files."""
+    has_fallback: bool = False
+    """Whether the server turns to the next lower version if it cannot load the highest."""
 
 
 def _require_known(text: str) -> None:
@@ -39,15 +41,17 @@ def _require_known(text: str) -> None:
 
 
 def arrange(
-    version: VersionView, layout: str, options: LayoutOptions, extra_config: str = ""
+    version: ServableVersion, layout: str, options: LayoutOptions, extra_config: str = ""
 ) -> ModelLayout:
     name, number = model_name(options.name or version.model), version.version
     _require_known(layout)
     if layout == "openvino":
         if options.max_batch_size or extra_config:
             raise Invalid("invalid_request", "A batch size and a config are for Triton only.")
-        return ModelLayout(name, str(number), {})
-    config = triton_config(name, number, version, options.max_batch_size) + extra_config
+        return ModelLayout(name, str(number), {}, has_fallback=True)
+    # Without onnxruntime's word on the inputs with defaults, Triton might refuse them.
+    signature = version.runtime_signature or version.model_copy(update={"optional_inputs": []})
+    config = triton_config(name, number, signature, options.max_batch_size, version.batch_faults)
     # Triton takes a model of several files as a folder that is named like a model's file.
     files_at = f"{number}/{GRAPH_FILE}" if len(version.files) > 1 else str(number)
-    return ModelLayout(name, files_at, {"config.pbtxt": config.encode()})
+    return ModelLayout(name, files_at, {"config.pbtxt": (config + extra_config).encode()})

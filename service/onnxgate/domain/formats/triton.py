@@ -1,4 +1,6 @@
-"""Triton's `config.pbtxt`, from a signature."""
+"""Triton's `config.pbtxt` for a signature, and what Triton cannot serve."""
+
+from collections.abc import Iterator, Sequence
 
 from onnxgate.domain.errors import Conflict
 from onnxgate.domain.signature import Port, Signature
@@ -13,35 +15,66 @@ _TYPES = {
 }
 
 
-def triton_config(name: str, number: int, signature: Signature, max_batch_size: int = 0) -> str:
-    """Batching is off unless asked for: a dynamic first dimension need not be a batch."""
+def triton_config(
+    name: str,
+    number: int,
+    signature: Signature,
+    max_batch_size: int = 0,
+    batch_faults: Sequence[str] = (),
+) -> str:
+    """Triton demands the output shapes that onnxruntime reports, so pass its `signature`.
+
+    Batching is off unless asked for: a dynamic first dimension need not be a batch.
+    """
     batched = max_batch_size > 0
-    sides = {"input": signature.inputs, "output": signature.outputs}
-    ports = [(side, port) for side in sides for port in sides[side]]
-    faults = [f"{side} `{p.name}` {fault}" for side, p in ports if (fault := _fault(p, batched))]
+    faults = list(triton_faults(signature))
+    if batched and not faults and (faults := [*_fixed_batches(signature), *batch_faults]):
+        faults.append("Use a batch size of 0.")
     if faults:
-        raise Conflict("not_for_triton", f"Triton cannot serve this version: {'; '.join(faults)}.")
+        raise Conflict("not_for_triton", f"Triton cannot serve this version. {' '.join(faults)}")
+    # An input that the config leaves out keeps its default. Triton cannot batch optional ones.
+    optional = [port for port in signature.optional_inputs if not (batched or _fault(port))]
     lines = [
         f"name: {_literal(name)}",
         'backend: "onnxruntime"',
         f"max_batch_size: {max_batch_size}",
         # Triton would otherwise serve the highest number, which is wrong after a rollback.
         f"version_policy {{ specific {{ versions: [{number}] }} }}",
-        *(f"{side} {{ {_tensor(port, batched)} }}" for side, port in ports),
+        *(f"input {{ {_tensor(port, batched)} }}" for port in signature.inputs),
+        *(f"input {{ {_tensor(port, batched)} optional: true }}" for port in optional),
+        *(f"output {{ {_tensor(port, batched)} }}" for port in signature.outputs),
         *(["dynamic_batching {}"] if batched else []),
     ]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _fault(port: Port, batched: bool) -> str | None:
+def triton_faults(signature: Signature) -> Iterator[str]:
+    """Yield each reason why Triton would refuse every config for this signature."""
+    for side, port in _required_ports(signature):
+        if fault := _fault(port):
+            yield f"The {side} `{port.name}` {fault}."
+
+
+def _required_ports(signature: Signature) -> Iterator[tuple[str, Port]]:
+    yield from (("input", port) for port in signature.inputs)
+    yield from (("output", port) for port in signature.outputs)
+
+
+def _fault(port: Port) -> str | None:
     if port.dtype not in _TYPES:
         advice = "the step `remove_zipmap`" if "map<" in port.dtype else "a tensor of a plain type"
         return f"is a {port.dtype}, which Triton has no type for (use {advice})"
     if port.shape is None:
-        return "has no declared rank (use the step `infer_shapes`)"
-    if batched and _sizes(port)[:1] != [-1]:
-        return f"is {port}, and batching needs a dynamic first dimension (use a batch size of 0)"
+        return "has no known rank (use the step `infer_shapes`)"
+    if 0 in port.shape:
+        return f"is {port}, and Triton takes no dimension of 0 (export it with a dynamic one)"
     return None
+
+
+def _fixed_batches(signature: Signature) -> Iterator[str]:
+    for side, port in _required_ports(signature):
+        if _sizes(port)[:1] != [-1]:
+            yield f"The {side} `{port.name}` is {port}; batching needs a dynamic first dimension."
 
 
 def _tensor(port: Port, batched: bool) -> str:

@@ -198,11 +198,13 @@ def _add_report(
         version=version.number,
         job_id=job.key,
         digest=version.digest,
-        **dict(draft_report),
+        **{key: value for key, value in draft_report if key != "runtime_signature"},
     )
     session.add(report)
     session.flush()
     version.report_id = report.id
+    if draft_report.runtime_signature:
+        version.runtime_signature = draft_report.runtime_signature
 
     revision = draft_report.basis.policy_revision
     hooks = policy_of(session, model, revision).hooks if revision else []

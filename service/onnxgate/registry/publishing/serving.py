@@ -12,7 +12,7 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.errors import Conflict, NotFound, Problem
 from onnxgate.domain.files import StoredFile
-from onnxgate.domain.versions import VersionView
+from onnxgate.domain.versions import ServableVersion
 from onnxgate.registry.catalog.lookup import (
     aliases_of,
     find_model,
@@ -97,11 +97,11 @@ def published_models(
 
 def published_files(
     registry: Registry, actor: Actor, name: str, ref: int | str
-) -> tuple[VersionView, list[StoredFile]]:
+) -> tuple[ServableVersion, list[StoredFile]]:
     with registry.read() as session:
         model = find_model(session, actor, name)
         version = find_servable(session, model, ref)
-        return version_view(session, model, version), version.stored_files
+        return _servable_view(session, model, version), version.stored_files
 
 
 def verified_blocks(registry: Registry, file: StoredFile) -> Iterator[bytes]:
@@ -138,10 +138,16 @@ SERVABLE = (
 )
 
 
-def get_servable(registry: Registry, actor: Actor, name: str, ref: int | str) -> VersionView:
+def get_servable(registry: Registry, actor: Actor, name: str, ref: int | str) -> ServableVersion:
     with registry.read() as session:
         model = find_model(session, actor, name)
-        return version_view(session, model, find_servable(session, model, ref))
+        return _servable_view(session, model, find_servable(session, model, ref))
+
+
+def _servable_view(session: Session, model: Model, version: Version) -> ServableVersion:
+    return ServableVersion(
+        **dict(version_view(session, model, version)), runtime_signature=version.runtime_signature
+    )
 
 
 def find_servable(session: Session, model: Model, ref: int | str) -> Version:

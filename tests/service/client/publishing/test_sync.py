@@ -1,14 +1,16 @@
 """A model repository follows the aliases, and is loadable at every moment."""
 
+import errno
 import json
 import math
+import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
 from onnxgate import Problem
+from tests.support.released_client import released_client
 from tests.support.servers import ONNXGATE, Process, environment, eventually
 from tests.support.serving import contents, damage_largest_blob, flip_a_byte, heavy, publish
 
@@ -18,6 +20,10 @@ def served(folder):
     if (config := folder / "config.pbtxt").exists():
         return int(re.search(r"versions: \[(\d+)\]", config.read_text())[1])
     return max((int(each.name) for each in folder.glob("[0-9]*")), default=None)
+
+
+def versions_in(folder):
+    return {int(each.name) for each in folder.glob("[0-9]*")}
 
 
 @pytest.mark.parametrize(("layout", "subfolder"), [("triton", "model.onnx"), ("openvino", "")])
@@ -34,6 +40,7 @@ def test_every_state_on_the_way_serves_a_whole_version(
 
         def watched(*arguments, **options):
             result = original(*arguments, **options)
+            assert {path for path in tmp_path.iterdir() if path.is_dir()} <= {folder}
             if folder.exists():
                 states.append(served(folder))
                 for present in {states[-1], *(int(p.name) for p in folder.glob("[0-9]*"))}:
@@ -43,12 +50,14 @@ def test_every_state_on_the_way_serves_a_whole_version(
         monkeypatch.setattr(owner, name, watched)
 
     def sync():
-        for owner, name in [(Path, "rename"), (Path, "replace"), (shutil, "rmtree")]:
-            watch(owner, name)
+        for name in ("mkdir", "rename", "replace", "unlink", "rmdir"):
+            watch(os, name)
         result = client.sync("ocr", "production", tmp_path, layout)
         monkeypatch.undo()
         assert [p.name for p in tmp_path.iterdir()] == ["ocr"]
-        assert [p.name for p in folder.glob("[0-9]*")] == [str(result.version)]
+        assert not list(tmp_path.parent.glob(".onnxgate*")) + list(folder.glob(".onnxgate?*"))
+        fallback = {1} if layout == "openvino" else set()
+        assert versions_in(folder) == {result.version} | fallback
         return served(folder), result.changed
 
     publish(client, "ocr", files[1], samples)
@@ -58,6 +67,52 @@ def test_every_state_on_the_way_serves_a_whole_version(
     client.rollback("ocr", "production")
     assert sync() == (1, True)
     assert set(states) == {1, 2}
+
+
+def test_openvino_keeps_one_lower_version_until_that_is_withdrawn(inproc, samples, tmp_path):
+    client = inproc.client()
+
+    def sync():
+        changed = client.sync("ocr", "production", tmp_path, "openvino").changed
+        return versions_in(tmp_path / "ocr"), changed
+
+    for expected in ({1}, {1, 2}, {2, 3}):
+        publish(client, "ocr", samples.model(), samples)
+        assert sync() == (expected, True)
+    assert sync() == ({2, 3}, False)
+    client.withdraw("ocr", 2, "biased")
+    assert sync() == ({3}, True)
+
+
+def test_a_repository_that_is_a_mount_point_gets_no_other_folder(
+    inproc, samples, tmp_path, monkeypatch
+):
+    publish(client := inproc.client(), "ocr", samples.model(), samples)
+    root, rename = tmp_path / "mount", os.rename
+
+    def rename_within_the_mount(source, target):
+        if Path(source).is_relative_to(root) != Path(target).is_relative_to(root):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        rename(source, target)
+        assert [path.name for path in root.iterdir() if path.is_dir()] == ["ocr"]
+
+    monkeypatch.setattr(os, "rename", rename_within_the_mount)
+    client.sync("ocr", "production", root)
+    assert contents(root).keys() == {"ocr/.onnxgate", "ocr/config.pbtxt", "ocr/1/model.onnx"}
+    assert list(tmp_path.iterdir()) == [root]
+
+
+def test_a_folder_that_the_release_synced_is_taken_over(inproc, samples, tmp_path):
+    publish(client := inproc.client(), "ocr", samples.model(), samples)
+    released_client(inproc).sync("ocr", "production", tmp_path)
+    before = contents(tmp_path)
+    (tmp_path / ".onnxgate-ocr/new/2").mkdir(parents=True)  # left by a sync that was killed
+    assert not client.sync("ocr", "production", tmp_path).changed
+    assert (contents(tmp_path), list(tmp_path.iterdir())) == (before, [tmp_path / "ocr"])
+
+    publish(client, "ocr", samples.model(), samples)
+    client.sync("ocr", "production", tmp_path)
+    assert contents(tmp_path).keys() == {"ocr/.onnxgate", "ocr/config.pbtxt", "ocr/2/model.onnx"}
 
 
 def test_an_equal_repository_is_not_touched_and_a_damaged_one_is_repaired(

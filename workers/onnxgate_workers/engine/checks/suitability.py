@@ -13,7 +13,8 @@ def target(context: CheckContext) -> Assessment | None:
         return None
     proto = context.model.proto
     operators = set(map(operator_name, all_nodes(proto))) - set(map(function_name, proto.functions))
-    needs = Requirements(proto.ir_version, opsets_of(proto), operators, context.model.signature)
+    signature = context.candidate_run.signature or context.model.signature
+    needs = Requirements(proto.ir_version, opsets_of(proto), operators, signature)
     result = target_check(rule.profile, needs)
     return Assessment(result.outcome, result.message, result.details)
 
