@@ -8,7 +8,7 @@ from onnxgate.domain.files import StoredFile
 from onnxgate.domain.goldens import GoldenSummary
 from onnxgate.domain.lineage import LineageEntry, Pairing, pair_goldens
 from onnxgate.domain.policy import Policy
-from onnxgate.domain.reports import ReportBasis
+from onnxgate.domain.reports import CheckResult, ReportBasis
 from onnxgate.domain.steps import Effect
 
 
@@ -21,8 +21,24 @@ class VersionInfo(Record):
     lineage: list[LineageEntry]
     """The version, then its ancestors."""
     effect: Effect
+    ops: list[str] = []
+    """The steps that made it from its parent."""
     metrics: dict[str, float]
     fingerprints: dict[str, str]
+
+
+class ControlInfo(Record):
+    version: VersionInfo
+    golden_names: Pairing | Reason | None
+    same_values: bool
+
+
+class EarlierProbes(Record):
+    """The result of the check `probes` in a version's newest report."""
+
+    result: CheckResult
+    current: bool
+    """Whether the goldens and the policy are still those of that report."""
 
 
 class GoldensInfo(Record):

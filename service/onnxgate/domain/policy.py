@@ -32,6 +32,11 @@ class CheckerRule(Rule):
     severity: Severity = "warn"
 
 
+class ProbesRule(Rule):
+    max_seconds: Annotated[float, Field(gt=0, le=3600)] = 20
+    """The time for the probes against one control. The report says if it ran out."""
+
+
 class SizeRule(Rule):
     max_bytes: ByteSize
     """All of the version's files together. Takes `100MB` or `2GiB` too."""
@@ -80,6 +85,7 @@ class TargetRule(Rule):
 class Checks(Document):
     onnx_checker: CheckerRule = CheckerRule()
     contract: Rule = Rule()
+    probes: ProbesRule = ProbesRule()
     size: SizeRule | None = None
     latency: LatencyRule | None = None
     opset: OpsetRule | None = None

@@ -84,7 +84,11 @@ def test_values_are_paired_across_lower_precision_when_every_name_has_changed(
     candidate, names = renamed(onnx.load(lowered))
     found = explain(candidate)
     worst, *others = found.suspects
-    assert (worst.value, worst.control_value, worst.control_op_type) == (names["p1"], "p1", "MatMul")
+    assert (worst.value, worst.control_value, worst.control_op_type) == (
+        names["p1"],
+        "p1",
+        "MatMul",
+    )
     assert found.notes == [
         f"The names differ, so these were paired by position: `x` with `{names['x']}`, "
         f"`y` with `{names['y']}`."

@@ -9,6 +9,7 @@ from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.explanation import Explanation
 from onnxgate.domain.files import LocalExtent
+from onnxgate.domain.gate_context import EarlierProbes
 from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
@@ -24,6 +25,8 @@ ResultT = TypeVar("ResultT", bound=Record)
 
 LOADING = "Loading the model"
 RUNNING_PARENT = "Running the parent"
+#: The start of each stage in which a probe runs.
+PROBING = "Probing"
 
 
 class WorkerConfig(Record):
@@ -67,6 +70,20 @@ class ParentInput(ModelInput):
     effect: Effect
     fingerprints: dict[str, str] = {}
     unrunnable: str | None = None
+    meant_to_change: bool = False
+    """Whether the steps are meant to compute something else, and not only with less precision."""
+    probes: EarlierProbes | None = None
+    inherit_probes: bool = False
+    """Whether the parent's result stands for the edit too."""
+
+
+class ControlInput(ModelInput):
+    """A version that the probes compare the candidate with."""
+
+    same_values: bool = True
+    related: bool = False
+    """Whether it has the candidate's lineage."""
+    kept_outputs: list[LocalExtent] | None = None
 
 
 class StoredGoldens(Record):
@@ -133,6 +150,9 @@ class GateRequest(Record):
     candidate: ModelInput
     parent: ParentInput | None = None
     baselines: dict[str, ModelInput] = {}
+    controls: list[ControlInput] = []
+    fatal_probes: dict[str, str] = {}
+    """By stage, how a probe ended the sandbox in an earlier try."""
     goldens: StoredGoldens | None = None
     policy: Policy = Policy()
     known_weights: list[LocalExtent] | None = None
@@ -146,6 +166,8 @@ class GateResult(Record):
     runtime_signature: Signature | None = None
     model_path: Path | None = None
     outputs_path: Path | None = None
+    probe_files: dict[int, Files] = {}
+    """What to keep with each control."""
 
 
 class SignatureRequest(Record):

@@ -9,10 +9,12 @@ from typing import Protocol
 
 from onnxgate.domain.artifacts import STRUCTURE
 from onnxgate.domain.errors import ProofFailed, Reason
+from onnxgate.domain.gate_context import EarlierProbes
 from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.lineage import Identities, Pairing
-from onnxgate.domain.reports import PROOF_CHECK
-from onnxgate.domain.steps import Step, effect_of
+from onnxgate.domain.probes import PROBES_CHECK, ProbeDetails, meant_to_change
+from onnxgate.domain.reports import PROOF_CHECK, CheckResult
+from onnxgate.domain.steps import Effect, Step, effect_of
 from onnxgate.domain.versions import inherited_metrics
 from onnxgate_workers.engine.calls import (
     ApplyStepsRequest,
@@ -49,6 +51,13 @@ class AppliedEdit:
     def child(self) -> ModelInput:
         return self.gate_request.candidate
 
+    def follow_probes(self, earlier: EarlierProbes | None) -> None:
+        """Take note of the parent's probes. An edit that keeps every bit inherits their result."""
+        parent = self.gate_request.parent
+        assert parent is not None
+        parent.probes = earlier
+        parent.inherit_probes = bool(earlier and earlier.current and parent.effect == Effect.EXACT)
+
 
 def apply_edit(
     engine: Engine,
@@ -70,7 +79,10 @@ def apply_edit(
     )
     request = parent_request.model_copy()
     request.parent = ParentInput(
-        **dict(parent), effect=effect, fingerprints=dict(fingerprints or {})
+        **dict(parent),
+        effect=effect,
+        fingerprints=dict(fingerprints or {}),
+        meant_to_change=meant_to_change(step.op for step in steps),
     )
     request.candidate = ModelInput(
         files=result.files or parent.files,
@@ -87,9 +99,16 @@ def prove_edit(engine: Engine, edit: AppliedEdit) -> tuple[Description, GateResu
     describing = DescribeRequest(files=edit.child.files, known_weights=request.known_weights)
     description, result = engine.describe_and_check(describing, request)
     for check in result.checks:
-        if check.name == PROOF_CHECK and check.outcome == "fail":
-            raise ProofFailed(check.message)
+        if check.outcome == "fail" and (fault := _proof_fault(check, request.parent)):
+            raise ProofFailed(fault)
     return description, result
+
+
+def _proof_fault(check: CheckResult, parent: ParentInput | None) -> str | None:
+    if check.name == PROBES_CHECK and parent and parent.effect == Effect.CLOSE:
+        failures = ProbeDetails.model_validate(check.details).failures
+        return next((each.message for each in failures if each.control == parent.number), None)
+    return check.message if check.name == PROOF_CHECK else None
 
 
 def structure_in(artifacts: Files) -> Structure:

@@ -29,6 +29,7 @@ def run_gate(request: GateRequest, workspace: Workspace) -> GateResult:
         fingerprints=run.fingerprints,
         runtime=runtime,
         runtime_signature=run.signature,
+        probe_files=context.probe_files,
         model_path=context.candidate.path,
         outputs_path=write_pack(run.results(), workspace.scratch) if has_python_checks else None,
     )

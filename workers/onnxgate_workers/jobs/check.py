@@ -3,6 +3,7 @@
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.job_kinds import CheckSpec
+from onnxgate.domain.probes import meant_to_change
 from onnxgate.domain.reports import CheckResult, ReportDraft
 from onnxgate.registry.jobs import inputs, results
 from onnxgate.registry.jobs.inputs import JobInputs
@@ -10,6 +11,7 @@ from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import GateRequest, GateResult, ParentInput
 from onnxgate_workers.jobs import engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
+from onnxgate_workers.jobs.probes import keep_probe_files, using_controls
 from onnxgate_workers.jobs.python_checks import run_python_checks
 from onnxgate_workers.sandbox import SandboxFailure
 
@@ -37,15 +39,25 @@ def check_version(attempt: Attempt, number: int, *, force: bool = False) -> None
 
 def run_all_checks(attempt: Attempt, request: GateRequest) -> GateResult:
     """The built-in checks, then the policy's Python checks."""
-    try:
-        result = attempt.call(calls.GATE, request)
-    except SandboxFailure as failure:
-        if request.parent is None or failure.stage != calls.RUNNING_PARENT:
-            raise
-        request.parent.unrunnable = failure.detail
-        result = attempt.call(calls.GATE, request)
+    result = _run_gate(attempt, request)
+    keep_probe_files(attempt, result)
     result.checks = result.checks + run_python_checks(attempt, request, result)
     return result
+
+
+def _run_gate(attempt: Attempt, request: GateRequest) -> GateResult:
+    """If the parent or a probe ends the sandbox, the gate is told so and runs again without it."""
+    while True:
+        try:
+            return attempt.call(calls.GATE, request)
+        except SandboxFailure as failure:
+            parent, stage = request.parent, failure.stage
+            if parent and not parent.unrunnable and stage == calls.RUNNING_PARENT:
+                parent.unrunnable = failure.detail
+            elif stage.startswith(calls.PROBING) and stage not in request.fatal_probes:
+                request.fatal_probes[stage] = failure.what
+            else:
+                raise
 
 
 def as_report(result: GateResult, context: GateContext, metrics: dict[str, float]) -> ReportDraft:
@@ -67,11 +79,14 @@ def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> Gate
             effect=version.effect,
             fingerprints=parent.fingerprints,
             unrunnable=None if parent.files else "It was deleted.",
+            meant_to_change=meant_to_change(version.ops),
+            probes=inputs.earlier_probes(attempt.registry, attempt.lease, number),
         )
     with attempt.verifying(engine_inputs.files_to_verify(context, *involved)):
         request = engine_inputs.gate_request(attempt, context, version)
         request.parent = parent_input
-        return run_all_checks(attempt, request)
+        with using_controls(attempt, request, version):
+            return run_all_checks(attempt, request)
 
 
 def _as_check(problem: Problem) -> CheckResult:

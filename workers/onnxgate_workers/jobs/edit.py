@@ -19,6 +19,7 @@ from onnxgate_workers.engine.edit_sequence import AppliedEdit, apply_edit, prove
 from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.check import as_report, check_version, run_all_checks
+from onnxgate_workers.jobs.probes import using_controls
 
 #: A dry run's result is kept in the database, so it lists fewer changes than a diff can.
 _MAX_DRY_RUN_CHANGES = 200
@@ -55,7 +56,9 @@ def _edit(attempt: Attempt, number: int, spec: EditSpec, annotations: Annotation
         if not edit.changed:
             _record_no_change(attempt, number, spec, edit)
             return
-        description, result = prove_edit(engine, edit)
+        edit.follow_probes(inputs.earlier_probes(registry, lease, number))
+        with using_controls(attempt, edit.gate_request, parent):
+            description, result = prove_edit(engine, edit)
 
     if spec.dry_run:
         _record_dry_run(attempt, _preview(attempt, parent, edit, description, result))

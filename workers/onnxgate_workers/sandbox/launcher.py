@@ -58,6 +58,7 @@ class SandboxFailure(Problem):
 
     def __init__(self, code: str, what: str, stage: str) -> None:
         super().__init__(code, f"{what} Its last stage was: {stage}.")
+        self.what = what
         self.stage = stage
 
 

@@ -9,10 +9,18 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from onnxgate.domain.errors import NotFound
-from onnxgate.domain.gate_context import GateContext, GoldensInfo, VersionInfo
+from onnxgate.domain.gate_context import (
+    ControlInfo,
+    EarlierProbes,
+    GateContext,
+    GoldensInfo,
+    VersionInfo,
+)
 from onnxgate.domain.job_kinds import JOB_KINDS, JobSpec
+from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import ReportBasis, baseline_version
 from onnxgate.domain.steps import Effect
+from onnxgate.registry.catalog.controls import controls_of
 from onnxgate.registry.catalog.lookup import aliases_of, ancestry, lineage_entries
 from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.catalog.status import version_status
@@ -86,6 +94,35 @@ def version_info(registry: Registry, lease: Lease, number: int) -> VersionInfo:
         return _version_info(session, session.get_one(Model, lease.model_id), number)
 
 
+def controls(registry: Registry, lease: Lease, number: int) -> list[ControlInfo]:
+    """The versions that the probes compare a version and its edits with."""
+    with registry.read() as session:
+        model = session.get_one(Model, lease.model_id)
+        found = []
+        for control in controls_of(session, model, session.get_one(Version, (model.id, number))):
+            version = _version_info(session, model, control.number)
+            goldens = _goldens_info(session, model, {version.lineage[0].root})
+            names = goldens.names_for(version.lineage) if goldens else None
+            found.append(
+                ControlInfo(version=version, golden_names=names, same_values=control.same_values)
+            )
+        return found
+
+
+def earlier_probes(registry: Registry, lease: Lease, number: int) -> EarlierProbes | None:
+    """None if the version's newest report ran no probe."""
+    with registry.read() as session:
+        model = session.get_one(Model, lease.model_id)
+        report_id = session.get_one(Version, (model.id, number)).report_id
+        if report_id is None:
+            return None
+        report = session.get_one(Report, report_id)
+        then = report.basis.golden_revision, report.basis.policy_revision
+        current = then == (model.golden_revision, model.policy_revision)
+        results = (each for each in report.checks if each.name == PROBES_CHECK and each.details)
+        return next((EarlierProbes(result=each, current=current) for each in results), None)
+
+
 def version_with_origin(registry: Registry, lease: Lease, origin: str) -> int | None:
     query = select(Version.number).where(Version.model_id == lease.model_id)
     row = registry.database.one(query.where(Version.origin == origin))
@@ -128,6 +165,7 @@ def _version_info(session: Session, model: Model, number: int) -> VersionInfo:
         artifacts=version.artifacts,
         lineage=lineage_entries(session, ancestry(version))[::-1],
         effect=Effect(version.effect),
+        ops=[step["op"] for step in version.steps],
         metrics=version.metrics,
         fingerprints=session.scalar(fingerprints) or {},
     )

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
+from onnxgate.domain.artifacts import with_probe_files
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.goldens import GoldenSummary
@@ -80,6 +81,16 @@ def annotate_child(registry: Registry, lease: Lease, number: int, annotations: A
 def record_report(registry: Registry, lease: Lease, number: int, draft_report: ReportDraft) -> None:
     with leased_transaction(registry, lease) as (session, model, job):
         _add_report(session, model, job, session.get_one(Version, (model.id, number)), draft_report)
+
+
+def record_probe_files(
+    registry: Registry, lease: Lease, number: int, files: list[StoredFile]
+) -> None:
+    """Keep a control's outputs, and the inputs of the newest findings against it."""
+    with leased_transaction(registry, lease) as (session, model, _):
+        version = session.get_one(Version, (model.id, number))
+        if not version.deleted_at:
+            version.artifacts = with_probe_files(version.artifacts, files)
 
 
 def reuse_report(registry: Registry, lease: Lease, number: int) -> None:

@@ -11,7 +11,7 @@ from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.reports import Outcome
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import GateRequest, ModelInput, Workspace
-from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.content import Content, Files
 from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
@@ -44,6 +44,8 @@ class CheckContext:
         self.policy = request.policy
         self.workspace = workspace
         self.candidate = self.lazy_model(request.candidate)
+        #: What the probes leave to be kept with each control.
+        self.probe_files: dict[int, Files] = {}
 
     @property
     def model(self) -> OnnxModel:
