@@ -74,6 +74,8 @@ class Settings(BaseSettings):
     """How long running requests and jobs get to finish after SIGTERM."""
     read_timeout_seconds: PositiveFloat = 60
     """How long a request may take to arrive, and how long an upload or download may stall."""
+    database_timeout_seconds: PositiveFloat = 5
+    """How long the API and the workers wait for PostgreSQL to say anything."""
     api_threads: Annotated[int, Field(ge=2)] = 32
     """Threads of each API process, apart from transfers. At most half of them wait for jobs."""
     api_transfers: PositiveInt = 128

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import nullcontext
 
 import httpx
 import numpy as np
@@ -13,7 +14,7 @@ from onnx import numpy_helper
 
 from tests.support.models import run
 from tests.support.real_models import REAL_MODELS
-from tests.support.servers import Server, Worker, shared_settings
+from tests.support.servers import PgBouncer, Server, Worker, shared_settings
 
 CLASSIFIER = REAL_MODELS["ocr_classifier"]
 OUTPUT = "save_infer_model/scale_0.tmp_1"
@@ -32,18 +33,19 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.fixture(params=["one machine", "many machines"])
+@pytest.fixture(params=["one machine", "many machines", "PgBouncer"])
 def registry(request, tmp_path):
     if request.param == "one machine":
         yield request.getfixturevalue("server")
         return
     postgres, redis = map(request.getfixturevalue, ("postgres", "redis"))
-    settings = shared_settings(tmp_path, postgres, redis)
-    with (
-        Worker(tmp_path / "worker", **settings),
-        Server(tmp_path / "api", verb="api", **settings) as api,
-    ):
-        yield api
+    with PgBouncer(postgres) if request.param == "PgBouncer" else nullcontext(postgres) as database:
+        settings = shared_settings(tmp_path, database, redis)
+        with (
+            Worker(tmp_path / "worker", **settings),
+            Server(tmp_path / "api", verb="api", **settings) as api,
+        ):
+            yield api
 
 
 def assert_serves_the_original(served):

@@ -176,10 +176,20 @@ class Server(Process):
 
 
 class Worker(Process):
-    def __init__(self, folder, *options, **settings):
+    """`onnxgate worker`. With `skew`, its clock is that many seconds ahead, and can be set."""
+
+    def __init__(self, folder, *options, env=None, skew=None, **settings):
         folder.mkdir(parents=True, exist_ok=True)
-        env = environment(**{"data_dir": folder / "data"} | settings)
-        super().__init__([ONNXGATE, "worker", *options], folder / "log", env=env)
+        env = environment(**{"data_dir": folder / "data"} | settings) | (env or {})
+        command, self._skew = [ONNXGATE], folder / "skew"
+        if skew is not None:
+            self._skew.write_text(str(skew))
+            command = [sys.executable, "-P", ROOT / "tests/support/skewed_clock.py", self._skew]
+        super().__init__([*command, "worker", *options], folder / "log", env=env)
+
+    def set_clock(self, skew):
+        self._skew.write_text(str(skew))
+        self.popen.send_signal(signal.SIGUSR1)
 
 
 class Redis(Process):
@@ -202,11 +212,11 @@ class Postgres(Process):
     def __init__(self, *, durable=False):
         programs = _postgres_programs()
         # PostgreSQL refuses to run as root, and its own user cannot enter pytest's folders.
-        self._folder = Path(tempfile.mkdtemp(prefix="onnxgate-postgres-"))
-        owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
+        self.folder = Path(tempfile.mkdtemp(prefix="onnxgate-postgres-"))
+        self.owner = owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
         if owner:
-            shutil.chown(self._folder, "nobody")
-        data = self._folder / "data"
+            shutil.chown(self.folder, "nobody")
+        data = self.folder / "data"
         initdb = [programs / "initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8"]
         subprocess.run(
             [*initdb, "--no-sync", "--no-locale"], check=True, capture_output=True, **owner
@@ -214,11 +224,11 @@ class Postgres(Process):
         self.port = free_port()
         options = ["-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", "", "-N", 200]
         command = [programs / "postgres", *options, *([] if durable else ["-F"])]
-        super().__init__(command, self._folder / "log", **owner)
+        super().__init__(command, self.folder / "log", **owner)
 
     def __exit__(self, *_):
         self.stop()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def start(self):
         super().start()
@@ -237,6 +247,29 @@ class Postgres(Process):
         with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
             return True
         return False
+
+
+class PgBouncer(Process):
+    """In transaction mode. It resets each session after every transaction, so that any state
+    which onnxgate left in one would be missed at once."""
+
+    def __init__(self, postgres):
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not program:
+            pytest.skip("pgbouncer is not installed")
+        self._postgres, self.port = postgres, free_port()
+        (users := postgres.folder / f"users-{self.port}").write_text('"postgres" ""')
+        (config := postgres.folder / f"pgbouncer-{self.port}.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = trust\nauth_file = {users}\npool_mode = transaction\n"
+            "default_pool_size = 4\nserver_reset_query_always = 1\n"
+        )
+        super().__init__([program, config], config.with_suffix(".log"), **postgres.owner)
+        self.until(lambda: _listens(self.port), "PgBouncer")
+
+    def new_database(self):
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")
 
 
 def shared_settings(folder, postgres, redis):

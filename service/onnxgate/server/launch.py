@@ -1,5 +1,6 @@
 """Open a registry for a command, and run the API alone."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -33,9 +34,9 @@ def open_registry(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
 
 @contextmanager
 def connect_registry(settings: Settings) -> Iterator[Registry]:
-    """The registry as it is, whatever its schema."""
+    """The registry as it is, whatever its schema. A command's queries may take any time."""
     configure_logging(settings)
-    registry = Registry(settings)
+    registry = Registry(settings.model_copy(update={"database_timeout_seconds": math.inf}))
     try:
         yield registry
     except DatabaseError as error:

@@ -7,12 +7,10 @@ from pydantic import TypeAdapter
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, MetaData, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from onnxgate.store.clock import now as now
+
 #: SQLite numbers rows by itself only in a column that is declared INTEGER.
 RowId = BigInteger().with_variant(Integer, "sqlite")
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 class UtcTimestamp(TypeDecorator[datetime]):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, Connection, Engine, Row, Select, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -25,17 +25,16 @@ from onnxgate.store.columns import Base
 DATABASE_UNAVAILABLE = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 SQLITE_BUSY_SECONDS = 30
 _AFTER_COMMIT = "after_commit"
-_END_IDLE_TRANSACTIONS = "-c idle_in_transaction_session_timeout=20s"
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         url = database_url(settings)
         on_sqlite = url.get_backend_name() == "sqlite"
-        self.engine = _engine(url, settings.api_threads, pool_pre_ping=not on_sqlite)
+        self.engine = _engine(url, settings, pool_pre_ping=not on_sqlite)
         # A pool of its own, so that a single query costs one round trip and no change of mode.
         self.autocommit = _engine(
-            url, settings.api_threads, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
+            url, settings, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
         )
         if on_sqlite:
             event.listen(self.engine, "begin", _begin_sqlite)
@@ -75,6 +74,13 @@ def after_commit(session: Session, action: Callable[[], object]) -> None:
     session.info.setdefault(_AFTER_COMMIT, []).append(action)
 
 
+def allow_long_pauses(connection: Connection) -> None:
+    """Let this transaction wait for storage, and its queries take any time."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        cast(Any, connection.connection.dbapi_connection).is_patient = True
+
+
 def upsert(session: Session, table: type[Base]) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     on_sqlite = session.get_bind().dialect.name == "sqlite"
@@ -95,23 +101,17 @@ def database_url(settings: Settings) -> URL:
     return url
 
 
-def _engine(url: URL, threads: int, **options: Any) -> Engine:
+def _engine(url: URL, settings: Settings, **options: Any) -> Engine:
     compact = partial(json.dumps, separators=(",", ":"))
     if url.get_backend_name() != "sqlite":
-        return create_engine(
-            url,
-            json_serializer=compact,
-            pool_size=6,
-            max_overflow=4,
-            **options,
-            # A process that freezes inside a transaction must not hold its model's lock for ever.
-            connect_args={"connect_timeout": 5}
-            | ({} if "options" in url.query else {"options": _END_IDLE_TRANSACTIONS}),
-        )
+        from onnxgate.store.postgres import postgres_engine  # psycopg is slow to import
+
+        timeout = settings.database_timeout_seconds
+        return postgres_engine(url, timeout, json_serializer=compact, **options)
     engine = create_engine(
         url,
         json_serializer=compact,
-        pool_size=threads,
+        pool_size=settings.api_threads,
         **options,
         connect_args={"timeout": SQLITE_BUSY_SECONDS},
     )

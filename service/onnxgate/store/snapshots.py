@@ -21,16 +21,10 @@ from sqlalchemy.exc import DataError
 from onnxgate.domain.errors import Conflict, Invalid
 from onnxgate.store import schema
 from onnxgate.store.columns import UtcTimestamp
-from onnxgate.store.database import Database
+from onnxgate.store.database import Database, allow_long_pauses
 from onnxgate.store.storage.base import sha256_of
 
 _ROWS_AT_ONCE = 500
-
-
-def allow_long_pauses(connection: Connection) -> None:
-    """PostgreSQL would otherwise end a transaction that waits for storage."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
 
 
 @contextmanager

@@ -46,18 +46,18 @@ def claim(registry: Registry) -> Lease | None:
     if registry.database.one(oldest) is None:
         return None
     free = oldest.with_for_update(skip_locked=True).scalar_subquery()
-    statement = (
-        update(Job)
-        .where(Job.id == free, Job.state == "queued")
-        .values(
-            state="running",
-            attempt=Job.attempt + 1,
-            lease_until=_lease_end(registry),
-            started_at=func.coalesce(Job.started_at, now()),
+    with registry.database.writer.begin() as connection:  # which synchronizes the clock
+        statement = (
+            update(Job)
+            .where(Job.id == free, Job.state == "queued")
+            .values(
+                state="running",
+                attempt=Job.attempt + 1,
+                lease_until=_lease_end(registry),
+                started_at=func.coalesce(Job.started_at, now()),
+            )
+            .returning(Job.key, Job.attempt, Job.kind, Job.model_id)
         )
-        .returning(Job.key, Job.attempt, Job.kind, Job.model_id)
-    )
-    with registry.database.writer.begin() as connection:
         row = connection.execute(statement).first()
     return Lease(*row) if row else None
 
@@ -116,14 +116,13 @@ def expire_leases_and_uploads(registry: Registry) -> None:
 
 
 def requeue_expired(registry: Registry) -> None:
-    expired = (Job.state == "running") & (Job.lease_until < now())
     with registry.read() as session:
-        overdue = session.execute(select(Job.id, Job.model_id).where(expired)).all()
+        overdue = session.execute(select(Job.id, Job.model_id).where(_expired())).all()
     for job_id, model_id in overdue:
         with registry.write() as session:
             model = lock_model_by_id(session, model_id)
             if job := session.scalar(
-                select(Job).where(Job.id == job_id, expired).with_for_update()
+                select(Job).where(Job.id == job_id, _expired()).with_for_update()
             ):
                 _requeue(registry, session, model, job, "Its worker stopped responding.")
 
@@ -160,6 +159,10 @@ def _require_undeleted(version: Version) -> None:
     """A job may be about to reuse a version that is then deleted. Its next attempt makes one."""
     if version.deleted_at:
         raise Unavailable("version_deleted", f"Version {version.number} was deleted meanwhile.")
+
+
+def _expired() -> ColumnElement[bool]:
+    return (Job.state == "running") & (Job.lease_until < now())
 
 
 def _lease_end(registry: Registry) -> datetime:

@@ -26,8 +26,7 @@ from onnxgate.registry.jobs import leases
 from onnxgate.registry.jobs.uploads import UNUSED_UPLOAD_LIFETIME
 from onnxgate.registry.maintenance.references import referenced_blobs, upload_parts
 from onnxgate.store.columns import now
-from onnxgate.store.database import upsert
-from onnxgate.store.snapshots import allow_long_pauses
+from onnxgate.store.database import allow_long_pauses, upsert
 from onnxgate.store.storage.base import BLOBS, INCOMING, ObjectInfo, blob_key, digest_in
 from onnxgate.store.tables.catalog import Chunk
 from onnxgate.store.tables.jobs import Job

@@ -23,6 +23,7 @@ from onnxgate.domain.reports import Verdict
 from onnxgate.registry.context import Registry
 from onnxgate.registry.maintenance.health import live_workers
 from onnxgate.store.columns import now
+from onnxgate.store.database import allow_long_pauses
 from onnxgate.store.tables.jobs import Job
 
 BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800)
@@ -61,6 +62,8 @@ class JobMetrics:
     def collect(self) -> Iterator[Metric]:
         with self._lock, self._registry.read() as session:
             if (last_id := _last_settled_id(session)) > self._settled_to:
+                if not self._settled_to:  # the whole history
+                    allow_long_pauses(session.connection())
                 self._settled += _totals(session, Job.id.between(self._settled_to + 1, last_id))
                 self._settled_to = last_id
             totals = self._settled + _totals(session, Job.id > self._settled_to)
