@@ -94,14 +94,6 @@ class Tolerance(Document):
         return limits
 
     @property
-    def needs_accuracy(self) -> bool:
-        return "accuracy" in self.metric_limits
-
-    @property
-    def needs_mean_error(self) -> bool:
-        return "mae" in self.metric_limits
-
-    @property
     def judges_labels(self) -> bool:
         return any(limits.is_set for limits in self.metric_limits.values())
 

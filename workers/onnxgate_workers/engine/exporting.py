@@ -128,7 +128,7 @@ def _fidelity(context: CheckContext) -> Assessment | None:
         chain(*faults.values()), "The export gives its version's own outputs."
     )
     rules = [context.tolerance(output) for output in faults if faults[output]]
-    has_label_rules = all(rule.needs_accuracy or rule.needs_mean_error for rule in rules)
+    has_label_rules = all(rule.judges_labels or rule.detections for rule in rules)
     return replace(assessment, outcome="warn") if rules and has_label_rules else assessment
 
 

@@ -105,6 +105,18 @@ class CheckContext:
         """All of an output's entries as one."""
         return reduce(Tolerance.and_also, self.tolerances(output))
 
+    def output_named(self, name: str) -> str:
+        """The output that a policy means by this name, which it may have had before a rename."""
+        if name in self.request.candidate.identities.outputs:
+            return name
+        return next((new for new, old in self._golden_names.items() if old == name), name)
+
+    @property
+    def renamed_inputs(self) -> dict[str, str]:
+        """The golden set's names of inputs → the candidate's."""
+        names = self.request.candidate.golden_names
+        return names.inputs if isinstance(names, Pairing) else {}
+
     @cached_property
     def _golden_names(self) -> dict[str, str]:
         names = self.request.candidate.golden_names

@@ -1,31 +1,36 @@
 """Warn of a golden set that proves little: one that a model which ignores its inputs would pass."""
 
-from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
-from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
+from onnxgate_workers.engine.evaluation.class_names import ClassHints, graph_classes
+from onnxgate_workers.engine.evaluation.labelled_output import LabelledOutput
+from onnxgate_workers.engine.evaluation.predictions import ClassName, LabelMismatch
+from onnxgate_workers.engine.evaluation.trivial_models import weak_limits
+from onnxgate_workers.engine.goldens.columns import column_of, row_of, rows_of, tensors_in
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.runtime import random_operators
 from onnxgate_workers.engine.values import Value, leaves, value_digest, zeros_like
 
 _MAX_REPORTED = 5
-_MAX_CLASSES = 10_000
 
 
 def golden_quality(context: CheckContext) -> Assessment | None:
     if context.goldens_error():
         return None
     inputs = _InputStats()
+    classes = graph_classes(context.model)
     outputs = [
-        _OutputStats(port, context.tolerance(port.name)) for port in context.model.signature.outputs
+        _OutputStats(port, context.tolerance(port.name), classes)
+        for port in context.model.signature.outputs
     ]
     for case in context.golden_cases():
         inputs.add(case)
@@ -51,11 +56,11 @@ class _InputStats:
     def add(self, case: GoldenCase) -> None:
         if not case.inputs:
             return
-        self._cases += 1
+        self._cases += case.count
         if not self.vary:
-            digest = case.inputs_digest()
+            digest = (case if case.rows is None else case.row(0)).inputs_digest()
             self._first = self._first or digest
-            self.vary = digest != self._first
+            self.vary = digest != self._first or _rows_differ(case)
         self._all_zeros = self._all_zeros and all(
             value_digest(value) == value_digest(zeros_like(value)) for value in case.inputs.values()
         )
@@ -67,19 +72,25 @@ class _InputStats:
             yield f"All {self._cases} golden cases have the same inputs. Add different ones."
 
 
+def _rows_differ(case: GoldenCase) -> bool:
+    columns = (column for value in case.inputs.values() for column in tensors_in(value))
+    return case.rows is not None and any(
+        ((column != column[:1]) & (column == column)).any() for column in columns
+    )
+
+
 class _TrivialModel:
     """A model that ignores its inputs, compared with the goldens under the real tolerance."""
 
     def __init__(self, port: Port, tolerance: Tolerance) -> None:
         self._comparison = OutputComparison(tolerance, port)
         # Agreement rates can recover over later cases; a value outside its bounds cannot.
-        floors = (tolerance.min_top1_agreement, tolerance.min_topk_agreement)
-        self._can_recover = any(floor is not None for floor in floors)
+        self._can_recover = tolerance.judges_agreement
         self._failed = False
 
-    def add(self, case: str, answer: Value, expected: Value) -> None:
+    def add(self, case: GoldenCase, answer: Value, expected: Value) -> None:
         if not self._failed:
-            self._comparison.add(case, answer, expected)
+            self._comparison.add(case.name, answer, expected, case.rows)
             self._failed = not self._can_recover and not self.passes
 
     @property
@@ -88,28 +99,29 @@ class _TrivialModel:
 
 
 class _OutputStats:
-    def __init__(self, port: Port, tolerance: Tolerance) -> None:
+    def __init__(self, port: Port, tolerance: Tolerance, classes: list[ClassName]) -> None:
         self._name = port.name
         self._tolerance = tolerance
         self._zeros = _TrivialModel(port, tolerance)
         self._constant = _TrivialModel(port, tolerance)
+        self._labelled = LabelledOutput(port, tolerance, ClassHints.of(tolerance, classes))
         self._first: Value = None
         self._cases = 0
         self._values = 0
-        self._labels: Counter[object] = Counter()
 
     def add(self, case: GoldenCase) -> None:
         if self._name not in case.outputs:
             return
         expected = case.outputs[self._name]
-        self._first = self._first if self._cases else expected
-        self._cases += 1
+        if not self._cases:
+            self._first = expected if case.rows is None else row_of(expected, 0)
+        self._cases += case.count
         self._values += sum(array.size for _, array in leaves(expected))
-        if self._tolerance.needs_accuracy:
-            self._count_labels(case.labels.get(self._name, case.labels.get(ANY_OUTPUT)), expected)
-        if not self._tolerance.judges_quality and not self._tolerance.nondeterministic:
-            self._zeros.add(case.name, zeros_like(expected), expected)
-            self._constant.add(case.name, self._first, expected)
+        if self._tolerance.judges_labels:
+            self._labelled.add(case, expected)
+        elif not self._tolerance.judges_quality and not self._tolerance.nondeterministic:
+            self._zeros.add(case, zeros_like(expected), expected)
+            self._constant.add(case, self._repeated_first(case), expected)
 
     def weaknesses(self, inputs_vary: bool, is_random: bool) -> Iterator[str]:
         """The most serious first."""
@@ -125,7 +137,7 @@ class _OutputStats:
                     "the model has no random operator. Give it a tolerance."
                 )
         elif tolerance.judges_quality:
-            yield from self._imbalanced_labels(what)
+            yield from self._weak_limits()
         elif self._zeros.passes:
             yield (
                 f"{what} would pass if it were all zeros. Add cases in which it is far from "
@@ -137,20 +149,12 @@ class _OutputStats:
                 "tolerance, so a constant would pass. Add cases in which it differs."
             )
 
-    def _count_labels(self, labels: Value, expected: Value) -> None:
-        if not isinstance(labels, np.ndarray) or len(self._labels) > _MAX_CLASSES:
-            return
-        one_hot = isinstance(expected, np.ndarray) and labels.ndim > 1 and labels.shape[-1] > 1
-        if one_hot and labels.shape == np.shape(np.asarray(expected)) and labels.dtype != object:
-            labels = np.asarray(labels.argmax(axis=-1))
-        self._labels.update(labels.ravel().tolist())
+    def _repeated_first(self, case: GoldenCase) -> Value:
+        if case.rows is None:
+            return self._first
+        return rows_of(column_of([self._first]), np.zeros(case.count, int))
 
-    def _imbalanced_labels(self, what: str) -> Iterator[str]:
-        floor = self._tolerance.min_accuracy
-        for label, count in self._labels.most_common(1):
-            share = count / self._labels.total()
-            if share >= (1 if floor is None else floor):
-                yield (
-                    f"{what} would reach an accuracy of {share:.4g} by always answering "
-                    f"`{label}`. Add cases of other classes, or raise `min_accuracy`."
-                )
+    def _weak_limits(self) -> Iterator[str]:
+        with suppress(LabelMismatch):  # `regression` reports it
+            if golden := self._labelled.predictions():
+                yield from weak_limits(self._name, self._tolerance.metric_limits, golden)

@@ -1,167 +1,112 @@
-"""Compare a version with the golden set's expected outputs. This check never skips."""
+"""Judge a version by the golden set's expected outputs and labels. This check never skips."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from onnxgate.domain.errors import counted, quoted
-from onnxgate.domain.lineage import Pairing
-from onnxgate.domain.policy import ANY_OUTPUT, DEFAULT_BASELINE
-from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
-from onnxgate_workers.engine.comparison.judging import (
-    distance_faults,
-    label_faults,
-    metric_faults,
-)
-from onnxgate_workers.engine.comparison.label_metrics import LabelMetrics
+from onnxgate.domain.patterns import select
+from onnxgate.domain.reports import Outcome
+from onnxgate.domain.steps import Effect
+from onnxgate_workers.engine.checks.baselines import Baselines
+from onnxgate_workers.engine.checks.context import Assessment, CheckContext
+from onnxgate_workers.engine.checks.output_rules import Judgement, OutputRule
+from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison, finite_or_none
-from onnxgate_workers.engine.goldens.pack import GoldenCase
-from onnxgate_workers.engine.lazy_model import RunResult
-from onnxgate_workers.engine.values import Value
+from onnxgate_workers.engine.evaluation.class_names import graph_classes
+from onnxgate_workers.engine.goldens.pack import paired
 
 _FIX_HINT = "If the change is intended, record new goldens from this version."
-_MAX_REPORTED = 4
-#: For each figure in the message of a pass: its wording, and the rules that make it relevant.
-_FIGURES = {
-    "accuracy": ("an accuracy", ("min_accuracy", "max_accuracy_drop")),
-    "mean_error": ("a mean error", ("max_mean_error", "max_mean_error_increase")),
-    "min_cosine": ("a cosine similarity", ("min_cosine",)),
-    "top1_agreement": ("a top-1 agreement", ("min_top1_agreement",)),
-    "topk_agreement": ("a top-k agreement", ("min_topk_agreement",)),
-}
+_MAX_FAULTS = 6
+_MAX_SUMMARIES = 4
 
 
-def regression(context: CheckContext, fix_hint: str = _FIX_HINT) -> Assessment:
+def regression(context: CheckContext, fix_hint: str | None = None) -> Assessment:
     if cause := context.goldens_error():
         return Assessment("fail", cause)
     if context.candidate_run.load_error:
         return Assessment("fail", "The goldens were not run, because the model does not load.")
     if context.candidate_run.run_error:
         return Assessment("fail", context.candidate_run.run_error)
+    if not (rules := _measured_rules(context)):
+        return Assessment("fail", "The model has no outputs, so nothing shows that it works.")
 
-    measured = _Measurements(context)
-    figures: dict[str, Any] = {}
-    faults: list[str] = []
-    notes = list(_origin_notes(context))
-    for output, comparison in measured.comparisons.items():
-        found = list(measured.faults(output, notes))
-        figures[output] = comparison.figures() | measured.label_figures(output)
-        figures[output]["passed"] = not found
-        faults += found
+    baselines = Baselines(context)
+    judgements = [rule.judge(baselines) for rule in rules]
+    comparisons = [rule.comparison for rule in rules]
+    faults = [fault for each in judgements for fault in each.faults]
+    notes = [*(note for each in judgements for note in each.notes), *_origin_notes(context)]
+    outcome: Outcome = "pass"
     unused = _unused_tolerances(context)
-    if floors := [name for name in unused if context.policy.tolerances[name].judges_quality]:
+    if floors := [key for key in unused if context.policy.tolerances[key].judges_quality]:
         faults.append(f"The policy sets a floor on {quoted(floors)}, and there is no such output.")
-    if not measured.comparisons:
-        faults.append("The model has no outputs, so nothing shows that it works.")
-    faults = list(dict.fromkeys(faults))
-    if any(any(distance_faults(name, each)) for name, each in measured.comparisons.items()):
-        faults = [*faults[:8], fix_hint]
-
-    cases = max((each.cases for each in measured.comparisons.values()), default=0)
-    largest = max((each.max_abs_error for each in measured.comparisons.values()), default=0)
-    passed = f"Every output passes in {counted(cases, 'case')}; the largest error is {largest:.3g}."
-    passed = " ".join([passed, *islice(_figure_sentences(figures), _MAX_REPORTED)])
-    assessment = pass_or_fail(
-        faults, passed, outputs=figures, max_abs_error=finite_or_none(largest)
-    )
-    if unused and not floors:
+    elif unused:
         notes.append(f"The policy's tolerance for {quoted(unused)} matches no output.")
-    outcome = "warn" if unused and assessment.outcome == "pass" else assessment.outcome
-    message = " ".join([assessment.message, *dict.fromkeys(notes)])
-    return Assessment(outcome, message, assessment.details)
+        outcome = "warn"
+
+    if faults:
+        outcome, sentences = "fail", _first_faults(faults)
+        if differing := [each for each in comparisons if any(distance_faults("", each))]:
+            sentences.append(fix_hint or _advice(context, differing))
+    else:
+        summaries = dict.fromkeys(text for each in judgements for text in each.summaries)
+        sentences = [*list(summaries)[:_MAX_SUMMARIES], _all_passed(comparisons)]
+    message = " ".join(filter(None, dict.fromkeys([*sentences, *notes])))
+    return Assessment(outcome, message, _details(judgements, comparisons))
 
 
-class _Measurements:
-    def __init__(self, context: CheckContext) -> None:
-        self._context = context
-        keys = context.request.candidate.identities.outputs
-        ports = {port.name: port for port in context.model.signature.outputs}
-        self.comparisons = {
-            output: OutputComparison(context.tolerance(output), ports[output]) for output in keys
-        }
-        self._label_metrics = {output: LabelMetrics(context.tolerance(output)) for output in keys}
-        self._baseline_metrics: dict[str, LabelMetrics] = {}
-        self._baseline_runs: dict[str, RunResult] = {}
-        results = context.candidate_run.results()
-        for case, result in zip(context.golden_cases(), results, strict=True):
-            # By lineage key, because an output that was listed twice now has two names.
-            expected = {keys[name]: value for name, value in case.outputs.items()}
-            for output, value in result.outputs.items():
-                if keys[output] in expected:
-                    self.comparisons[output].add(case.name, value, expected[keys[output]])
-                self._label_metrics[output].add(case.name, value, _labels(case, output))
-
-    def faults(self, output: str, notes: list[str]) -> Iterator[str]:
-        comparison = self.comparisons[output]
-        if not comparison.cases:
-            yield (
-                f"The goldens have no expected values for output `{output}`. Re-record them from "
-                "this version, or upload new ones with `replace`."
-            )
-            return
-        yield from distance_faults(output, comparison)
-        attached = self._context.request.candidate.metrics
-        yield from metric_faults(comparison.tolerance.min_metrics, attached)
-        if comparison.tolerance.needs_baseline:
-            yield from self._measure_baseline(output, notes)
-        yield from label_faults(
-            output, self._label_metrics[output], self._baseline_metrics.get(output)
-        )
-
-    def label_figures(self, output: str) -> dict[str, float | None]:
-        sides = {"": self._label_metrics[output], "baseline_": self._baseline_metrics.get(output)}
-        return {
-            prefix + name: finite_or_none(mean.value)
-            for prefix, metrics in sides.items()
-            if metrics
-            for name, mean in (("accuracy", metrics.accuracy), ("mean_error", metrics.mean_error))
-            if mean.value is not None
-        }
-
-    def _measure_baseline(self, output: str, notes: list[str]) -> Iterator[str]:
-        """Run the published version on the same cases. Yields a fault if that cannot be done."""
-        context, tolerance = self._context, self.comparisons[output].tolerance
-        against = tolerance.against or DEFAULT_BASELINE
-        if (baseline := context.request.baselines.get(against)) is None:
-            where = f" at `{against}`" if against else ""
-            notes.append(f"Nothing is published{where} yet, so the relative rules were skipped.")
-            return
-        if against not in self._baseline_runs:
-            stage = f"Running version {baseline.number}"
-            run = context.lazy_model(baseline).run(context.golden_cases(baseline), stage)
-            self._baseline_runs[against] = run
-        run = self._baseline_runs[against]
-        ours, theirs = context.request.candidate.golden_names, baseline.golden_names
-        baseline_output = None
-        if isinstance(ours, Pairing) and isinstance(theirs, Pairing):
-            baseline_output = ours.inverse().then(theirs).outputs.get(output)
-        cause = context.goldens_error(baseline) or run.error
-        if cause or baseline_output is None:
-            yield (
-                f"Output `{output}` cannot be compared with the published version "
-                f"{baseline.number}. {cause or 'That version has no such output.'} To publish "
-                "across this change, take the relative rule out of the policy."
-            )
-            return
-        metrics = self._baseline_metrics[output] = LabelMetrics(tolerance)
-        for case, result in zip(context.golden_cases(baseline), run.results(), strict=True):
-            metrics.add(case.name, result.outputs[baseline_output], _labels(case, baseline_output))
+def _measured_rules(context: CheckContext) -> list[OutputRule]:
+    keys = context.request.candidate.identities.outputs
+    ports = {port.name: port for port in context.model.signature.outputs}
+    classes = graph_classes(context.model)
+    rules = [
+        OutputRule(context, ports[output], tolerance, classes)
+        for output in keys
+        for tolerance in context.tolerances(output)
+    ]
+    for case, result in paired(context.golden_cases(), context.candidate_run.results()):
+        # By lineage key, because an output that was listed twice now has two names.
+        by_key = {keys[name]: value for name, value in case.outputs.items()}
+        expected = {name: by_key[key] for name, key in keys.items() if key in by_key}
+        for rule in rules:
+            rule.add(case, result.outputs, expected)
+    return rules
 
 
-def _figure_sentences(figures: dict[str, Any]) -> Iterator[str]:
-    for output, found in figures.items():
-        for key, (words, rules) in _FIGURES.items():
-            if found.get(key) is not None and any(rule in found["tolerance"] for rule in rules):
-                before = found.get(f"baseline_{key}")
-                against = "" if before is None else f", against the published {before:.6g}"
-                yield f"`{output}` has {words} of {found[key]:.6g}{against}."
+def _details(
+    judgements: Sequence[Judgement], comparisons: Sequence[OutputComparison]
+) -> dict[str, Any]:
+    outputs: dict[str, dict[str, Any]] = {each.output: {} for each in judgements}
+    # Where several entries judge one output, the figures of one that fails come last, and stay.
+    for each in sorted(judgements, key=lambda each: bool(each.faults)):
+        outputs[each.output] |= each.figures | {"passed": not each.faults}
+    return {
+        "evaluation": [m.entry(each.output) for each in judgements for m in each.metrics],
+        "outputs": outputs,
+        "max_abs_error": finite_or_none(max(each.max_abs_error for each in comparisons)),
+    }
 
 
-def _labels(case: GoldenCase, output: str) -> Value:
-    return case.labels.get(output, case.labels.get(ANY_OUTPUT))
+def _first_faults(faults: list[str]) -> list[str]:
+    faults = list(dict.fromkeys(faults))
+    if (hidden := len(faults) - _MAX_FAULTS) <= 0:
+        return faults
+    return [*faults[:_MAX_FAULTS], f"The report's details have {counted(hidden, 'more fault')}."]
 
 
-def _origin_notes(context: CheckContext) -> Iterable[str]:
+def _advice(context: CheckContext, differing: Sequence[OutputComparison]) -> str:
+    """New goldens would hide what an edit such as quantization has lost."""
+    parent = context.request.parent
+    is_lossy = parent is not None and parent.effect != Effect.EXACT
+    return "" if is_lossy and not any(each.changed_form for each in differing) else _FIX_HINT
+
+
+def _all_passed(comparisons: Sequence[OutputComparison]) -> str:
+    passed = f"Every output passes in {counted(max(each.cases for each in comparisons), 'case')}"
+    errors = [each.max_abs_error for each in comparisons if each.judges_each_value]
+    return f"{passed}; the largest error is {max(errors):.3g}." if errors else f"{passed}."
+
+
+def _origin_notes(context: CheckContext) -> Iterator[str]:
     assert context.request.goldens is not None
     summary = context.request.goldens.summary
     if context.request.candidate.number in summary.recorded_from:
@@ -172,5 +117,5 @@ def _origin_notes(context: CheckContext) -> Iterable[str]:
 
 def _unused_tolerances(context: CheckContext) -> list[str]:
     outputs = context.request.candidate.identities.outputs
-    known = {ANY_OUTPUT, *(name for output in outputs for name in context.policy_names(output))}
-    return [name for name in context.policy.tolerances if name not in known]
+    names = [name for output in outputs for name in context.policy_names(output)]
+    return [key for key in context.policy.tolerances if not select(key, names)]

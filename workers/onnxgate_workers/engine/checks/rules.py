@@ -67,8 +67,10 @@ def metrics(context: CheckContext) -> Assessment | None:
     if (rule := context.policy.checks.metrics) is None:
         return None
     attached = context.request.candidate.metrics
-    faults = metric_faults(rule.min, attached)
-    return pass_or_fail(faults, f"{quoted(rule.min)} meet their floors.", metrics=attached)
+    faults = metric_faults(rule.min, attached, rule.max)
+    limits = "limits" if rule.max else "floors"
+    passed = f"{quoted(rule.min | rule.max)} meet their {limits}."
+    return pass_or_fail(faults, passed, metrics=attached)
 
 
 def _operator_faults(used: dict[str, str], rule: OperatorsRule) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Figures for one pair of values. Nothing broadcasts."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,18 +15,18 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Distance:
+class Errors(NamedTuple):
     """How far a tensor is from its expected value, element by element."""
 
-    values: int
-    outside: int
-    max_abs_error: float
-    ratio: float
-    """The worst error over what the tolerance allows there. Above 1 is outside."""
-    index: list[int]
-    actual: Any
-    expected: Any
+    sizes: Array
+    outside: Array
+    ratios: Array
+    """Each error over what the tolerance allows there. Above 1 is outside."""
+
+    def worst(self) -> list[int]:
+        unbounded = np.isinf(self.ratios).any()
+        ranked = np.where(self.outside, self.sizes, 0) if unbounded else self.ratios
+        return _index(int(np.argmax(ranked)), self.sizes.shape)
 
 
 def mismatch(actual: Value, expected: Value, *, sizes: bool = True, path: str = "") -> str | None:
@@ -53,51 +52,37 @@ def mismatch(actual: Value, expected: Value, *, sizes: bool = True, path: str = 
     return next(filter(None, faults), None)
 
 
-def misplaced_non_finite(actual: Array, expected: Array) -> str | None:
-    """NaN and each infinity must be where they are expected, and nowhere else."""
+def misplaced_non_finite(actual: Array, expected: Array) -> Array | None:
+    """Where NaN or an infinity is on one side only, if anywhere."""
     if not is_inexact(actual.dtype) or (np.isfinite(actual).all() and np.isfinite(expected).all()):
         return None
     ours, theirs = widened(actual), widened(expected)
     agree = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-    wrong = ~agree & ~(np.isfinite(ours) & np.isfinite(theirs))
-    if not wrong.any():
-        return None
-    index = _index(int(np.argmax(wrong)), actual.shape)
-    return (
-        f"{int(wrong.sum())} of {wrong.size} values are NaN or inf on one side only; the first is "
-        f"{number_text(actual[*index])} against {number_text(expected[*index])} at {index}"
-    )
+    wrong = np.asarray(~agree & ~(np.isfinite(ours) & np.isfinite(theirs)))
+    return wrong if wrong.any() else None
 
 
-def distance(actual: Array, expected: Array, rtol: float, atol: float) -> Distance:
-    """For tensors of one shape and dtype, not empty. Only floats have a tolerance."""
-    if is_inexact(actual.dtype):
-        ours, theirs = _finite_part(actual), _finite_part(expected)
-        with np.errstate(all="ignore"):
-            error = np.abs(ours - theirs)
-            allowed = atol + rtol * np.abs(theirs)
-            outside = error > allowed
-            ratios = np.nan_to_num(error / allowed, nan=0, posinf=np.inf)
-    else:
-        outside = np.asarray(actual != expected)
-        error = outside if actual.dtype == object else _integer_gaps(actual, expected)
-        ratios = np.where(outside, np.inf, 0)
-    unbounded = np.isinf(ratios).any()
-    worst = int(np.argmax(np.where(outside, error, 0) if unbounded else ratios))
-    index = _index(worst, actual.shape)
-    return Distance(
-        values=actual.size,
-        outside=int(outside.sum()),
-        max_abs_error=float(np.max(error)),
-        ratio=float(np.max(ratios)),
-        index=index,
-        actual=actual[*index],
-        expected=expected[*index],
-    )
+def errors(actual: Array, expected: Array, bounds: tuple[float, float] | None) -> Errors:
+    """For tensors of one shape and dtype. With no (rtol, atol), values must be equal."""
+    rtol, atol = bounds or (0, 0)
+    allowed: Array | float = 0
+    with np.errstate(all="ignore"):
+        if is_inexact(actual.dtype):
+            theirs = _finite_part(expected)
+            sizes, allowed = np.abs(_finite_part(actual) - theirs), atol + rtol * np.abs(theirs)
+            if (misplaced := misplaced_non_finite(actual, expected)) is not None:
+                sizes = np.where(misplaced, np.inf, sizes)
+        elif actual.dtype == object:
+            sizes = np.asarray(actual != expected, float)
+        else:
+            sizes = _integer_gaps(actual, expected).astype(float)
+            allowed = atol + rtol * np.abs(widened(expected))
+        ratios = np.nan_to_num(sizes / allowed, nan=0, posinf=np.inf)
+    return Errors(np.asarray(sizes), np.asarray(sizes > allowed), np.asarray(ratios))
 
 
-def min_cosine(actual: Array, expected: Array) -> float | None:
-    """The least cosine similarity of a sample: a slice along the first axis, or a lone vector.
+def cosines(actual: Array, expected: Array) -> Array | None:
+    """The cosine similarity of each sample: a slice along the first axis, or a lone vector.
 
     None if a sample is a single value, whose cosine shows only its sign.
     """
@@ -110,8 +95,8 @@ def min_cosine(actual: Array, expected: Array) -> float | None:
         # Scaled, so that the squares neither overflow nor vanish.
         ours, theirs = (rows / np.abs(rows).max(axis=1, keepdims=True) for rows in (ours, theirs))
         norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
-        cosines = np.real((ours * np.conj(theirs)).sum(axis=1)) / norms
-    return float(np.clip(np.where(equal, 1, np.nan_to_num(cosines)).min(), -1, 1))
+        found = np.real((ours * np.conj(theirs)).sum(axis=1)) / norms
+    return np.asarray(np.clip(np.where(equal, 1, np.nan_to_num(found)), -1, 1))
 
 
 def widened(array: Array) -> Array:

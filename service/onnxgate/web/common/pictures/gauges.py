@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from onnxgate.domain.evaluation import ROUNDING, Detections
 from onnxgate.web.common.filters import figure
 
 #: The scale spans this many powers of ten on each side of the limit, which is at its middle.
 _DECADES = 3
-_ROUNDING = 1e-12  # the gate allows the same
 #: A figure's key, the rule that sets its minimum, and its title. The best value of each is 1.
 _FLOORS = (
     ("min_cosine", "min_cosine", "Cosine similarity"),
@@ -41,8 +41,9 @@ class Gauge:
 def gauges(figures: Mapping[str, Any]) -> list[Gauge]:
     """From one entry of a check's `details.outputs`."""
     found = list(_aggregate_gauges(figures))
-    # The gate compares value by value where no other rule can see the values.
-    fell_back = figures.get("outside") and figures.get("passed") is False and not found
+    # Reports of release 0.1.0 lack `mismatch`, and do not say where the gate fell back on values.
+    is_unexplained = figures.get("passed") is False and not found and "mismatch" not in figures
+    fell_back = figures.get("outside") and is_unexplained
     if figures.get("elementwise") or fell_back:
         found.insert(0, _elementwise(figures))
     return found
@@ -65,6 +66,14 @@ def _aggregate_gauges(figures: Mapping[str, Any]) -> Iterator[Gauge]:
         value, floor = figures.get(key), rules.get(rule)
         if value is not None and floor is not None:
             yield Gauge(title, figure(value, 7), f"at least {floor}", _share(1 - value, 1 - floor))
+    if boxes := figures.get("detections"):
+        floor = rules["detections"].get("min_match", Detections().min_match)
+        for key, title in (
+            ("recall", "Expected boxes found"),
+            ("precision", "Found boxes expected"),
+        ):
+            share = _share(1 - boxes[key], 1 - floor)
+            yield Gauge(title, figure(boxes[key], 4), f"at least {floor}", share)
     ceilings = (
         ("Accuracy drop", "max_accuracy_drop", _excess(figures, "baseline_accuracy", "accuracy")),
         ("Mean error", "max_mean_error", figures.get("mean_error")),
@@ -85,4 +94,4 @@ def _excess(figures: Mapping[str, Any], key: str, other_key: str) -> float | Non
 
 
 def _share(error: float, allowed: float) -> float:
-    return 0 if error <= _ROUNDING else error / (allowed + _ROUNDING)
+    return 0 if error <= ROUNDING else error / (allowed + ROUNDING)

@@ -1,0 +1,97 @@
+"""Run the published versions that metrics are compared with, each at most once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onnxgate.domain.lineage import Pairing
+from onnxgate.domain.policy import DEFAULT_BASELINE
+from onnxgate.domain.tolerance import Tolerance
+from onnxgate_workers.engine.calls import ModelInput
+from onnxgate_workers.engine.checks.context import CheckContext
+from onnxgate_workers.engine.evaluation.class_names import ClassHints, graph_classes
+from onnxgate_workers.engine.evaluation.labelled_output import LabelledOutput, LabelledPredictions
+from onnxgate_workers.engine.evaluation.predictions import LabelMismatch
+from onnxgate_workers.engine.goldens.pack import paired
+from onnxgate_workers.engine.lazy_model import LazyModel, RunResult
+
+
+class NoComparison(Exception):
+    """The baseline's predictions are not at hand. If that `blocks`, a relative rule fails."""
+
+    def __init__(self, sentence: str, *, blocks: bool) -> None:
+        super().__init__(sentence)
+        self.blocks = blocks
+
+
+class Baselines:
+    def __init__(self, context: CheckContext) -> None:
+        self._context = context
+        self._runs: dict[int | None, tuple[LazyModel, RunResult]] = {}
+
+    def predictions(
+        self, output: str, tolerance: Tolerance, ours: LabelledPredictions
+    ) -> LabelledPredictions:
+        """The baseline's predictions for the same labels as `ours`, entry by entry."""
+        against = tolerance.against or DEFAULT_BASELINE
+        if (baseline := self._context.request.baselines.get(against)) is None:
+            where = f" at `{against}`" if against else ""
+            skipped = f"Nothing is published{where} yet, so the relative rules were skipped."
+            raise NoComparison(skipped, blocks=False)
+        try:
+            return _aligned(self._read(baseline, output, tolerance), ours)
+        except LabelMismatch as cause:
+            raise _cannot_compare(output, baseline, f"It does not fit the labels{cause}.") from None
+
+    def _read(
+        self, baseline: ModelInput, output: str, tolerance: Tolerance
+    ) -> LabelledPredictions | None:
+        context = self._context
+        if cause := context.goldens_error(baseline):
+            raise _cannot_compare(output, baseline, cause)
+        ours, theirs = context.request.candidate.golden_names, baseline.golden_names
+        assert isinstance(ours, Pairing)
+        assert isinstance(theirs, Pairing)
+        if (name := ours.inverse().then(theirs).outputs.get(output)) is None:
+            raise _cannot_compare(output, baseline, "That version has no such output.")
+        version, run = self._run(baseline)
+        if run.error:
+            raise _cannot_compare(output, baseline, run.error)
+        port = next(port for port in version.model.signature.outputs if port.name == name)
+        hints = replace(
+            ClassHints.of(tolerance, graph_classes(version.model)), may_lack_labels=True
+        )
+        labelled = LabelledOutput(port, tolerance, hints)
+        for case, result in paired(context.golden_cases(baseline), run.results()):
+            labelled.add(case, result.outputs[name])
+        return labelled.predictions()
+
+    def _run(self, baseline: ModelInput) -> tuple[LazyModel, RunResult]:
+        if baseline.number not in self._runs:
+            version = self._context.lazy_model(baseline)
+            cases = self._context.golden_cases(baseline)
+            run = version.run(cases, f"Running version {baseline.number}")
+            self._runs[baseline.number] = version, run
+        return self._runs[baseline.number]
+
+
+def _aligned(theirs: LabelledPredictions | None, ours: LabelledPredictions) -> LabelledPredictions:
+    """Both sides must hold the same entries, and average over classes in the same way."""
+    if theirs is None:
+        raise LabelMismatch(": it predicts nothing for them")
+    for before, after in zip(theirs.sides, ours.sides, strict=True):
+        if not np.array_equal(before.rows, after.rows):
+            raise LabelMismatch(": it has another number of predictions")
+    if (old := theirs.classifications) is None or (new := ours.classifications) is None:
+        return theirs
+    name = None if new.positive is None else new.classes[new.positive]
+    positive = old.classes.index(name) if name in old.classes else None
+    return replace(theirs, classifications=replace(old, positive=positive))
+
+
+def _cannot_compare(output: str, baseline: ModelInput, cause: str) -> NoComparison:
+    return NoComparison(
+        f"Output `{output}` cannot be compared with the published version {baseline.number}. "
+        f"{cause} To publish across this change, take the relative rule out of the policy.",
+        blocks=True,
+    )

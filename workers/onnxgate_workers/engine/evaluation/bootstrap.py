@@ -1,0 +1,42 @@
+"""Tell a real change on a slice from the noise of its few rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxgate.domain.evaluation import ROUNDING, MetricName
+from onnxgate_workers.engine.evaluation.metrics import METRICS
+from onnxgate_workers.engine.evaluation.predictions import Predictions
+
+#: The chance, shared among all of an output's slices and metrics, of taking noise for a change.
+_FALSE_ALARMS = 0.01
+_MIN_RESAMPLES, _MAX_RESAMPLES = 100, 2000
+#: Resamples times predictions. Many predictions have little noise, and need fewer resamples.
+_WORK = 20_000_000
+
+
+@dataclass(frozen=True)
+class PairedBootstrap:
+    comparisons: int
+    predictions: int
+    """How many the whole set has."""
+
+    def confirms(
+        self, metric: MetricName, ours: Predictions, theirs: Predictions, change: float
+    ) -> bool:
+        """Whether the metric moves in the direction of `change` in nearly every resample.
+
+        Both models get the same rows, each drawn a Poisson number of times. A resample on which the
+        metric is undefined shows no change, so a few rows or a few positives cannot confirm one.
+        """
+        resamples = min(max(_WORK // self.predictions, _MIN_RESAMPLES), _MAX_RESAMPLES)
+        allowed = int(resamples * _FALSE_ALARMS / self.comparisons)
+        rows, row_of_entry = np.unique(ours.rows, return_inverse=True)
+        after, before = METRICS[metric](ours), METRICS[metric](theirs)
+        random = np.random.default_rng(0)
+        for _ in range(resamples):
+            weights = random.poisson(size=len(rows)).astype(float)[row_of_entry]
+            allowed -= not (after(weights) - before(weights)) * np.sign(change) > ROUNDING
+            if allowed < 0:
+                return False
+        return True

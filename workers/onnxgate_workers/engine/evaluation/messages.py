@@ -1,0 +1,92 @@
+"""Sentences about the metrics of one output."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from onnxgate.domain.errors import counted, quoted
+from onnxgate.domain.evaluation import Breach, MetricName
+from onnxgate_workers.engine.comparison.judging import format_near
+from onnxgate_workers.engine.evaluation.thresholds import MetricResult
+
+METRIC_WORDS: dict[MetricName, str] = {
+    "accuracy": "an accuracy",
+    "balanced_accuracy": "a balanced accuracy",
+    "precision": "a precision",
+    "recall": "a recall",
+    "f1": "an F1",
+    "auc": "an AUC",
+    "average_precision": "an average precision",
+    "log_loss": "a log loss",
+    "mae": "a mean error",
+    "rmse": "an RMSE",
+    "r2": "an R²",
+}
+_LIMIT_WORDS = {
+    "min": ", below the floor of",
+    "max": ", above the ceiling of",
+    "max_drop": "; the policy allows a drop of",
+    "max_increase": "; the policy allows a rise of",
+}
+_MAX_SLICES = 2
+
+
+def faults(output: str, results: Sequence[MetricResult]) -> Iterator[str]:
+    """Those on all rows first, and then the worst slices."""
+    failed = [result for result in results if result.outcome == "fail"]
+    for result in (result for result in failed if result.slice is None):
+        yield (
+            _fault(output, result, result.breaches[0])
+            if result.breaches
+            else _undefined(output, result)
+        )
+    slices = _worst_first([result for result in failed if result.slice is not None])
+    for result in slices[:_MAX_SLICES]:
+        yield _fault(output, result, result.breaches[0])
+    shown = {result.slice for result in slices[:_MAX_SLICES]}
+    if others := dict.fromkeys(str(r.slice) for r in slices if r.slice not in shown):
+        yield f"It also fails on {quoted(others, most=3)}."
+
+
+def summary(output: str, results: Sequence[MetricResult]) -> str:
+    figures = [
+        f"{METRIC_WORDS[result.metric]} of {result.value:.4g}{_beside_baseline(result)}"
+        for result in results
+        if result.slice is None and not math.isnan(result.value)
+    ]
+    return f"`{output}` has {'; '.join(figures)}." if figures else ""
+
+
+def notes(results: Sequence[MetricResult]) -> Iterator[str]:
+    if noisy := _worst_first([result for result in results if result.outcome == "warn"]):
+        names = dict.fromkeys(str(result.slice) for result in noisy)
+        yield f"The change on {quoted(names, most=3)} is beyond its limit, but may be noise."
+    if undefined := [result for result in results if result.outcome == "skip"]:
+        metrics = dict.fromkeys(result.metric for result in undefined)
+        places = dict.fromkeys(result.slice for result in undefined if result.slice)
+        where = quoted(places, most=3) if places else "these labels"
+        yield f"The metric {quoted(metrics)} is undefined on {where}."
+
+
+def _fault(output: str, result: MetricResult, breach: Breach) -> str:
+    figure = format_near(result.value, breach.limit)
+    where = f" on `{result.slice}` ({counted(result.rows, 'row')})" if result.slice else ""
+    baseline = _beside_baseline(result) if breach.key in ("max_drop", "max_increase") else ""
+    return (
+        f"Output `{output}` has {METRIC_WORDS[result.metric]} of {figure}{where}{baseline}"
+        f"{_LIMIT_WORDS[breach.key]} {breach.limit:g}."
+    )
+
+
+def _undefined(output: str, result: MetricResult) -> str:
+    return (
+        f"The metric `{result.metric}` of output `{output}` is undefined on the "
+        f"{counted(result.rows, 'labelled row')}. It needs finite outputs, and labels that vary."
+    )
+
+
+def _beside_baseline(result: MetricResult) -> str:
+    return "" if math.isnan(result.baseline) else f", against the published {result.baseline:.4g}"
+
+
+def _worst_first(results: Sequence[MetricResult]) -> list[MetricResult]:
+    return sorted(results, key=lambda result: -abs(result.change))
