@@ -1,21 +1,17 @@
 """The operator's settings. Each is an environment variable: `ONNXGATE_` and its name."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from onnxgate.cores import usable_cores
 from onnxgate.domain.documents.validation import invalid_document
-from onnxgate.domain.limits import GIB, Limits
+from onnxgate.domain.limits import GIB, MAX_REQUEST_BYTES, Limits
 
 PREFIX = "ONNXGATE_"
 _LIMITS = Limits()
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Settings(BaseSettings):
@@ -55,7 +51,7 @@ class Settings(BaseSettings):
     """The largest number of entries in an archive."""
     max_json_bytes: ByteSize = ByteSize(_LIMITS.max_json_bytes)
     """The largest golden file in JSON or another text format."""
-    max_request_bytes: ByteSize = ByteSize(4 * 2**20)
+    max_request_bytes: ByteSize = ByteSize(MAX_REQUEST_BYTES)
     """The largest JSON or YAML request, such as a policy or a recipe."""
     max_graph_depth: PositiveInt = _LIMITS.max_graph_depth
     """How deep subgraphs may nest."""
@@ -63,8 +59,8 @@ class Settings(BaseSettings):
     """How long one stage of a job (reading, editing, recording, checking) may take."""
     job_memory_bytes: ByteSize = ByteSize(16 * GIB)
     """How much memory one stage of a job may ask for."""
-    job_threads: PositiveInt = Field(default_factory=lambda: min(_usable_cores(), 8))
-    """onnxruntime's threads in a job. By default the machine's cores, up to 8."""
+    job_threads: PositiveInt = Field(default_factory=lambda: min(usable_cores(), 8))
+    """onnxruntime's threads in a job. By default the cores or the CPU quota, up to 8."""
 
     lease_seconds: PositiveFloat = 15
     """How long a worker keeps its job without renewing the lease."""

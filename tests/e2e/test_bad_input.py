@@ -59,6 +59,14 @@ def nested(depth):
     return model.SerializeToString()
 
 
+def in_a_default(serialized):
+    """A model that has another's graph as the default of a function's attribute."""
+    model = matmul_model()
+    default = model.functions.add(name="f").attribute_proto.add(name="body", type="GRAPH")
+    default.g.CopyFrom(onnx.load_from_string(serialized).graph)
+    return model.SerializeToString()
+
+
 NOT_MODELS = {
     "cut off": (MODEL[:-20], "truncated_file", "cut off"),
     "text": (b"hello, world", "not_onnx", "not an ONNX model"),
@@ -71,6 +79,7 @@ NOT_MODELS = {
     "absolute entry": (zipped({"/a.onnx": MODEL}), "unsafe_path", "/a.onnx"),
     "link": (with_link(), "unsafe_path", "link"),
     "data above": (with_data_at("../weights.bin"), "unsafe_path", "../weights.bin"),
+    "data above, in a default": (in_a_default(with_data_at("../w.bin")), "unsafe_path", "../w.bin"),
     "absolute data": (with_data_at("/weights.bin"), "unsafe_path", "/weights.bin"),
     "data in the graph": (with_data_at("model.onnx"), "unsafe_path", "model.onnx"),
     "missing data": (with_data_at("w.bin"), "missing_external_data", "w.bin"),
@@ -79,6 +88,12 @@ NOT_MODELS = {
         "bad_external_data",
         "only 35",
     ),
+    "a file and a folder": (
+        zipped({"m.onnx": with_data_at("a"), "a": bytes(36), "a.txt": b"", "a/b": bytes(36)}),
+        "bad_archive",
+        "`a` as a file, and as the folder of `a/b`",
+    ),
+    "deep in a default": (in_a_default(nested(24)), "graph_too_deep", "nested 25 deep"),
     "deep": (nested(25), "graph_too_deep", "ONNXGATE_MAX_GRAPH_DEPTH"),
     "deeper than protobuf": (nested(200), "graph_too_deep", "nesting"),
 }

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from onnxgate.client.retries import with_retries
 from onnxgate.domain.base import ProblemView
 from onnxgate.domain.compatibility import API_VERSION, API_VERSION_HEADER, read_answer
-from onnxgate.domain.errors import Problem, Unavailable
+from onnxgate.domain.errors import Problem, Unavailable, cause_of
 
 ViewT = TypeVar("ViewT", bound=BaseModel)
 
@@ -95,7 +95,7 @@ class Connection:
     def unreachable(self, error: Exception) -> Unavailable:
         return Unavailable(
             "unreachable",
-            f"Cannot reach the registry at {self.url} ({error or type(error).__name__}). Is "
+            f"Cannot reach the registry at {self.url} ({cause_of(error)}). Is "
             "`onnxgate serve` running, and is ONNXGATE_URL right?",
         )
 

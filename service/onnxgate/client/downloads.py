@@ -11,7 +11,7 @@ import httpx
 from onnxgate.client.connection import Connection, raise_for_problem, version_path
 from onnxgate.client.disk import file_matches, hashed_name, locked
 from onnxgate.client.retries import with_retries
-from onnxgate.domain.errors import Problem, Unavailable, byte_size
+from onnxgate.domain.errors import Problem, Unavailable, byte_size, cause_of
 from onnxgate.domain.files import GRAPH_FILE, FileView, inner_path
 from onnxgate.domain.versions import VersionView
 
@@ -130,7 +130,7 @@ class _ResumableDownload:
             raise Unavailable(
                 "download_interrupted",
                 f"The download of `{self._file.path}` stopped at {byte_size(output.tell())} of "
-                f"{byte_size(self._file.size)} ({error or type(error).__name__}). Run again to "
+                f"{byte_size(self._file.size)} ({cause_of(error)}). Run again to "
                 "resume it. If it stops at the same place, run `onnxgate fsck` on the server.",
             ) from error
 

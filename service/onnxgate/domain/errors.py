@@ -95,6 +95,11 @@ def is_disk_full(error: BaseException) -> bool:
     )
 
 
+def cause_of(error: BaseException) -> str:
+    """An error's text, or its type if it has none, as time-outs often do."""
+    return str(error) or type(error).__name__
+
+
 def quoted(names: Iterable[str], most: int = 8) -> str:
     """List names for a message: "`a`, `b` and 3 more"."""
     shown = [f"`{name}`" for name in names]

@@ -1,6 +1,9 @@
 import inspect
 
+import httpx
+
 from onnxgate import Client
+from onnxgate.client.connection import Connection
 from tools import client_reference
 
 PUBLIC_METHODS = {
@@ -34,3 +37,8 @@ def test_the_example_of_the_reference_publishes(inproc, samples, monkeypatch, ca
 
     assert capsys.readouterr().out == "1 passed\n"
     assert inproc.client().resolve("ocr", "production").version == 1
+
+
+def test_an_error_without_text_is_named_by_its_type():
+    problem = Connection("http://127.0.0.1", None, 1, None).unreachable(httpx.ReadTimeout(""))
+    assert "(ReadTimeout)" in problem.detail

@@ -1,4 +1,5 @@
 import inspect
+import json
 import os
 from pathlib import Path
 
@@ -190,3 +191,20 @@ def test_a_file_that_cannot_be_read_is_named(model, spoil, complaint):
 def test_a_bad_recipe_names_the_place(model):
     with pytest.raises(Problem, match=r"the recipe.*nmes.*unknown key"):
         local.edit(model, [{"op": "rename", "nmes": {}}], None)
+
+
+def test_the_limits_that_an_error_names_can_be_set(model, tmp_path, monkeypatch):
+    (goldens := tmp_path / "cases.json").write_text(json.dumps({"x": X.tolist()}))
+    monkeypatch.setenv("ONNXGATE_MAX_JSON_BYTES", "1KiB")
+    with pytest.raises(Problem, match="ONNXGATE_MAX_JSON_BYTES"):
+        local.edit(model, RENAME, None, goldens=goldens)
+
+    deep = onnx.load(model)
+    graph = deep.graph
+    for _ in range(2):
+        graph = graph.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
+        graph.name = "branch"
+    onnx.save(deep, tmp_path / "deep.onnx")
+    monkeypatch.setenv("ONNXGATE_MAX_GRAPH_DEPTH", "1")
+    with pytest.raises(Problem, match="ONNXGATE_MAX_GRAPH_DEPTH allows 1"):
+        local.inspect(tmp_path / "deep.onnx")

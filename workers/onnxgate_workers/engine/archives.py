@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
@@ -115,6 +116,12 @@ def by_path(entries: Mapping[str, Content]) -> dict[str, Content]:
             raise Invalid("unsafe_path", f"The path `{name}` leaves the archive.")
         if not _is_os_metadata(path) and files.setdefault(path, content) is not content:
             raise Invalid("bad_archive", f"The archive holds `{path}` twice.")
+    for path, following in pairwise(sorted(files, key=lambda path: path.split("/"))):
+        if following.startswith(f"{path}/"):
+            raise Invalid(
+                "bad_archive",
+                f"The archive holds `{path}` as a file, and as the folder of `{following}`.",
+            )
     return files
 
 

@@ -1,16 +1,15 @@
 """Run the engine in this process, with no sandbox."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.lineage import Identities, pair_relatives
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Step
+from onnxgate.settings import load_settings
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.apply_steps import apply_steps
 from onnxgate_workers.engine.content import Content, extents_of
@@ -18,8 +17,6 @@ from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.edit_sequence import AppliedEdit, apply_edit
 from onnxgate_workers.engine.gate import run_gate
 from onnxgate_workers.engine.golden_builder import build_goldens
-
-_MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -75,8 +72,8 @@ def stored_goldens(
 
 
 def worker_config() -> calls.WorkerConfig:
-    libraries = os.environ.get("ONNXGATE_CUSTOM_OP_DIR")
+    """The settings that a worker would have in this environment."""
+    settings = load_settings()
     return calls.WorkerConfig(
-        threads=min(os.cpu_count() or 1, _MAX_THREADS),
-        custom_op_dir=Path(libraries) if libraries else None,
+        limits=settings.limits, threads=settings.job_threads, custom_op_dir=settings.custom_op_dir
     )

@@ -9,8 +9,8 @@ from onnxgate.client.sources import goldens_source
 from onnxgate.domain.documents import validation
 from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.errors import Invalid, NotFound, Problem
-from onnxgate.domain.limits import Limits
 from onnxgate.domain.policy import Policy
+from onnxgate.settings import load_settings
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.model import local_files
@@ -21,10 +21,10 @@ PathLike = str | os.PathLike[str]
 
 def model_files(path: PathLike) -> dict[str, Content]:
     """A model's graph and its external data, checked as an upload would be."""
-    graph = _readable(path)
+    graph, limits = _readable(path), load_settings().limits
     try:
         files = local_files(graph)
-        validate(OnnxModel.open(files), Limits())
+        validate(OnnxModel.open(files), limits)
     except Problem as problem:
         detail = problem.detail
         if problem.code == "missing_external_data":  # whose advice is about uploads

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Callable
 from importlib import import_module
@@ -54,16 +55,20 @@ def _apply_limits(launch: Launch) -> None:
     # The worker keeps the time. The alarm ends the child even if the worker is frozen.
     signal.alarm(int(launch.seconds) + _ALARM_MARGIN_SECONDS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
-    unlimited = ceiling == resource.RLIM_INFINITY
-    memory = launch.memory_bytes if unlimited else min(launch.memory_bytes, ceiling)
-    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    if sys.platform != "darwin":  # macOS refuses this limit
+        _limit_memory(launch.memory_bytes)
     if os.access(launch.unreadable, os.R_OK):
         deny_reading(launch.unreadable)
     empty = launch.folder / "cwd"
     empty.mkdir()
     os.chdir(empty)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(launch.folder)
+
+
+def _limit_memory(size: int) -> None:
+    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = size if ceiling == resource.RLIM_INFINITY else min(size, ceiling)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
 
 def _explain(error: Exception) -> tuple[str, str]:

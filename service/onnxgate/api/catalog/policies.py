@@ -5,8 +5,10 @@ from typing import Any
 from apiflask import APIBlueprint
 from flask import Response, jsonify
 
+from onnxgate.api.common.bodies import document_limit
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import gives_json
+from onnxgate.domain.limits import MAX_POLICY_BYTES
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.policy import Policy, PolicyRevisionView, policy_schema
 from onnxgate.registry.catalog import policies
@@ -26,6 +28,7 @@ def get_policy(model: str) -> Response:
 @blueprint.input(Policy, arg_name="policy")
 @blueprint.output(Policy)
 @allow("writer")
+@document_limit("the policy", MAX_POLICY_BYTES)
 def set_policy(model: str, policy: Policy) -> Response:
     """Replace the policy, as JSON or YAML. Once the model is published, this needs an approver."""
     return _policy_response(

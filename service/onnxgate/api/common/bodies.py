@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +13,12 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, TYPE_CHECKING, Any
 
-from flask import Request, request
+from flask import Request, current_app, request
 from werkzeug.datastructures import FileStorage
 from werkzeug.exceptions import ClientDisconnected
 from werkzeug.formparser import FormDataParser
 
-from onnxgate.api.common.context import current_registry
+from onnxgate.api.common.context import ViewT, current_registry
 from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.errors import Invalid, Malformed, TooLarge, byte_size
 from onnxgate.registry.jobs.uploads import require_size
@@ -27,18 +27,31 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _BLOCK_BYTES = 2**20
+_BINARY = re.compile(rb"[\x00-\x08]")
 _CONTENT_DIGEST = re.compile(r"(sha-256|sha-512)=:([A-Za-z0-9+/=]*):")
+
+
+def document_limit(what: str, max_bytes: int) -> Callable[[ViewT], ViewT]:
+    """Give a route's document a name in messages, and a lower limit than other requests have."""
+
+    def mark(view: ViewT) -> ViewT:
+        vars(view)["document_limit"] = (what, max_bytes)
+        return view
+
+    return mark
 
 
 class DocumentRequest(Request):
     def get_json(self, force: bool = False, silent: bool = False, cache: bool = True) -> Any:
         """The body as JSON or YAML, whatever its content type says. A POST needs no body."""
         limit = current_registry().settings.max_request_bytes
+        view = current_app.view_functions[self.endpoint or ""]
+        what, own_limit = getattr(view, "document_limit", ("the request", limit))
         body = bytearray()
         blocks = _blocks()
         while max(len(body), self.content_length or 0) <= limit:
             if (block := next(blocks, None)) is None:
-                document = parse_document(bytes(body), "the request")
+                document = parse_document(bytes(body), what, min(limit, own_limit))
                 if document is None and self.method == "PUT":  # it would erase the stored document
                     raise Invalid("invalid_request", "The request is empty. To clear, send `{}`.")
                 return {} if document is None else document
@@ -86,6 +99,15 @@ def receive_files(stack: ExitStack, *own_fields: str) -> ReceivedBody:
     return ReceivedBody(
         {field: _as_one_file(stack, grouped[field]) for field in grouped}, form.to_dict()
     )
+
+
+def document_with_key(body: Path, key: str) -> Any:
+    """A raw body as a document, if it is text that has this key. None if it is a file."""
+    limit = current_registry().settings.max_request_bytes
+    if body.stat().st_size > limit or _BINARY.search(raw := body.read_bytes()):
+        return None
+    has_key = re.search(rf"""\b{key}["']?\s*:""".encode(), raw)
+    return parse_document(raw, "the request", limit) if has_key else None
 
 
 def file_digest(path: Path) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from urllib.parse import quote
 
-from flask import Response, request
+from flask import Response, after_this_request, request
 
 from onnxgate.api.common.context import current_registry
 from onnxgate.domain.errors import Problem
@@ -54,6 +54,12 @@ def _requested_range(file: StoredFile) -> tuple[int, int] | None:
     start, stop = ranges.ranges[0]
     start = max(0, file.size + start) if start < 0 else start
     if start >= file.size:
+
+        @after_this_request
+        def name_the_size(refusal: Response) -> Response:
+            refusal.headers["Content-Range"] = f"bytes */{file.size}"
+            return refusal
+
         raise RangeNotSatisfiable("bad_range", f"The file has only {file.size} bytes.")
     return start, min(stop or file.size, file.size)
 

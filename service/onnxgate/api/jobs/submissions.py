@@ -9,7 +9,7 @@ from apiflask import APIBlueprint
 from flask import request, url_for
 
 from onnxgate.api.common.api_version import for_caller
-from onnxgate.api.common.bodies import file_digest, receive_files
+from onnxgate.api.common.bodies import document_with_key, file_digest, receive_files
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import takes_file
 from onnxgate.api.common.paths import VERSION
@@ -65,15 +65,9 @@ def push(model: str, query: PushOptions) -> Accepted:
     """
     model_name(model)
     with ExitStack() as stack:
-        files: dict[str, Path] = {}
         options = _parse_options(query.model_dump(exclude_unset=True))
-        if request.mimetype == "application/json":
-            options |= validate(PushRequest, request.get_json(), "the request").model_dump(
-                exclude_unset=True
-            )
-        else:
-            received = receive_files(stack, "goldens")
-            files, options = received.files, options | _parse_options(received.fields)
+        files, options_in_body = _push_body(stack)
+        options |= options_in_body
         push_request = validate(PushRequest, options, "the request")
         if "file" not in files and push_request.upload is None:
             raise Invalid("empty_file", "The upload is empty, so it is not an ONNX model.")
@@ -159,6 +153,19 @@ def _key_header() -> str | None:
             "invalid_request", f"An Idempotency-Key has at most {_MAX_KEY_LENGTH} characters."
         )
     return key
+
+
+def _push_body(stack: ExitStack) -> tuple[dict[str, Path], dict[str, Any]]:
+    """The files and the options in the body of a push."""
+    if request.mimetype == "application/json":
+        document = request.get_json()
+    else:
+        received = receive_files(stack, "goldens")
+        is_raw = request.mimetype != "multipart/form-data" and "file" in received.files
+        # `curl -d` and `curl --data-binary` send the same content type, so the body must tell.
+        if not (document := is_raw and document_with_key(received.files["file"], "upload")):
+            return received.files, _parse_options(received.fields)
+    return {}, validate(PushRequest, document, "the request").model_dump(exclude_unset=True)
 
 
 def _parse_options(options: Mapping[str, Any]) -> dict[str, Any]:

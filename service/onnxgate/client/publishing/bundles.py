@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 
 from onnxgate.client.connection import Connection, raise_for_problem, version_path
-from onnxgate.domain.errors import Unavailable
+from onnxgate.domain.errors import Unavailable, cause_of
 from onnxgate.domain.formats.layouts import Layout, LayoutOptions
 
 
@@ -34,8 +34,8 @@ def download_bundle(
     except (httpx.RemoteProtocolError, httpx.ReadError) as error:
         raise Unavailable(
             "download_interrupted",
-            f"The download of the bundle stopped ({error}). If that happens again, a stored file "
-            "may be damaged: run `onnxgate fsck` on the server.",
+            f"The download of the bundle stopped ({cause_of(error)}). If that happens again, a "
+            "stored file may be damaged: run `onnxgate fsck` on the server.",
         ) from error
     except httpx.TransportError as error:
         raise connection.unreachable(error) from error

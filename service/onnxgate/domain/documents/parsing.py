@@ -9,7 +9,8 @@ from typing import Any
 from onnxgate.domain.documents.text import decode_text, storable, strip_paste_marks
 from onnxgate.domain.documents.validation import invalid_document
 from onnxgate.domain.documents.yaml import load_yaml
-from onnxgate.domain.errors import Malformed
+from onnxgate.domain.errors import Malformed, TooLarge, byte_size
+from onnxgate.domain.limits import MAX_REQUEST_BYTES
 
 _MAX_REPEATED_VALUES = 100_000
 _MAX_DEPTH = 100
@@ -38,8 +39,13 @@ def parse_json(raw: bytes, what: str, *, finite: bool = True) -> Any:
     return parsed
 
 
-def parse_document(raw: bytes, what: str) -> Any:
-    """Parse JSON or YAML, whichever it is. An empty document is None."""
+def parse_document(raw: bytes, what: str, max_bytes: int | None = None) -> Any:
+    """Parse JSON or YAML, whichever it is. An empty document is None.
+
+    `max_bytes` limits the document both as it is written and with its anchors expanded.
+    """
+    if max_bytes and len(raw) > max_bytes:
+        raise _too_large(f"it has {byte_size(len(raw))}", what, max_bytes)
     text = strip_paste_marks(decode_text(raw, what))
     try:
         parsed = json.loads(text, object_pairs_hook=_unique_keys)
@@ -47,7 +53,8 @@ def parse_document(raw: bytes, what: str) -> Any:
         parsed = _parse_yaml(text, what, error)
     except (ValueError, RecursionError) as error:
         raise _unreadable(what, "JSON", error) from None
-    _require_storable(parsed, what, len(text))
+    limit = max_bytes or max(len(raw), MAX_REQUEST_BYTES)
+    _require_storable(parsed, what, len(text), max_bytes=limit)
     return parsed
 
 
@@ -95,11 +102,22 @@ def _unique_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _require_storable(parsed: Any, what: str, length: int, *, finite: bool = True) -> None:
+def _too_large(cause: str, what: str, max_bytes: int) -> TooLarge:
+    detail = f"Cannot accept {what}: {cause}, and the limit is {byte_size(max_bytes)}."
+    return TooLarge("json_too_large", storable(detail))
+
+
+def _require_storable(
+    parsed: Any, what: str, length: int, *, finite: bool = True, max_bytes: int | None = None
+) -> None:
+    characters = 0
     pending: list[tuple[tuple[str | int, ...], Any]] = [((), parsed)]
     budget = length + _MAX_REPEATED_VALUES  # only YAML's anchors give more values than characters
     while pending:
         path, value = pending.pop()
+        characters += len(value) if isinstance(value, str) else 1
+        if max_bytes and characters > max_bytes:
+            raise _too_large("its anchors expand too far", what, max_bytes)
         if isinstance(value, dict | list):
             budget -= len(value)
             if budget < 0:

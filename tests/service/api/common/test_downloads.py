@@ -23,7 +23,8 @@ def test_an_edited_version_downloads_in_ranges_on_one_connection(server, client,
             answer = http.get(url, headers={"Range": f"bytes={asked}", "If-Range": etag})
             assert (answer.status_code, answer.content == part) == (206, True)
         assert http.get(url, headers={"Range": "bytes=0-0", "If-Range": '"old"'}).content == data
-        assert http.get(url, headers={"Range": f"bytes={len(data)}-"}).status_code == 416
+        past = http.get(url, headers={"Range": f"bytes={len(data)}-"})
+        assert (past.status_code, past.headers["Content-Range"]) == (416, f"bytes */{len(data)}")
         assert http.get(url, headers={"If-None-Match": etag}).status_code == 304
         assert http.head(url).headers["Content-Length"] == str(len(data))
         assert http.get(url).content == data

@@ -105,3 +105,9 @@ def test_json_takes_nan_only_where_it_is_asked_to():
         parse_json(b"[Infinity]", "the request")
     with pytest.raises(Problem, match="no comma after the last item"):
         parse_json(b"[1,\n]", "the request")
+
+
+def test_a_long_text_that_anchors_repeat_counts_each_time():
+    text = f"- &long {'n' * 20_000}\n" + "- *long\n" * 250
+    with pytest.raises(Problem, match=r"anchors expand too far, and the limit is 4\.0 MiB"):
+        parse_document(text.encode(), "it")

@@ -191,3 +191,20 @@ def test_the_published_schema_tells_good_policies_from_bad(inproc):
     jsonschema.validate({"contract": CONTRACT, "approvals": {"production": 1}}, schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"checks": {"size": {"max": 1}}}, schema)
+
+
+def test_a_policy_is_small_even_with_its_anchors_expanded(inproc):
+    client = inproc.client()
+    first = f"{{op: rename, names: {{x: &long {'n' * 1000}}}}}"
+
+    def policy(repeats):
+        return f"on_upload: {{steps: [{first}{', {op: rename, names: {x: *long}}' * repeats}]}}"
+
+    assert client.set_policy("m", policy(3).encode()) == 1
+    for text, cause in [
+        (policy(140), "anchors expand"),
+        ("#" * 2**17 + "\n{}", "128.0 KiB"),
+    ]:
+        problem = refusal(client.set_policy, "m", text.encode())
+        assert (problem.status, cause in problem.detail) == (413, True)
+    assert len(client.policy_revisions("m")) == 1

@@ -1,9 +1,12 @@
+import hashlib
 import os
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, set_external_data
 
 from tests.support.cases import X, parse
 
@@ -41,6 +44,22 @@ def test_weights_move_out_and_back_in_without_being_copied(heads):
     assert inside.path.read_bytes() == heads.path.read_bytes()
     assert max(outside.new_bytes, inside.new_bytes) < 1000
     assert outside.verdict == inside.verdict == "passed"
+
+
+def test_checksums_follow_a_data_file_that_grows(upload, tmp_path):
+    model = parse(HEADS, weights={"u": WIDE[0], "v": WIDE[1]})
+    (folder := tmp_path / "mixed").mkdir()
+    (folder / "weights.bin").write_bytes(data := WIDE[0].tobytes())
+    outside = model.graph.initializer[0]
+    set_external_data(outside, "weights.bin", checksum=hashlib.sha1(data).hexdigest())
+    outside.ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+
+    child = upload(folder / "model.onnx").edit({"op": "externalize", "location": "weights.bin"})
+
+    first = onnx.load(child.path, load_external_data=False).graph.initializer[0]
+    assert (child.path.parent / "weights.bin").read_bytes() == WIDE.tobytes()
+    assert ExternalDataInfo(first).checksum == hashlib.sha1(WIDE.tobytes()).hexdigest()
 
 
 def test_steps_that_undo_each_other_give_the_parent(heads):

@@ -1,11 +1,11 @@
 """The minimum that a file must meet to become a version. The gate checks the rest."""
 
-from onnx import GraphProto, ModelProto
+from onnx import ModelProto
 
 from onnxgate.domain.errors import Invalid, TooLarge
 from onnxgate.domain.limits import Limits
 from onnxgate_workers.engine.graph.model import OnnxModel
-from onnxgate_workers.engine.graph.walk import all_names, all_nodes, subgraphs
+from onnxgate_workers.engine.graph.walk import all_names, all_nodes, function_graphs, subgraphs
 
 
 def validate(model: OnnxModel, limits: Limits) -> None:
@@ -25,10 +25,10 @@ def validate(model: OnnxModel, limits: Limits) -> None:
 
 
 def _depth(model: ModelProto) -> int:
-    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    level = [graph for node in model.graph.node for graph in subgraphs(node)]
+    level += [graph for function in model.functions for graph in function_graphs(function)]
     depth = 0
-    level: list[GraphProto]
-    while level := [graph for node in nodes for graph in subgraphs(node)]:
-        nodes = [node for graph in level for node in graph.node]
+    while level:
+        level = [inner for graph in level for node in graph.node for inner in subgraphs(node)]
         depth += 1
     return depth

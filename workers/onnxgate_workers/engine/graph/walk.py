@@ -8,10 +8,14 @@ DEFAULT_DOMAIN = "ai.onnx"
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
+    return _graphs_in(node.attribute)
+
+
+def function_graphs(function: FunctionProto) -> Iterator[GraphProto]:
+    """The graphs of a function's nodes, and those that are the defaults of its attributes."""
+    for node in function.node:
+        yield from subgraphs(node)
+    yield from _graphs_in(function.attribute_proto)
 
 
 def graphs_within(graph: GraphProto) -> Iterator[GraphProto]:
@@ -34,9 +38,8 @@ def all_graphs(model: ModelProto) -> Iterator[GraphProto]:
     """Every graph that inference can reach, those inside local functions too."""
     yield from graphs_within(model.graph)
     for function in model.functions:
-        for node in function.node:
-            for subgraph in subgraphs(node):
-                yield from graphs_within(subgraph)
+        for graph in function_graphs(function):
+            yield from graphs_within(graph)
 
 
 def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
@@ -119,6 +122,13 @@ def node_label(node: NodeProto) -> str:
     if node.name or not node.output:
         return f"{node.op_type} node `{node.name}`"
     return f"{node.op_type} node that produces `{node.output[0]}`"
+
+
+def _graphs_in(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:
+    for attribute in attributes:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
 
 
 def _tensors_in_nodes(nodes: Iterable[NodeProto]) -> Iterator[tuple[str, TensorProto]]:

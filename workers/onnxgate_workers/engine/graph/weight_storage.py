@@ -1,5 +1,6 @@
 """Move weights between memory, `model.onnx` and data files, as extents where possible."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from onnx import TensorProto, numpy_helper
 
 from onnxgate.domain.errors import StepRefused
-from onnxgate.domain.files import LocalExtent
+from onnxgate.domain.files import LocalExtent, inner_path
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel, external, skeleton
 from onnxgate_workers.engine.graph.interface import byte_count
@@ -52,6 +53,7 @@ def move_to_data_file(
     spill_to_scratch(model, scratch, tensors)
     if tensors:
         _lay_out(model, scratch, location, tensors, model.data_files.get(location, Content([])))
+        _update_checksums(model, location)
     return tensors
 
 
@@ -140,6 +142,20 @@ def _lay_out(
         tensor.external_data.add(key="offset", value=str(placed[source]))
         tensor.external_data.add(key="length", value=str(size))
     model.data_files[path] = Content(extents)
+
+
+def _update_checksums(model: OnnxModel, path: str) -> None:
+    """A tensor's optional `checksum` is the SHA-1 of its whole data file."""
+    outdated = [
+        entry
+        for _, tensor in all_tensors(model.proto)
+        for entry in tensor.external_data
+        if entry.key == "checksum" and inner_path(external.location(tensor)) == path
+    ]
+    if outdated:
+        digest = hashlib.file_digest(model.data_files[path].open(), "sha1").hexdigest()
+        for entry in outdated:
+            entry.value = digest
 
 
 def _alignment(size: int) -> int:
