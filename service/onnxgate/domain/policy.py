@@ -140,6 +140,13 @@ class Policy(Document):
     """How many people must approve before each alias moves."""
     on_upload: OnUpload = OnUpload()
 
+    @model_validator(mode="after")
+    def _detections_have_boxes(self) -> Self:
+        for key, entry in self.tolerances.items():
+            if entry.detections and key in entry.detections.outputs.values():
+                raise ValueError(f"`detections` belongs on the output with the boxes, not `{key}`")
+        return self
+
     def tolerance_for(self, names: Iterable[str]) -> Tolerance:
         """All of `tolerances_for` as one entry."""
         return reduce(Tolerance.and_also, self.tolerances_for(names))

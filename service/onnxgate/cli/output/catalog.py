@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from onnxgate.cli.output.console import print_line, print_table
+from onnxgate.cli.output.evaluation import print_evaluation
 from onnxgate.domain.errors import byte_size
 
 if TYPE_CHECKING:
@@ -55,4 +56,5 @@ def report_headline(report: "ReportView") -> str:
 
 
 def print_checks(checks: "Sequence[CheckResult]") -> None:
+    print_evaluation(checks)
     print_table(None, ((check.outcome, check.name, check.message) for check in checks), indent=2)

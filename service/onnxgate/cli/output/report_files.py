@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 from onnxgate.cli.output.catalog import report_headline
 from onnxgate.cli.output.console import printable
+from onnxgate.cli.output.evaluation import METRIC_HEADERS, metric_rows
 from onnxgate.domain.reports import ReportView
 
 _JUNIT_ELEMENTS = {"fail": "failure", "error": "error", "skip": "skipped"}
@@ -48,10 +49,17 @@ def as_markdown(report: ReportView) -> str:
     head = [
         f"### {_escaped(report_headline(report))}",
         "",
+        *_metric_table(report),
         "| Check | Outcome | Finding |",
         "|---|---|---|",
     ]
     return "\n".join([*head, *rows, "", basis, ""])
+
+
+def _metric_table(report: ReportView) -> list[str]:
+    rows = [f"| {' | '.join(map(_cell, row))} |" for row in metric_rows(report.checks)]
+    head = [f"| {' | '.join(METRIC_HEADERS)} |", "|---" * len(METRIC_HEADERS) + "|"]
+    return [*head, *rows, ""] if rows else []
 
 
 def _cell(message: str) -> str:

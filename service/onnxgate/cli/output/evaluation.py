@@ -1,0 +1,70 @@
+"""Print the metrics that the gate computed, and the rows behind them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from onnxgate.cli.output.console import print_line, print_table
+from onnxgate.domain.errors import counted
+
+if TYPE_CHECKING:
+    from onnxgate.domain.reports import CheckResult
+
+METRIC_HEADERS = ("Outcome", "Output", "Metric", "Slice", "Rows", "Value", "Baseline")
+_WORST_SLICES = 3
+_FIRST_ROWS = 5
+
+
+def print_evaluation(checks: "Sequence[CheckResult]") -> None:
+    """Each metric with its worst slices, and the first wrong rows of each output that fails."""
+    if rows := list(metric_rows(checks)):
+        print_table(METRIC_HEADERS, rows, indent=2)
+        print_line()
+    for output, figures in _regression_details(checks).get("outputs", {}).items():
+        if not figures["passed"] and (wrong := figures.get("wrong_rows")):
+            _print_rows(output, wrong, _FIRST_ROWS)
+            print_line()
+
+
+def print_wrong_rows(checks: "Sequence[CheckResult]") -> None:
+    outputs = _regression_details(checks).get("outputs", {})
+    wrong = {name: each["wrong_rows"] for name, each in outputs.items() if each.get("wrong_rows")}
+    for output, rows in wrong.items():
+        _print_rows(output, rows, len(rows))
+    if not wrong:
+        print_line("The report lists no wrong rows.")
+
+
+def metric_rows(checks: "Sequence[CheckResult]") -> Iterator[tuple[str, ...]]:
+    entries = _regression_details(checks).get("evaluation", [])
+    for _, group in groupby(entries, lambda entry: (entry["output"], entry["metric"])):
+        whole, *slices = group
+        for entry in (whole, *sorted(slices, key=_badness, reverse=True)[:_WORST_SLICES]):
+            value, baseline = entry["value"], entry["baseline"]
+            yield (
+                *(entry[key] for key in ("outcome", "output", "metric")),
+                entry["slice"] or "all",
+                f"{entry['rows']:,}",
+                "undefined" if value is None else f"{value:.4g}",
+                "" if baseline is None else f"{baseline:.4g}",
+            )
+
+
+def _badness(entry: dict[str, Any]) -> tuple[bool, bool, float]:
+    from onnxgate.domain.evaluation import LOWER_IS_BETTER
+
+    change = (entry["value"] or 0) - (entry["baseline"] or 0)
+    loss = change if entry["metric"] in LOWER_IS_BETTER else -change
+    return entry["outcome"] == "fail", entry["value"] is not None, loss
+
+
+def _print_rows(output: str, rows: Sequence[dict[str, str | None]], most: int) -> None:
+    rest = f" (`onnxgate report --wrong-rows` lists all {len(rows):,})" if len(rows) > most else ""
+    print_line(f"  {counted(min(len(rows), most), 'wrong row')} of `{output}`{rest}:")
+    for row in rows[:most]:
+        others = (f"{key} {row[key]}" for key in ("label", "answer", "baseline") if row[key])
+        print_line(f"    {row['case']}: {', '.join(others)}")
+
+
+def _regression_details(checks: "Sequence[CheckResult]") -> dict[str, Any]:
+    return next((check.details for check in checks if check.name == "regression"), {})
