@@ -108,6 +108,7 @@ def example_steps(name: str, model: onnx.ModelProto) -> Iterator[tuple[list[dict
         "simplify",
         "to_float16",
         "quantize_dynamic",
+        "quantize_static",
     ]:
         yield [], {"op": op}
 

@@ -4,10 +4,13 @@ An error is relative: the norm of the difference over the norm of the control's 
 and text it is the share of entries that differ. It is null if it has no finite size.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 from onnxgate.domain.base import Document, Label, Record, VersionNumber
 from onnxgate.domain.compatibility import Extensible
+from onnxgate.domain.probes import PROBES_CHECK
+from onnxgate.domain.reports import CheckResult
 
 SuspectKind = Literal["values", "non_finite", "shape", "crash"]
 
@@ -70,3 +73,17 @@ class Explanation(Record):
     traced_cases: list[str]
     """The cases in which the values inside were compared."""
     notes: list[str]
+
+
+def with_explain_command(checks: Iterable[CheckResult], arguments: str) -> list[CheckResult]:
+    """The checks, with the command to run in each one that measured a difference and failed."""
+    hint = f" To find where the difference enters, run `onnxgate explain {arguments}`."
+    return [
+        check.model_copy(update={"message": check.message + hint})
+        if check.name in ("regression", PROBES_CHECK)
+        and check.outcome == "fail"
+        and check.details
+        and not check.details.get("inherited_from")
+        else check
+        for check in checks
+    ]

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from onnxgate.domain.policy import Policy
-from onnxgate.domain.steps import Rename, StandardizeNames, Step
+from onnxgate.domain.steps import FittableStep, QuantizeStatic, Rename, StandardizeNames, Step
 
 
 def steps_as_written(steps: Sequence[Step]) -> list[dict[str, Any]]:
@@ -19,10 +19,21 @@ def leading_renames(steps: Sequence[Step]) -> list[Step]:
     return list(takewhile(lambda step: isinstance(step, Rename | StandardizeNames), steps))
 
 
-def edit_origin(parent: int, steps: Sequence[Step], policy: Policy) -> str:
-    """Equal for edits that must give the same child."""
+def searches(step: Step) -> bool:
+    """Whether the step has `fit`, and so stands for one that a search has yet to choose."""
+    return isinstance(step, FittableStep) and step.fit
+
+
+def edit_origin(
+    parent: int, steps: Sequence[Step], policy: Policy, goldens: str | None = None
+) -> str:
+    """Equal for edits that must give the same child. `goldens` is the golden set's digest.
+
+    No version has the origin of a step with `fit`, because a version records the plain step.
+    """
     recipe = [step.model_dump(mode="json", exclude_defaults=True) for step in steps]
     follows_contract = policy.contract and any(isinstance(s, StandardizeNames) for s in steps)
     contract = policy.model_dump(mode="json", include={"contract"}) if follows_contract else None
-    text = json.dumps([parent, recipe, contract], sort_keys=True)
+    calibration = [goldens] if any(isinstance(step, QuantizeStatic) for step in steps) else []
+    text = json.dumps([parent, recipe, contract, *calibration], sort_keys=True)
     return f"edit:{hashlib.sha256(text.encode()).hexdigest()}"

@@ -75,12 +75,12 @@ def test_the_result_is_the_same_when_each_node_is_a_part_of_its_own(explain, mon
     assert explain(model(w1=1.1)) == whole
 
 
-@pytest.mark.parametrize("step", ["to_float16", "quantize_dynamic"])
+@pytest.mark.parametrize("step", ["to_float16", "quantize_dynamic", "quantize_static"])
 def test_values_are_paired_across_lower_precision_when_every_name_has_changed(
     explain, samples, step
 ):
     lowered = samples.folder / "lowered.onnx"
-    local.edit(samples.save(model(w1=1.5)), [{"op": step}], lowered)
+    local.edit(samples.save(model(w1=1.5)), [{"op": step}], lowered, goldens=samples.npz(x=X))
     candidate, names = renamed(onnx.load(lowered))
     found = explain(candidate)
     worst, *others = found.suspects
@@ -159,7 +159,7 @@ def test_a_change_that_the_cases_do_not_reach_is_named_with_what_to_do(explain):
     found = explain(model(BRANCHES, w2=2), model(BRANCHES))
     assert (found.summary, found.suspects) == ("The outputs are equal in 1 golden case.", [])
     assert "MatMul `e` in `r/else_branch` has other values in its weight `w2`." in found.notes[0]
-    assert "failed probe" in found.notes[1]
+    assert "add it to the goldens" in found.notes[1]
 
 
 def test_a_wrong_shape_is_named_before_the_crash_that_follows(explain):

@@ -9,8 +9,9 @@ from onnxgate_workers.engine.content import Content, contents, extents_of
 from onnxgate_workers.engine.graph import OnnxModel, skeleton
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.validation import validate
+from onnxgate_workers.engine.precision_search.fit import fitted
 from onnxgate_workers.engine.runtime import Unrunnable
-from onnxgate_workers.engine.steps import STEPS
+from onnxgate_workers.engine.steps import apply_step
 from onnxgate_workers.engine.steps.edit import Edit
 
 
@@ -22,7 +23,7 @@ def apply_steps(request: ApplyStepsRequest, workspace: Workspace) -> EditResult:
         workspace.progress(f"Applying {step.op}")
         refused = f"Step {position} ({step.op}) is refused."
         try:
-            STEPS[type(step)](edit, step)
+            apply_step(edit, fitted(edit, request, position - 1))
         except StepRefused as refusal:
             raise StepRefused(f"{refused} {refusal.detail}") from None
         except Unrunnable as error:
@@ -33,9 +34,14 @@ def apply_steps(request: ApplyStepsRequest, workspace: Workspace) -> EditResult:
         files = edit.model.write(workspace.scratch, old_graph)
         if not _same_files(files, old_files):  # steps can undo each other
             return EditResult(
-                files=extents_of(files), identities=edit.identities(), notes=edit.notes
+                files=extents_of(files),
+                identities=edit.identities(),
+                notes=edit.notes,
+                steps=edit.applied_steps,
             )
-    return EditResult(files=None, identities=request.parent.identities, notes=edit.notes)
+    return EditResult(
+        files=None, identities=request.parent.identities, notes=edit.notes, steps=edit.applied_steps
+    )
 
 
 def _state(model: OnnxModel) -> object:

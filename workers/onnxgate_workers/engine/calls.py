@@ -35,6 +35,8 @@ class WorkerConfig(Record):
     limits: Limits = Limits()
     threads: int = 1
     custom_op_dir: Path | None = None
+    job_seconds: float | None = None
+    """After this long, the sandbox ends a call."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ class ApplyStepsRequest(Record):
     steps: list[Step]
     policy: Policy = Policy()
     goldens: StoredGoldens | None = None
+    baselines: dict[str, ModelInput] = {}
 
 
 class EditResult(Record):
@@ -125,6 +128,7 @@ class EditResult(Record):
     """None if the steps changed nothing."""
     identities: Identities
     notes: list[str]
+    steps: list[Step]
 
 
 class BuildGoldensRequest(Record):
@@ -212,6 +216,8 @@ PROVE = Call("exporting:prove", ProofRequest, GateResult)
 
 class ExplanationRequest(GateRequest):
     against: ModelInput
+    probes: list[list[LocalExtent]] = []
+    """The inputs of failed probes, as golden packs in the names of `against`."""
 
 
 EXPLAIN = Call("explain:explain", ExplanationRequest, Explanation)

@@ -44,6 +44,8 @@ class Engine(Protocol):
 class AppliedEdit:
     changed: bool
     notes: list[str]
+    steps: list[Step]
+    """As the version records them, such as with what `fit` chose."""
     gate_request: GateRequest
     """Checks the child, and compares it with its parent."""
 
@@ -74,7 +76,11 @@ def apply_edit(
     parent, effect = parent_request.candidate, effect_of(steps)
     result = engine.apply_steps(
         ApplyStepsRequest(
-            parent=parent, steps=steps, policy=parent_request.policy, goldens=parent_request.goldens
+            parent=parent,
+            steps=steps,
+            policy=parent_request.policy,
+            goldens=parent_request.goldens,
+            baselines=parent_request.baselines,
         )
     )
     request = parent_request.model_copy()
@@ -90,7 +96,7 @@ def apply_edit(
         golden_names=golden_names(result.identities),
         metrics=inherited_metrics(parent.metrics, effect),
     )
-    return AppliedEdit(result.files is not None, result.notes, request)
+    return AppliedEdit(result.files is not None, result.notes, result.steps, request)
 
 
 def prove_edit(engine: Engine, edit: AppliedEdit) -> tuple[Description, GateResult]:

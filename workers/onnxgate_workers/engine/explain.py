@@ -1,6 +1,7 @@
 """Explain how a candidate differs from a control."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 
 from onnxgate.domain.errors import Invalid, counted, quoted
 from onnxgate.domain.explanation import Explanation, Suspect
@@ -8,11 +9,12 @@ from onnxgate.domain.lineage import Pairing, pair_relatives
 from onnxgate_workers.engine.calls import ExplanationRequest, ModelInput, Workspace
 from onnxgate_workers.engine.checks.context import CheckContext
 from onnxgate_workers.engine.comparison.output_comparison import finite_or_none
+from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.explanation.findings import MAX_SUSPECTS, Findings
 from onnxgate_workers.engine.explanation.outputs import OutputDifferences, compare_runs
 from onnxgate_workers.engine.explanation.tracing import NOISE, Tracer
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
 from onnxgate_workers.engine.lazy_model import LazyModel
 from onnxgate_workers.engine.runtime import Unrunnable
 
@@ -29,7 +31,11 @@ def explain(request: ExplanationRequest, workspace: Workspace) -> Explanation:
     context = CheckContext(request, workspace)
     control, candidate = context.lazy_model(request.against), context.candidate
     names = _pair_interfaces(request.against, request.candidate)
-    cases, noun = _cases(context, control, names)
+    samples, noun = _cases(context, control, names)
+    probes = [case for extents in request.probes for case in read_pack(Content(extents))]
+
+    def cases() -> Iterable[GoldenCase]:
+        return chain(samples(), probes)
 
     before = control.run(cases(), "Running the control")
     if before.error:
@@ -46,7 +52,11 @@ def explain(request: ExplanationRequest, workspace: Workspace) -> Explanation:
         traces.append(tracer.trace(case, MAX_SUSPECTS))
     findings = Findings(tracer, traces)
     suspects = findings.suspects()
-    overall = f"{after.run_error.rstrip('.')}." if after.run_error else _outputs_text(outputs, noun)
+    where = counted(outputs.cases - len(probes), noun)
+    where += f" and {counted(len(probes), 'failed probe')}" if probes else ""
+    overall = (
+        f"{after.run_error.rstrip('.')}." if after.run_error else _outputs_text(outputs, where)
+    )
     return Explanation(
         version=request.candidate.number,
         against=request.against.number,
@@ -111,8 +121,7 @@ def _cases(
     return lambda: generated, "generated case"
 
 
-def _outputs_text(outputs: OutputDifferences, noun: str) -> str:
-    cases = counted(outputs.cases, noun)
+def _outputs_text(outputs: OutputDifferences, cases: str) -> str:
     if not outputs.errors:
         return "The two have no output in common."
     if not outputs.largest:
@@ -161,7 +170,4 @@ def _advice(outputs: OutputDifferences, findings: Findings) -> Iterator[str]:
         if unseen[_MAX_CHANGES:]:
             yield "`onnxgate diff` lists the other differences."
     if outputs.largest <= NOISE:
-        yield (
-            "If the two differ on another input, such as a failed probe, add that input to the "
-            "goldens and explain again."
-        )
+        yield "If the two differ on another input, add it to the goldens and explain again."

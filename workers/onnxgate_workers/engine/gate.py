@@ -25,7 +25,7 @@ def run_gate(request: GateRequest, workspace: Workspace) -> GateResult:
     workspace.progress("Judging the results")
     has_python_checks = any(hook.python for hook in request.policy.hooks)
     return GateResult(
-        checks=[result for name in CHECKS if (result := _run_check(name, context))],
+        checks=[result for name in CHECKS if (result := run_check(name, context))],
         fingerprints=run.fingerprints,
         runtime=runtime,
         runtime_signature=run.signature,
@@ -35,7 +35,7 @@ def run_gate(request: GateRequest, workspace: Workspace) -> GateResult:
     )
 
 
-def _run_check(name: str, context: CheckContext) -> CheckResult | None:
+def run_check(name: str, context: CheckContext) -> CheckResult | None:
     try:
         assessment = CHECKS[name](context)
     except MemoryError:

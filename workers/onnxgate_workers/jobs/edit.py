@@ -8,7 +8,7 @@ from onnxgate.domain.gate_context import VersionInfo
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import DryRun
 from onnxgate.domain.job_kinds import Annotations, EditSpec
-from onnxgate.domain.recipes import edit_origin
+from onnxgate.domain.recipes import edit_origin, searches, steps_as_written
 from onnxgate.domain.reports import verdict_of
 from onnxgate.domain.versions import VersionDraft
 from onnxgate.registry.jobs import inputs, results
@@ -42,8 +42,9 @@ def edit_version(
 def _edit(attempt: Attempt, number: int, spec: EditSpec, annotations: Annotations | None) -> None:
     registry, lease, engine = attempt.registry, attempt.lease, _SandboxEngine(attempt)
     context, parent = inputs.gate_context(registry, lease, number)
-    origin = edit_origin(number, spec.steps, context.policy)
-    if not spec.dry_run and (earlier := attempt.intact_version_with(origin)):
+    goldens = context.goldens.file.sha256 if context.goldens else None
+    origin_of = partial(edit_origin, number, policy=context.policy, goldens=goldens)
+    if not spec.dry_run and (earlier := attempt.intact_version_with(origin_of(spec.steps))):
         if annotations:
             results.annotate_child(registry, lease, earlier, annotations)
         check_version(attempt, earlier)
@@ -53,6 +54,8 @@ def _edit(attempt: Attempt, number: int, spec: EditSpec, annotations: Annotation
         request = engine_inputs.gate_request(attempt, context, parent)
         golden_names = partial(engine_inputs.golden_names_of_child, context, parent)
         edit = apply_edit(engine, request, spec.steps, golden_names, parent.fingerprints)
+        if edit.notes and not spec.dry_run:
+            results.record_outcome(registry, lease, None, {"notes": edit.notes})
         if not edit.changed:
             _record_no_change(attempt, number, spec, edit)
             return
@@ -65,14 +68,14 @@ def _edit(attempt: Attempt, number: int, spec: EditSpec, annotations: Annotation
         return
     files, artifacts = blob_writer.store(attempt, edit.child.files, description.artifacts)
     draft = VersionDraft(
-        origin=origin,
+        origin=origin_of(edit.steps if any(map(searches, spec.steps)) else spec.steps),
         files=files,
         artifacts=artifacts,
         signature=description.signature,
         summary=description.summary,
         identities=edit.child.identities,
         parent=number,
-        steps=spec.steps,
+        steps=edit.steps,
         notes=edit.notes,
     )
     report = as_report(result, context, edit.child.metrics)
@@ -120,6 +123,7 @@ def _preview(
         changed=True,
         verdict=verdict_of(result.checks),
         notes=edit.notes,
+        steps=steps_as_written(edit.steps),
         signature=child.signature,
         checks=result.checks,
         diff=compare(structure_in(before), structure_in(child.artifacts), _MAX_DRY_RUN_CHANGES),

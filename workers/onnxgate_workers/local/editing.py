@@ -1,6 +1,7 @@
 """Edit a local file, with the proof that an edit in the registry gets."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,15 +10,15 @@ from typing import Any
 from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import ProofFailed
+from onnxgate.domain.explanation import with_explain_command
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
 from onnxgate.domain.jobs import EditRequest
+from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import PROOF_CHECK, CheckResult, blocking, verdict_of
 from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
-from onnxgate_workers.engine.calls import (
-    Workspace,
-)
+from onnxgate_workers.engine.calls import Workspace
 from onnxgate_workers.engine.content import contents, extents_of
 from onnxgate_workers.engine.describe import describe
 from onnxgate_workers.engine.edit_sequence import prove_edit, structure_in
@@ -71,10 +72,15 @@ def edit(
         applied = engine.edit(request, steps, parent.identities)
         after, result = prove_edit(engine, applied)
         checks = list(_local_checks(request, result.checks))
+        if output is not None:
+            given = [] if goldens is None else ["--goldens", goldens]
+            arguments = shlex.join(map(str, [output, "--against", path, *given]))
+            checks = with_explain_command(checks, arguments)
         return LocalEdit(
             changed=applied.changed,
             verdict=verdict_of(checks),
             notes=applied.notes,
+            steps=steps_as_written(applied.steps),
             signature=after.signature,
             checks=checks,
             diff=compare(structure_in(before.artifacts), structure_in(after.artifacts)),

@@ -73,6 +73,7 @@ class Sandbox:
             limits=settings.limits,
             threads=settings.job_threads,
             custom_op_dir=settings.custom_op_dir,
+            job_seconds=settings.job_seconds,
         )
         if os.access(key := settings.signing_key_path, os.R_OK) and not can_deny_reading():
             log.warning(

@@ -59,6 +59,8 @@ def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
         print_line(f"Stored as {job.model}:{job.source_version}.")
     if goldens := job.result.get("goldens"):
         _print_goldens(goldens)
+    for note in job.result.get("notes", ()):
+        print_line(note)
     if explanation := job.result.get("explanation"):
         from onnxgate.domain.compatibility import read_answer
         from onnxgate.domain.explanation import Explanation

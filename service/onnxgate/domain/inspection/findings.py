@@ -1,6 +1,7 @@
 """The results of inspecting a model, and of a dry run of an edit."""
 
 from pathlib import Path
+from typing import Any
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.compatibility import Extensible
@@ -37,6 +38,8 @@ class DryRun(Record):
     verdict: Extensible[Verdict | None]
     notes: list[str]
     """What the steps did beyond their parameters."""
+    steps: list[dict[str, Any]] = []
+    """The recipe as a version would record it, with what `fit` chose."""
     signature: Signature | None
     checks: list[CheckResult]
     diff: Diff | None

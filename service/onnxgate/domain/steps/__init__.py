@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from onnxgate.domain.steps.base import BaseStep, Effect
+from onnxgate.domain.steps.base import BaseStep, Effect, FittableStep
 from onnxgate.domain.steps.batching import DynamicBatch
 from onnxgate.domain.steps.conversion import ConvertOpset, SetIrVersion, Simplify
 from onnxgate.domain.steps.float16 import ToFloat16
@@ -20,6 +20,7 @@ from onnxgate.domain.steps.naming import Rename, StandardizeNames
 from onnxgate.domain.steps.quantization import QuantizeDynamic
 from onnxgate.domain.steps.repair import Prune, Toposort, UniqueNodeNames
 from onnxgate.domain.steps.shapes import InferShapes, SetShapes
+from onnxgate.domain.steps.static_quantization import QuantizeStatic
 from onnxgate.domain.steps.storage import Externalize, Internalize, PackRawData
 from onnxgate.domain.steps.surgery import (
     InsertNode,
@@ -40,12 +41,14 @@ __all__ = [
     "Effect",
     "Externalize",
     "Extract",
+    "FittableStep",
     "InferShapes",
     "InsertNode",
     "Internalize",
     "PackRawData",
     "Prune",
     "QuantizeDynamic",
+    "QuantizeStatic",
     "RemoveInitializerInputs",
     "RemoveNode",
     "RemoveOutputs",
@@ -97,7 +100,8 @@ Step = Annotated[
     | ConvertOpset
     | SetIrVersion
     | ToFloat16
-    | QuantizeDynamic,
+    | QuantizeDynamic
+    | QuantizeStatic,
     Field(discriminator="op"),
 ]
 

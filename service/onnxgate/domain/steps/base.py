@@ -1,7 +1,9 @@
 """What every edit step declares."""
 
 from enum import IntEnum
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from pydantic import Field
 
 from onnxgate.domain.base import Document
 
@@ -23,3 +25,13 @@ class BaseStep(Document):
     def in_words(self) -> str:
         """The step as a short phrase for a person reading the history."""
         raise NotImplementedError
+
+
+class FittableStep(BaseStep):
+    """A step that lowers precision, and can search for its own parameters."""
+
+    effect: ClassVar[Effect] = Effect.CHANGES
+    fit: bool = False
+    """Search for the options and the fewest `keep_nodes` that pass the policy's tolerances."""
+    fit_seconds: Annotated[float, Field(gt=0)] = 300
+    """How long `fit` may search."""

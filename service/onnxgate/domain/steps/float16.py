@@ -1,18 +1,17 @@
 """The step that converts a model to float16."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from onnxgate.domain.base import Name
-from onnxgate.domain.steps.base import BaseStep, Effect
+from onnxgate.domain.steps.base import FittableStep
 
 
-class ToFloat16(BaseStep):
+class ToFloat16(FittableStep):
     """Store and compute float32 values as float16. Inputs and outputs keep their types.
 
     Arithmetic on sizes, such as a Resize's scales, stays in float32.
     """
 
-    effect: ClassVar[Effect] = Effect.CHANGES
     op: Literal["to_float16"]
     keep_operators: list[Name] = []
     """Operators that stay in float32, in addition to those that do not support float16."""

@@ -1,19 +1,18 @@
 """Steps that store weights as 8-bit integers."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from onnxgate.domain.base import Name
-from onnxgate.domain.steps.base import BaseStep, Effect
+from onnxgate.domain.steps.base import FittableStep
 
 QuantizedOperator = Literal["MatMul", "Gather", "Conv", "LSTM", "Attention"]
 
 
-class QuantizeDynamic(BaseStep):
+class QuantizeDynamic(FittableStep):
     """Store weights as 8-bit integers, and quantize activations at run time."""
 
-    effect: ClassVar[Effect] = Effect.CHANGES
     op: Literal["quantize_dynamic"]
     operators: Annotated[list[QuantizedOperator], Field(min_length=1)] = Field(
         default=["MatMul", "Gather", "LSTM", "Attention"]

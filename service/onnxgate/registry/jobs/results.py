@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.artifacts import with_probe_files
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.explanation import with_explain_command
 from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.goldens import GoldenSummary
 from onnxgate.domain.job_kinds import Annotations, GoldensSource, UploadSpec
@@ -204,6 +205,9 @@ def _version_for(
 def _add_report(
     session: Session, model: Model, job: Job, version: Version, draft_report: ReportDraft
 ) -> None:
+    if version.number > 1:  # the first has nothing to be compared with
+        checks = with_explain_command(draft_report.checks, f"{model.name}:{version.number}")
+        draft_report = draft_report.model_copy(update={"checks": checks})
     report = Report(
         model_id=model.id,
         version=version.number,

@@ -57,6 +57,7 @@ NOT_EQUIVALENT = {
     "set_initializer": ("warn", "meant to change the outputs"),
     "to_float16": ("warn", "meant to change the outputs"),
     "quantize_dynamic": ("warn", "meant to change the outputs"),
+    "quantize_static": ("warn", "meant to change the outputs"),
     "set_shapes": ("skip", "`x` is float32[2, 3]"),
     "unique_node_names": ("skip", "two nodes with same node name"),
 }

@@ -35,6 +35,12 @@ def latency(context: CheckContext) -> Assessment | None:
     return _judge(rule, rounds, baseline or None)
 
 
+def median_milliseconds(context: CheckContext, versions: Sequence[ModelInput]) -> list[float]:
+    """The time of one run of each version, on the golden inputs."""
+    models = [(context.lazy_model(each).runner(), _feeds(context, each)) for each in versions]
+    return [median(times) for times in zip(*_rounds(models), strict=True)]
+
+
 def _judge(rule: LatencyRule, rounds: list[list[float]], baseline: ModelInput | None) -> Assessment:
     ours = median(times[0] for times in rounds)
     details: dict[str, float | None] = {"median_ms": ours, "rounds": len(rounds)}

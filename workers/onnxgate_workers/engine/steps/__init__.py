@@ -17,6 +17,7 @@ from onnxgate_workers.engine.steps import (
     quantization,
     repair,
     shapes,
+    static_quantization,
     storage,
     surgery,
     transposing,
@@ -54,4 +55,10 @@ STEPS: dict[type[steps.BaseStep], Callable[[Edit, Any], None]] = {
     steps.SetIrVersion: conversion.set_ir_version,
     steps.ToFloat16: float16.to_float16,
     steps.QuantizeDynamic: quantization.quantize_dynamic,
+    steps.QuantizeStatic: static_quantization.quantize_static,
 }
+
+
+def apply_step(edit: Edit, step: steps.Step) -> None:
+    edit.applied_steps.append(step)
+    STEPS[type(step)](edit, step)

@@ -1,10 +1,13 @@
 """The state that the steps of one recipe work on."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 from uuid import uuid4
 
 from onnxgate.domain.lineage import Identities, Pairing, pair_relatives
 from onnxgate.domain.signature import Port
+from onnxgate.domain.steps import Step
 from onnxgate_workers.engine.calls import ApplyStepsRequest, Workspace
 from onnxgate_workers.engine.content import Content, contents
 from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
@@ -20,9 +23,21 @@ class Edit:
         self.policy = request.policy
         self.workspace = workspace
         self.notes: list[str] = []
+        self.applied_steps: list[Step] = []
+        """The recipe as the version will record it. The last one is the step that is running."""
         self.input_keys = dict(request.parent.identities.all_inputs)
         self.output_keys = dict(request.parent.identities.outputs)
         self._request = request
+
+    def fork(self, workspace: Workspace) -> Self:
+        """A copy on which to try steps. It shares the weights."""
+        other, model = copy.copy(self), self.model
+        other.model = OnnxModel(
+            copy.deepcopy(model.proto), dict(model.payloads), dict(model.data_files)
+        )
+        other.workspace, other.notes, other.applied_steps = workspace, [], []
+        other.input_keys, other.output_keys = dict(self.input_keys), dict(self.output_keys)
+        return other
 
     def follow_renames(self, names: Mapping[str, str]) -> None:
         self.input_keys = {names.get(name, name): key for name, key in self.input_keys.items()}

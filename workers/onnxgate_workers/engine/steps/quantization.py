@@ -1,6 +1,6 @@
 """The step `quantize_dynamic`, on onnxruntime's quantizer."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import onnx
 from onnx import ModelProto, NodeProto, helper
@@ -13,7 +13,6 @@ from onnxgate_workers.engine.graph.unique_names import NameAllocator
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_graphs,
-    all_nodes,
     free_names,
     graphs_within,
     nodes_in_order,
@@ -21,7 +20,10 @@ from onnxgate_workers.engine.graph.walk import (
 )
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
-from onnxgate_workers.engine.steps.support.quantizer_input import prepare_for_quantizer
+from onnxgate_workers.engine.steps.support.quantizer_input import (
+    functions_use,
+    prepare_for_quantizer,
+)
 
 _MIN_OPSET = 11
 
@@ -59,17 +61,12 @@ def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
         result = onnx.load(target)
         return result if _quantized_count(result) > _quantized_count(model.proto) else None
 
-    inline = _functions_use(edit.model.proto, op_types)
+    inline = functions_use(edit.model.proto, op_types)
     if not run_library_pass(edit, "onnxruntime's quantizer", quantize, inline_functions=inline):
         edit.notes.append(
             f"No {quoted(step.operators)} node has a constant float32 weight, so nothing was "
             "quantized."
         )
-
-
-def _functions_use(model: ModelProto, op_types: Collection[str]) -> bool:
-    bodies = ModelProto(functions=model.functions)
-    return any(node.op_type in op_types for node in all_nodes(bodies))
 
 
 def _separate_embeddings_from_subgraphs(model: ModelProto, layers: Sequence[NodeProto]) -> None:

@@ -17,6 +17,7 @@ from onnxgate_workers.engine.graph.renaming import separate_scopes
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.unique_names import NameAllocator, number_duplicate_nodes
 from onnxgate_workers.engine.graph.walk import (
+    all_nodes,
     defined_names,
     graphs_within,
     nodes_in_order,
@@ -69,6 +70,11 @@ def prepare_for_quantizer(
     _store_weights(graph, layers, weights, used_up, names)
     element_types(model)
     return layers
+
+
+def functions_use(model: ModelProto, op_types: Collection[str]) -> bool:
+    bodies = ModelProto(functions=model.functions)
+    return any(node.op_type in op_types for node in all_nodes(bodies))
 
 
 def _weights(node: NodeProto) -> list[str]:

@@ -1,0 +1,149 @@
+"""`fit` keeps the nodes in which a fault was planted, and no others."""
+
+import json
+
+import numpy as np
+import onnx.reference
+import pytest
+
+from onnxgate.domain.errors import StepRefused
+from onnxgate_workers import local
+from tests.support.cases import parse
+from tests.support.models import run
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(8, 32)).astype(np.float32)
+WEIGHTS = {f"w{n}": RANDOM.normal(size=(32, 32)).astype(np.float32) / 6 for n in range(4)}
+SIGNATURE = "(float[N,32] x) => (float[N,32] y)"
+COSINE = {"tolerances": {"*": {"min_cosine": 0.999}}}
+QUANTIZE = {"op": "quantize_dynamic", "fit": True}
+FLOAT16 = {"op": "to_float16", "fit": True}
+LAYERS = """{
+    [first] a = MatMul(x, w0)  h = Tanh(a)  [second] b = MatMul(h, w1)
+    [third] c = MatMul(b, w2)  y = MatMul(c, w3)
+}"""
+NORMALIZATION = """<float two = {2.0}, float epsilon = {1e-5}> {
+    [dense] a = MatMul(x, w0)  [square] s = Pow(a, two)  [mean] m = ReduceMean<axes=[1]>(s)
+    [shift] e = Add(m, epsilon)  [root] r = Sqrt(e)  [divide] n = Div(a, r)
+    [head] y = MatMul(n, w1)
+}"""
+
+
+def layers():
+    """One value of `b` is huge and unused, so `third` cannot quantize its input."""
+    weights = {name: weight.copy() for name, weight in WEIGHTS.items()}
+    weights["w1"][:, 0] *= 300
+    weights["w2"][0] = 0
+    return parse(SIGNATURE + LAYERS, weights=weights)
+
+
+def min_cosine(actual, expected):
+    sizes = np.linalg.norm(actual, axis=-1) * np.linalg.norm(expected, axis=-1)
+    return ((actual * expected).sum(-1) / sizes).min()
+
+
+@pytest.fixture
+def edit(samples):
+    def edit(model, *steps, policy=COSINE, **options):
+        options = {"goldens": samples.npz(x=X)} | options
+        output = samples.folder / "out.onnx"
+        return local.edit(samples.save(model), steps, output, policy=policy, **options)
+
+    return edit
+
+
+def test_quantizing_chooses_the_options_and_the_one_node_that_make_it_pass(edit, samples):
+    assert edit(layers(), {"op": "quantize_dynamic"}).verdict == "failed"
+    stages = []
+    result = edit(layers(), QUANTIZE, {"op": "rename", "names": {"y": "z"}}, progress=stages.append)
+
+    [chosen, _] = result.steps
+    assert (result.verdict, chosen["keep_nodes"], chosen["per_channel"]) == (
+        "passed",
+        ["third"],
+        True,
+    )
+    assert "fit" not in chosen
+    expected = run(samples.save(layers()), {"x": X})["y"]
+    assert min_cosine(run(result.files[0], {"x": X})["z"], expected) >= 0.999
+    assert "Fitting, trial 1: trying 0 of 4 nodes in float32" in stages
+    assert "kept 1 of 4 nodes in float32: `third`" in result.notes[0]
+    assert any("The size went from" in note and " ms to " in note for note in result.notes)
+
+
+@pytest.mark.slow
+def test_an_option_that_the_recipe_sets_is_not_changed(edit):
+    [chosen] = edit(layers(), QUANTIZE | {"per_channel": False, "keep_nodes": ["y"]}).steps
+    assert (chosen["per_channel"], chosen["keep_nodes"]) == (False, ["y", "second", "third"])
+
+
+def test_a_normalization_that_overflows_keeps_only_its_nodes_even_where_a_cpu_hides_it(edit):
+    weights = {"w0": WEIGHTS["w0"] * 400, "w1": WEIGHTS["w1"]}
+    result = edit(parse(SIGNATURE + NORMALIZATION, weights=weights), FLOAT16)
+
+    assert result.verdict == "passed"
+    assert result.steps == [{"op": "to_float16", "keep_nodes": ["square", "mean", "shift", "root"]}]
+    # Unlike onnxruntime on a CPU, the reference implementation really computes in float16.
+    [strict] = onnx.reference.ReferenceEvaluator(str(result.files[0])).run(None, {"x": X})
+    product = X @ weights["w0"]
+    expected = product / np.sqrt((product**2).mean(1, keepdims=True)) @ weights["w1"]
+    assert min_cosine(strict, expected) >= 0.999
+
+
+def test_an_attention_mask_is_no_overflow(edit):
+    body = """<float lowest = {-3e38}, float zero = {0.0}> {
+        a = MatMul(x, w0)  hidden = Less(x, zero)  mask = Where(hidden, lowest, zero)
+        scores = Add(a, mask)  y = Softmax(scores)
+    }"""
+    result = edit(parse(SIGNATURE + body, weights={"w0": WEIGHTS["w0"]}), FLOAT16)
+    assert (result.verdict, result.steps) == ("passed", [{"op": "to_float16"}])
+
+
+@pytest.mark.slow
+def test_a_constant_that_float16_rounds_too_far_is_found_by_the_search(edit):
+    body = """<float frequency = {1000.2}> {
+        [turn] t = Mul(x, frequency)  [wave] s = Sin(t)  a = MatMul(s, w0)
+        h = Tanh(a)  y = MatMul(h, w1)
+    }"""
+    model = parse(SIGNATURE + body, weights={name: WEIGHTS[name] for name in ("w0", "w1")})
+    assert edit(model, {"op": "to_float16"}).verdict == "failed"
+    result = edit(model, FLOAT16)
+    assert result.verdict == "passed"
+    assert result.steps[0]["keep_nodes"] in (["turn"], ["turn", "wave"])  # a CPU may skip a Cast
+
+
+def test_if_nothing_passes_it_says_how_near_it_came(edit, samples):
+    nearest = r"nearest kept 3 of 4 nodes in float32, at \d+% of the size.*cosine similarity"
+    with pytest.raises(StepRefused, match=nearest):
+        edit(layers(), QUANTIZE, policy={"tolerances": {"y": {"min_cosine": 0.9999999}}})
+    assert not (samples.folder / "out.onnx").exists()
+
+
+def test_it_stops_at_its_time_limit(edit):
+    with pytest.raises(StepRefused, match=r"within its limit of 1e-06 s.*kept 0 of 4.*fit_seconds"):
+        edit(layers(), QUANTIZE | {"fit_seconds": 1e-6})
+
+
+def test_it_needs_goldens_that_the_model_passes(edit, samples):
+    with pytest.raises(StepRefused, match="Give the model goldens"):
+        edit(layers(), QUANTIZE, goldens=None)
+    with pytest.raises(StepRefused, match=r"the model fails without this step\. Output `y`"):
+        edit(layers(), QUANTIZE, goldens=samples.npz(x=X, y=X))
+
+
+@pytest.mark.slow
+def test_a_case_outside_the_searched_sample_still_decides(edit, samples):
+    """Only in one case of 128 is an unused input huge, which `first` cannot quantize."""
+    weights = {name: weight.copy() for name, weight in WEIGHTS.items()}
+    weights["w0"][0] = 0
+    rows = RANDOM.normal(size=(128, 1, 32))
+    searched = np.random.default_rng(0).permutation(128) < 32
+    rows[np.flatnonzero(~searched)[0], 0, 0] = 5000
+    goldens = samples.folder / "cases.json"
+    goldens.write_text(json.dumps({"cases": [{"inputs": {"x": row.tolist()}} for row in rows]}))
+
+    policy = {"tolerances": {"y": {"min_cosine": 0.99}}}
+    model = parse(SIGNATURE + LAYERS, weights=weights)
+    result = edit(model, QUANTIZE, goldens=goldens, policy=policy)
+    assert (result.verdict, result.steps[0]["keep_nodes"]) == ("passed", ["first"])
+    assert "on 32 of 128 golden cases, and proved its choice on all." in " ".join(result.notes)
