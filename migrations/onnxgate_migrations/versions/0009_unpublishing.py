@@ -9,7 +9,8 @@ down_revision = "0008"
 
 def upgrade() -> None:
     op.add_column("aliases", sa.Column("unpublished_at", sa.DateTime(timezone=True), nullable=True))
-    op.add_column("alias_moves", sa.Column("warnings", sa.JSON(none_as_null=True), nullable=True))
+    for column in ("warnings", "overrides"):
+        op.add_column("alias_moves", sa.Column(column, sa.JSON(none_as_null=True), nullable=True))
     op.add_column("models", sa.Column("deleted_at", sa.DateTime(timezone=True), nullable=True))
     withdrawn = sa.text("withdrawal_reason IS NOT NULL")
     op.create_index(

@@ -4,6 +4,7 @@ from apiflask import APIBlueprint
 from flask import Response
 from pydantic import Field
 
+from onnxgate.api.common.api_version import for_caller
 from onnxgate.api.common.archives import GZIP, Member, send_tar_gz
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import gives_file
@@ -18,7 +19,7 @@ from onnxgate.domain.publishing import (
     RollbackRequest,
     WithdrawRequest,
 )
-from onnxgate.domain.versions import ServableVersion, VersionView
+from onnxgate.domain.versions import ServableVersion, VersionView, WithdrawnVersion
 from onnxgate.registry.publishing import (
     aliases,
     approvals,
@@ -71,7 +72,9 @@ def rollback(model: str, alias: str, body: RollbackRequest) -> VersionView:
 @allow("reader")
 def alias_history(model: str, alias: str, page: PageRequest) -> Page[AliasMoveView]:
     """List who moved an alias and when, newest first."""
-    return aliases.alias_history(current_registry(), current_actor(), model, alias, page)
+    return for_caller(
+        aliases.alias_history(current_registry(), current_actor(), model, alias, page)
+    )
 
 
 @blueprint.post(f"{VERSION}/approvals")
@@ -96,10 +99,10 @@ def list_approvals(model: str, ref: str, page: PageRequest) -> Page[ApprovalView
 
 @blueprint.post(f"{VERSION}/withdraw")
 @blueprint.input(WithdrawRequest, arg_name="body")
-@blueprint.output(VersionView)
+@blueprint.output(WithdrawnVersion)
 @blueprint.doc(tags=["Versions"])
 @allow("writer")
-def withdraw(model: str, ref: str, body: WithdrawRequest) -> VersionView:
+def withdraw(model: str, ref: str, body: WithdrawRequest) -> WithdrawnVersion:
     """Take a version out of service permanently."""
     return withdrawals.withdraw(current_registry(), current_actor(), model, ref, body)
 

@@ -1,19 +1,10 @@
 """Approvals and rejections."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from onnxgate.domain.base import Document, Record, Text, VersionNumber
 from onnxgate.domain.compatibility import Extensible
-
-
-@dataclass(frozen=True)
-class Rejection:
-    version: int
-    actor: str
-    comment: str
-
 
 Decision = Literal["approve", "reject", "lift"]
 

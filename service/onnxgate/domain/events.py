@@ -10,14 +10,14 @@ from onnxgate.domain.paging import PageRequest
 
 #: The kinds of event, as `family.ending`.
 EVENT_FAMILIES = {
-    "model": ("created", "updated"),
+    "model": ("created", "updated", "deleted"),
     "version": ("created", "updated", "approved", "rejected", "withdrawn", "deleted"),
     "rejection": ("lifted",),
     "goldens": ("changed",),
     "policy": ("changed",),
     "report": ("passed", "failed", "error"),
     "publication": ("awaiting_approval", "refused"),
-    "alias": ("published", "rolled_back"),
+    "alias": ("published", "rolled_back", "unpublished"),
     "export": ("passed", "failed", "error"),
     "job": ("failed", "cancelled"),
     "token": ("created", "revoked"),

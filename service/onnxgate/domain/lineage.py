@@ -1,6 +1,7 @@
 """Follow inputs and outputs across renames, so that goldens need not be uploaded again."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Self
 
 from onnxgate.domain.base import Record
@@ -61,6 +62,7 @@ class LineageEntry(Record):
     root: int
     parent: int | None
     identities: Identities
+    was_served: bool = False
 
 
 def pair_relatives(source: Identities, target: Identities) -> Pairing:
@@ -70,15 +72,33 @@ def pair_relatives(source: Identities, target: Identities) -> Pairing:
     )
 
 
-def swapped_names(live: Identities, candidate: Identities) -> Iterator[str]:
-    """Yield each name that two relatives both have, and that has moved to another tensor."""
-    pairing = pair_relatives(live, candidate)
-    for side, names, present in (
-        ("input", pairing.inputs, candidate.all_inputs),
-        ("output", pairing.outputs, candidate.outputs),
-    ):
-        moved = ((old, new) for old, new in names.items() if old != new and old in present)
-        yield from (f"{side} `{old}` is now called `{new}`" for old, new in moved)
+def pair_versions(source: Sequence[LineageEntry], target: Sequence[LineageEntry]) -> Pairing:
+    """Map one version's names to another's. Each is given with its ancestors after it.
+
+    Where two lineages first have the same names, those are taken to mean the same tensors.
+    """
+    if source[0].root == target[0].root:
+        return pair_relatives(source[0].identities, target[0].identities)
+    ours, theirs = ([entry.identities for entry in lineage] for lineage in (source, target))
+    return Pairing(
+        inputs=_pair_by_shared_names([e.all_inputs for e in ours], [e.all_inputs for e in theirs]),
+        outputs=_pair_by_shared_names([e.outputs for e in ours], [e.outputs for e in theirs]),
+    )
+
+
+def _pair_by_shared_names(
+    source: Sequence[dict[str, str]], target: Sequence[dict[str, str]]
+) -> dict[str, str]:
+    def oldest_of_each_naming(lineage: Sequence[dict[str, str]]) -> list[dict[str, str]]:
+        oldest: dict[frozenset[str], dict[str, str]] = {}
+        for keys in reversed(lineage):
+            oldest.setdefault(frozenset(keys), keys)
+        return list(oldest.values())
+
+    meetings = product(oldest_of_each_naming(source), oldest_of_each_naming(target))
+    ours, theirs = max(meetings, key=lambda pair: len(pair[0].keys() & pair[1].keys()))
+    at_meeting = _compose(source[0], _invert(ours))
+    return _compose(at_meeting, _compose(theirs, _invert(target[0])))
 
 
 def pair_goldens(
@@ -105,6 +125,8 @@ def pair_goldens(
     # The owner's earlier names count only where neither its own nor a descendant's match.
     descendants = _with_descendants(owner, family)
     matches = [match for match in found if match[0].number in descendants] or found
+    # Likewise the names of a relative that no caller has ever used.
+    matches = [m for m in matches if m[0].was_served or m[0].number == owner.number] or matches
     first, pairing = matches[0]
     for theirs, other in matches:
         if other != pairing:

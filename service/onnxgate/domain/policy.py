@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, JsonValue, StringConstraints, model_validator
 
+from onnxgate.domain.aliases import DeclaredAliases
 from onnxgate.domain.base import AliasName, Document, Label, Name, Record
 from onnxgate.domain.contract import Contract
+from onnxgate.domain.errors import quoted
 from onnxgate.domain.patterns import matches
 from onnxgate.domain.steps import Step
 from onnxgate.domain.targets import Target
@@ -138,6 +140,8 @@ class Policy(Document):
     runtime: Runtime = Runtime()
     approvals: dict[AliasName, Annotated[int, Field(ge=0, le=100)]] = {}
     """How many people must approve before each alias moves."""
+    aliases: DeclaredAliases | None = None
+    """If present, no other alias can be published."""
     on_upload: OnUpload = OnUpload()
 
     @model_validator(mode="after")
@@ -145,6 +149,10 @@ class Policy(Document):
         for key, entry in self.tolerances.items():
             if entry.detections and key in entry.detections.outputs.values():
                 raise ValueError(f"`detections` belongs on the output with the boxes, not `{key}`")
+
+    def _approvals_are_for_declared_aliases(self) -> Self:
+        if self.aliases is not None and (others := self.approvals.keys() - self.aliases.keys()):
+            raise ValueError(f"`approvals` names {quoted(sorted(others))}, but `aliases` does not")
         return self
 
     def tolerance_for(self, names: Iterable[str]) -> Tolerance:
@@ -193,6 +201,16 @@ class Policy(Document):
     @property
     def needs_approvals(self) -> bool:
         return any(self.approvals.values())
+
+    @property
+    def approved_aliases(self) -> list[str]:
+        """The aliases that require approvals."""
+        return [alias for alias, count in self.approvals.items() if count]
+
+    @property
+    def named_aliases(self) -> set[str]:
+        named = {*(self.aliases or ()), *self.approvals, *self.baselines, self.on_upload.publish}
+        return {alias for alias in named if alias}
 
 
 def policy_schema() -> dict[str, JsonValue]:

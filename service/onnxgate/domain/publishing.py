@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints
 
-from onnxgate.domain.approvals import Rejection
 from onnxgate.domain.base import (
     MAX_INTEGER,
     Document,
@@ -15,13 +14,18 @@ from onnxgate.domain.base import (
     Text,
     VersionNumber,
 )
+from onnxgate.domain.blocks import Blocked, worth_telling
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Reason, counted
 from onnxgate.domain.reports import CheckResult, Verdict, blocking
 
+PublicationState = Literal["published", "awaiting_approval", "refused"]
+
 APPROVAL_REQUIRED = "approval_required"
 #: Obstacles that running the gate again may remove.
 FIXED_BY_CHECKING = frozenset({"stale_report", "no_report"})
+#: A request that awaits approval survives these, and continues with the next report.
+_TEMPORARY = FIXED_BY_CHECKING | {APPROVAL_REQUIRED, "checking"}
 
 
 @dataclass(frozen=True)
@@ -32,16 +36,18 @@ class VersionState:
     checks: Sequence[CheckResult]
     changes: Sequence[str]
     """What has changed since its report."""
-    withdrawals: Sequence[tuple[int, str]]
-    """(version, reason), for itself and for versions with the same bytes."""
-    rejections: Sequence[Rejection]
+    blocks: Sequence[Blocked]
+    """The withdrawals and rejections that this publisher may not override."""
     approvals: int
 
 
 @dataclass(frozen=True)
 class AliasState:
     alias: str
-    serving: int | None
+    name_faults: Sequence[Reason]
+    skipped_alias: str | None
+    """The alias that should have served the version first, if it has not."""
+    last_version: int | None
     breaking_changes: Sequence[str]
     approvals_needed: int
 
@@ -49,22 +55,20 @@ class AliasState:
 def obstacles(state: VersionState, to: AliasState, *, allow_breaking: bool) -> Iterator[Reason]:
     """Yield every reason why a version may not be published."""
     version = f"Version {state.number}"
-    for number, reason in state.withdrawals:
-        same_bytes = "" if number == state.number else f" has the bytes of version {number}, which"
-        yield Reason("withdrawn", f"{version}{same_bytes} was withdrawn: {reason}")
-    for rejection in state.rejections:
-        comment = f" ({rejection.comment})" if rejection.comment else ""
+    yield from (blocked.as_obstacle() for blocked in worth_telling(state.blocks))
+    yield from to.name_faults
+    if to.skipped_alias:
         yield Reason(
-            "rejected",
-            f"{rejection.actor} rejected version {rejection.version}{comment}. That blocks it and "
-            "its descendants until an approver lifts it.",
+            "not_promoted",
+            f"`{to.alias}` takes only a version that `{to.skipped_alias}` has served, and was not "
+            f"rolled back from. Publish version {state.number} there first.",
         )
     yield from _report_obstacles(state, version)
     if not allow_breaking:
         for change in to.breaking_changes:
             yield Reason(
                 "breaking_change",
-                f"Callers of version {to.serving} at `{to.alias}` would break: {change}. "
+                f"Callers of version {to.last_version} at `{to.alias}` would break: {change}. "
                 "If they are ready, publish with `allow_breaking`.",
             )
     if state.approvals < to.approvals_needed:
@@ -77,6 +81,20 @@ def obstacles(state: VersionState, to: AliasState, *, allow_breaking: bool) -> I
 
 def awaits_only_approval(reasons: Sequence[Reason]) -> bool:
     return {reason.code for reason in reasons} == {APPROVAL_REQUIRED}
+
+
+def request_state(reasons: Sequence[Reason], *, has_waited: bool) -> PublicationState:
+    """What becomes of a job's request to publish."""
+    if not reasons:
+        return "published"
+    keeps_waiting = has_waited and all(reason.code in _TEMPORARY for reason in reasons)
+    return "awaiting_approval" if keeps_waiting or awaits_only_approval(reasons) else "refused"
+
+
+def waits_for_lift(reasons: Sequence[Reason]) -> bool:
+    """Whether a refused request would await approval if the version were not rejected."""
+    codes = {reason.code for reason in reasons}
+    return APPROVAL_REQUIRED in codes and codes - _TEMPORARY == {"rejected"}
 
 
 def _report_obstacles(state: VersionState, version: str) -> Iterator[Reason]:
@@ -103,7 +121,7 @@ ExpectedVersion = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 class PublishRequest(Document):
     version: VersionNumber
     expected_version: ExpectedVersion | None = None
-    """Refuse unless the alias serves this version now. 0 means that it must not exist yet."""
+    """Refuse unless the alias serves this version now. 0 means that it must serve nothing."""
     allow_breaking: bool = False
 
 
@@ -112,13 +130,17 @@ class RollbackRequest(Document):
     """Refuse unless the alias serves this version now, which makes a retry safe."""
 
 
+class UnpublishRequest(Document):
+    expected_version: ExpectedVersion | None = None
+    """Refuse unless the alias serves this version now."""
+
+
 class WithdrawRequest(Document):
     reason: Annotated[Text, StringConstraints(min_length=1)]
     rollback: bool = False
-    """Roll back each alias that serves the version."""
-
-
-PublicationState = Literal["published", "awaiting_approval", "refused"]
+    """Roll back each alias that serves the version, a copy of it or a descendant."""
+    unpublish: bool = False
+    """Unpublish each such alias that is not rolled back."""
 
 
 class Publication(Record):
@@ -127,14 +149,25 @@ class Publication(Record):
     reasons: list[Reason] = []
 
 
+MoveKind = Literal["publish", "rollback", "unpublish"]
+
+
 class AliasMoveView(Record):
     id: int
     alias: str
-    kind: Extensible[Literal["publish", "rollback"]]
+    kind: Extensible[MoveKind]
+    unpublished: bool = False
+    """Whether the alias served nothing afterwards. In API version 1, `kind` is then `rollback`."""
     version: int
+    """The version that the alias served afterwards, or the one that was unpublished."""
     previous_version: int | None
     report: int | None
     breaking_changes: list[str]
-    """What `allow_breaking` let through."""
+    """What `allow_breaking` or a rollback let through."""
+    warnings: list[Reason] = []
+    """What else was known against the version."""
     actor: str
     created_at: datetime
+
+    def for_api_v1(self) -> Self:
+        return self.model_copy(update={"kind": "rollback"}) if self.unpublished else self

@@ -1,4 +1,4 @@
-"""A model's interface, and which changes to it break its callers."""
+"""A graph's inputs and outputs, and which changes to them break its callers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -34,7 +34,7 @@ def shape_text(shape: Sequence[Dimension] | None) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
-def breaking_changes(live: Signature, candidate: Signature) -> Iterator[str]:
+def signature_breaks(live: Signature, candidate: Signature) -> Iterator[str]:
     """Yield each way in which a caller of `live` could no longer call `candidate`."""
     inputs = {port.name: port for port in candidate.inputs + candidate.optional_inputs}
     for old in live.inputs + live.optional_inputs:

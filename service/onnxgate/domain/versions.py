@@ -7,11 +7,13 @@ from pydantic import ValidationError
 
 from onnxgate.domain.base import Label, Record
 from onnxgate.domain.compatibility import Extensible
+from onnxgate.domain.errors import Reason
 from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.lineage import Identities
 from onnxgate.domain.models import ModelChanges
 from onnxgate.domain.parts import GraphSummary, Part, PartView, graphs_digest
 from onnxgate.domain.policy import OnUpload
+from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.domain.reports import Status
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
@@ -42,6 +44,8 @@ class VersionView(Signature):
     tags: dict[str, str]
     metrics: dict[str, float]
     withdrawal_reason: str | None
+    warnings: list[Reason] = []
+    """What speaks against serving it and is not in its status, such as a withdrawn ancestor."""
     created_at: datetime
 
     @property
@@ -60,6 +64,11 @@ class ServableVersion(VersionView):
     """As onnxruntime reports it. Null after an upgrade, until a worker has loaded the version."""
     batch_faults: list[str] = []
     """What the gate found that rules out joining several requests into one batch."""
+
+
+class WithdrawnVersion(VersionView):
+    moves: list[AliasMoveView] = []
+    """The rollbacks and unpublications that took it out of service."""
 
 
 def _in_words(step: dict[str, Any]) -> str:

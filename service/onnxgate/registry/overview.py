@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from onnxgate.domain.approvals import Rejection
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.blocks import Block
 from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.domain.reports import PRODUCTION, CheckResult
 from onnxgate.domain.versions import VersionView
-from onnxgate.registry.catalog.lookup import find_model, find_version
+from onnxgate.registry.catalog.blockers import find_blockers
+from onnxgate.registry.catalog.lookup import SERVING, find_model, find_version
 from onnxgate.registry.catalog.status import RUNNING_GATE, version_status, version_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.publishing.aliases import move_view
-from onnxgate.registry.publishing.blockers import blocking_rejections
 from onnxgate.store.tables.catalog import Report, Version
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Alias, AliasMove, Approval
@@ -43,7 +43,7 @@ class VersionOverview:
 
     changes: list[str]
     """What has changed since its report."""
-    rejections: list[Rejection]
+    rejections: list[Block]
     pending_aliases: list[str]
     """The aliases that will move to it once it is approved."""
     moves: list[AliasMoveView]
@@ -60,7 +60,7 @@ def served_aliases(registry: Registry, actor: Actor, name: str) -> list[ServedAl
             .join(Alias, Alias.move_id == AliasMove.id)
             .join(Version, (Version.model_id == model.id) & (Version.number == Alias.version))
             .outerjoin(Report, Report.id == AliasMove.report_id)
-            .where(Alias.model_id == model.id)
+            .where(Alias.model_id == model.id, SERVING)
             .order_by(Alias.name != PRODUCTION, AliasMove.id.desc())
         ).all()
         views = version_views(session, model, [version for _, version, _ in rows])
@@ -117,7 +117,11 @@ def version_overview(registry: Registry, actor: Actor, name: str, number: int) -
         )
         return VersionOverview(
             changes=version_status(session, model, version).changes,
-            rejections=blocking_rejections(session, version),
+            rejections=[
+                blocked.block
+                for blocked in find_blockers(session, model.id)[number]
+                if blocked.block.kind == "rejected"
+            ],
             pending_aliases=sorted(filter(None, session.scalars(pending.distinct()))),
             moves=_moves(session, model_id=model.id, version=number),
             children=list(session.scalars(children.limit(_MAX_CHILDREN))),

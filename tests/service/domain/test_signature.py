@@ -1,6 +1,6 @@
 import pytest
 
-from onnxgate.domain.signature import Port, Signature, breaking_changes
+from onnxgate.domain.signature import Port, Signature, signature_breaks
 
 
 def interface(takes=("N", 3), gives=("N", 2), dtype="float32", optional=(), outputs=("y",)):
@@ -23,7 +23,7 @@ def interface(takes=("N", 3), gives=("N", 2), dtype="float32", optional=(), outp
     ids=["new symbol", "wider batch", "unknown rank", "inferred size", "additions"],
 )
 def test_present_callers_can_go_on(live, candidate):
-    assert list(breaking_changes(live, candidate)) == []
+    assert list(signature_breaks(live, candidate)) == []
 
 
 @pytest.mark.parametrize(
@@ -40,5 +40,5 @@ def test_present_callers_can_go_on(live, candidate):
     ],
 )
 def test_present_callers_would_break(live, candidate, change):
-    [found] = breaking_changes(live, candidate)
+    [found] = signature_breaks(live, candidate)
     assert change in found

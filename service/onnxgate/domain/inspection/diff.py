@@ -9,7 +9,9 @@ from onnxgate.domain.inspection.dataflow import DataFlow
 from onnxgate.domain.inspection.listing import attribute_text
 from onnxgate.domain.inspection.matching import Matching, Pairs
 from onnxgate.domain.inspection.structure import MAIN_GRAPH, Node, Overview, Structure, Value
-from onnxgate.domain.signature import Port, breaking_changes
+from onnxgate.domain.interface import GraphInterface, graph_breaks
+from onnxgate.domain.lineage import Pairing
+from onnxgate.domain.signature import Port
 
 _MAX_TEXT_LENGTH = 200
 _ABSENT = "none"
@@ -47,11 +49,21 @@ def compare(old: Structure, new: Structure, limit: int = DEFAULT_LIMIT) -> Diff:
         **fields,
         summary=summary_of(changes),
         identical=not any(changes.values()),
-        breaking_changes=list(breaking_changes(before, after)),
+        breaking_changes=list(
+            graph_breaks(
+                GraphInterface(before, before),
+                GraphInterface(after, after),
+                Pairing(inputs=_renames(changes["inputs"]), outputs=_renames(changes["outputs"])),
+            )
+        ),
         omitted={part: len(found) - limit for part, found in changes.items() if len(found) > limit},
         unchanged_nodes=sum(all(c.kind == "renamed" for c in found) for found in nodes),
         unchanged_weights=sum(all(c.kind == "renamed" for c in found) for found in weights),
     )
+
+
+def _renames(changes: list[Change]) -> dict[str, str]:
+    return {c.before: c.name for c in changes if c.kind == "renamed" and c.before is not None}
 
 
 def _model_properties(overview: Overview) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """The edit steps. Each one's schema, help and reference entry come from its type."""
 
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
@@ -69,6 +69,7 @@ __all__ = [
     "TransposeAround",
     "UniqueNodeNames",
     "effect_of",
+    "stored_step_effect",
 ]
 
 Step = Annotated[
@@ -108,3 +109,12 @@ Step = Annotated[
 
 def effect_of(steps: Iterable[BaseStep]) -> Effect:
     return max((step.effect for step in steps), default=Effect.EXACT)
+
+
+def stored_step_effect(step: Mapping[str, Any]) -> Effect:
+    return _EFFECTS.get(step["op"], Effect.CHANGES)
+
+
+_EFFECTS: dict[str, Effect] = {
+    get_args(kind.__annotations__["op"])[0]: kind.effect for kind in get_args(get_args(Step)[0])
+}

@@ -8,7 +8,7 @@ from onnxgate.domain.errors import Conflict, NotFound
 from onnxgate.domain.exports import ExportView
 from onnxgate.domain.files import FileView, StoredFile
 from onnxgate.domain.reports import blocking, changes_since
-from onnxgate.registry.catalog.lookup import aliases_of, find_model, find_version
+from onnxgate.registry.catalog.lookup import baseline_aliases, find_model, find_version
 from onnxgate.registry.catalog.status import model_state
 from onnxgate.registry.context import Registry
 from onnxgate.store.tables.catalog import Export, Model, Version
@@ -53,7 +53,7 @@ def _newest(session: Session, model: Model, ref: str, export_format: str) -> Exp
 
 
 def _changes(session: Session, model: Model, export: Export) -> list[str]:
-    state = model_state(model, aliases_of(session, model))
+    state = model_state(model, baseline_aliases(session, model))
     metrics = session.get_one(Version, (model.id, export.version)).metrics
     return list(changes_since(export.basis, state, export.version, metrics))
 

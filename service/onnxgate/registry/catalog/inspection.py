@@ -9,6 +9,8 @@ from onnxgate.domain.inspection.changes import DEFAULT_LIMIT, Diff
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.listing import GraphSearch, GraphView, graph_view
 from onnxgate.domain.inspection.structure import Structure
+from onnxgate.registry.catalog.interfaces import breaking_changes_between
+from onnxgate.registry.catalog.lookup import find_model, find_version
 from onnxgate.registry.catalog.versions import find_artifact
 from onnxgate.registry.context import Registry
 from onnxgate.store.storage.base import read_extents
@@ -39,7 +41,14 @@ def diff(
 ) -> Diff:
     """From version `ref` to version `other`, which is of the same model unless one is named."""
     old = _stored(registry, actor, name, ref)
-    return _compared(registry, old, _stored(registry, actor, other_model or name, other), limit)
+    found = _compared(registry, old, _stored(registry, actor, other_model or name, other), limit)
+    if other_model not in (None, name):
+        return found
+    with registry.read() as session:  # the structures alone do not tell all that publishing knows
+        model = find_model(session, actor, name)
+        served, candidate = (find_version(session, model, each) for each in (ref, other))
+        changes = breaking_changes_between(session, model, served, candidate)
+    return found.model_copy(update={"breaking_changes": changes})
 
 
 def _stored(registry: Registry, actor: Actor, name: str, ref: int | str) -> StoredExtents:

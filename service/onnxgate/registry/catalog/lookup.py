@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, select, true, update
+from sqlalchemy import ColumnElement, Select, exists, select, true, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from onnxgate.domain.auth import ALL_MODELS, Actor, Role
@@ -12,13 +12,20 @@ from onnxgate.domain.errors import NotFound, quoted
 from onnxgate.domain.lineage import LineageEntry
 from onnxgate.registry.paging import whole_number
 from onnxgate.store.columns import now
-from onnxgate.store.tables.catalog import Model, Version
-from onnxgate.store.tables.publishing import Alias
+from onnxgate.store.tables.catalog import Model, PolicyRevision, Version
+from onnxgate.store.tables.publishing import Alias, AliasMove
+
+#: True of the aliases that serve their version.
+SERVING = Alias.unpublished_at.is_(None)
+#: True of the versions that an alias has ever served.
+WAS_SERVED = exists().where(
+    AliasMove.model_id == Version.model_id, AliasMove.version == Version.number
+)
 
 
-def find_model(session: Session, actor: Actor, name: str) -> Model:
-    actor.require("reader", name)
-    if (model := session.scalar(select(Model).where(Model.name == name))) is None:
+def find_model(session: Session, actor: Actor, name: str, role: Role = "reader") -> Model:
+    actor.require(role, name)
+    if (model := session.scalar(select(Model).where(_is_named(name)))) is None:
         raise _no_model(name)
     return model
 
@@ -26,7 +33,7 @@ def find_model(session: Session, actor: Actor, name: str) -> Model:
 def lock_model(session: Session, actor: Actor, name: str, role: Role = "writer") -> Model:
     """Every change to a model or to its rows starts here, so changes happen one at a time."""
     actor.require(role, name)
-    if (model := _locked(session, Model.name == name)) is None:
+    if (model := _locked(session, _is_named(name))) is None:
         raise _no_model(name)
     return model
 
@@ -56,7 +63,7 @@ def find_version(
 
 
 def find_alias(session: Session, model: Model, name: str) -> Alias:
-    if (alias := session.get(Alias, (model.id, name))) is None:
+    if (alias := session.get(Alias, (model.id, name))) is None or alias.unpublished_at:
         raise NotFound(
             "alias_not_found",
             f"Nothing is published at `{model.name}@{name}`. Its aliases are: "
@@ -73,9 +80,33 @@ def aliases_by_model(session: Session, models: Sequence[Model]) -> dict[int, dic
     """Each model's aliases, in the order of their last moves."""
     found: dict[int, dict[str, int]] = {model.id: {} for model in models}
     query = select(Alias.model_id, Alias.name, Alias.version).where(Alias.model_id.in_(found))
-    for model_id, name, version in session.execute(query.order_by(Alias.move_id)):
+    for model_id, name, version in session.execute(query.where(SERVING).order_by(Alias.move_id)):
         found[model_id][name] = version
     return found
+
+
+def baseline_aliases(session: Session, model: Model) -> dict[str, int]:
+    return baseline_aliases_by_model(session, [model])[model.id]
+
+
+def baseline_aliases_by_model(
+    session: Session, models: Sequence[Model]
+) -> dict[int, dict[str, int]]:
+    """Like `aliases_by_model`, after the last version of each unpublished alias.
+
+    So unpublishing removes no baseline.
+    """
+    found: dict[int, dict[str, int]] = {model.id: {} for model in models}
+    query = select(Alias.model_id, Alias.name, Alias.version).join(Version)
+    query = query.where(Alias.model_id.in_(found), Version.deleted_at.is_(None))
+    for model_id, name, version in session.execute(query.order_by(SERVING, Alias.move_id)):
+        found[model_id][name] = version
+    return found
+
+
+def policy_document(session: Session, model: Model, revision: int | None) -> dict[str, Any]:
+    row = session.get(PolicyRevision, (model.id, revision)) if revision else None
+    return row.document if row else {}
 
 
 def ancestry(version: Version) -> ColumnElement[bool]:
@@ -87,17 +118,18 @@ def ancestry(version: Version) -> ColumnElement[bool]:
     return same_model & Version.number.in_(select(ancestors.c.number))
 
 
-def versions_with_same_digest(version: Version) -> Select[int]:
-    """The numbers of the versions that have this one's bytes, its own among them."""
+def versions_with_same_graphs(version: Version) -> Select[int]:
+    """The numbers of the versions whose graphs have this one's bytes, its own among them."""
     return select(Version.number).where(
-        Version.model_id == version.model_id, Version.digest == version.digest
+        Version.model_id == version.model_id, Version.graphs_digest == version.graphs_digest
     )
 
 
 def lineage_entries(session: Session, which: ColumnElement[bool]) -> list[LineageEntry]:
     """Oldest first."""
     columns = (Version.number, Version.root, Version.parent, Version.identities)
-    rows = session.execute(select(*columns).where(which).order_by(Version.number))
+    query = select(*columns, WAS_SERVED.label("was_served")).where(which)
+    rows = session.execute(query.order_by(Version.number))
     return [LineageEntry(**row._asdict()) for row in rows]
 
 
@@ -106,6 +138,10 @@ def in_scope(actor: Actor, name: InstrumentedAttribute[Any]) -> ColumnElement[bo
         return true()
     pattern = actor.models.replace("_", r"\_").replace("*", "%").replace("?", "_")
     return name.like(pattern, escape="\\")
+
+
+def _is_named(name: str) -> ColumnElement[bool]:
+    return (Model.name == name) & Model.deleted_at.is_(None)
 
 
 def _locked(session: Session, which: ColumnElement[bool]) -> Model | None:

@@ -10,7 +10,7 @@ from onnxgate.domain.errors import Conflict, Forbidden
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.policy import Policy, PolicyRevisionView
 from onnxgate.registry import events
-from onnxgate.registry.catalog.lookup import find_model
+from onnxgate.registry.catalog.lookup import find_model, policy_document
 from onnxgate.registry.catalog.models import lock_or_create_model
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
@@ -19,14 +19,14 @@ from onnxgate.store.tables.publishing import Alias
 
 
 def policy_of(session: Session, model: Model, revision: int | None = None) -> Policy:
-    return Policy.model_validate(_document(session, model, revision or model.policy_revision))
+    return Policy.model_validate(policy_document(session, model, revision or model.policy_revision))
 
 
 def get_policy(registry: Registry, actor: Actor, name: str) -> tuple[dict[str, Any], int | None]:
     """The policy as it was written, and its revision."""
     with registry.read() as session:
         model = find_model(session, actor, name)
-        return _document(session, model, model.policy_revision), model.policy_revision
+        return policy_document(session, model, model.policy_revision), model.policy_revision
 
 
 def set_policy(
@@ -47,7 +47,7 @@ def set_policy(
                 )
             )
             events.record(session, "policy.changed", actor.name, model, revision=revision)
-        return _document(session, model, model.policy_revision), model.policy_revision
+        return policy_document(session, model, model.policy_revision), model.policy_revision
 
 
 def list_revisions(
@@ -91,8 +91,3 @@ def approvals_need_tokens() -> Conflict:
         "Approvals need named users, and this server has no tokens. Create some with "
         "`onnxgate token create` first.",
     )
-
-
-def _document(session: Session, model: Model, revision: int | None) -> dict[str, Any]:
-    row = session.get(PolicyRevision, (model.id, revision)) if revision else None
-    return row.document if row else {}

@@ -9,7 +9,7 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.reports import ReportView, changes_since
-from onnxgate.registry.catalog.lookup import aliases_of, find_model, find_version
+from onnxgate.registry.catalog.lookup import baseline_aliases, find_model, find_version
 from onnxgate.registry.catalog.status import model_state
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
@@ -36,7 +36,7 @@ def list_reports(
 def report_views(
     session: Session, model: Model, version: Version, reports: Sequence[Report]
 ) -> list[ReportView]:
-    state = model_state(model, aliases_of(session, model))
+    state = model_state(model, baseline_aliases(session, model))
     return [
         ReportView(
             **dict(report.basis),

@@ -10,7 +10,8 @@ from onnxgate.domain.job_kinds import GATE_KINDS
 from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.domain.reports import ModelState, Status, Verdict, changes_since, status_of
 from onnxgate.domain.versions import VersionView
-from onnxgate.registry.catalog.lookup import aliases_by_model
+from onnxgate.registry.catalog.lookup import aliases_by_model, baseline_aliases_by_model
+from onnxgate.registry.catalog.warnings import version_warnings
 from onnxgate.store.tables.catalog import Model, Report, Version
 from onnxgate.store.tables.jobs import Job
 
@@ -49,7 +50,8 @@ def version_statuses(
     if not versions:
         return []
     aliases = aliases_by_model(session, models)
-    states = {model.id: model_state(model, aliases[model.id]) for model in models}
+    baselines = baseline_aliases_by_model(session, models)
+    states = {model.id: model_state(model, baselines[model.id]) for model in models}
     newest = select(Report.id, Report.basis, Report.verdict).where(
         Report.id.in_([version.report_id for version in versions if version.report_id])
     )
@@ -70,7 +72,9 @@ def version_statuses(
             report_open=report is not None and report.verdict is None,
             verdict=report.verdict if report else None,
             changes=list(changes or ()),
-            aliases=sorted(name for name, at in state.aliases.items() if at == version.number),
+            aliases=sorted(
+                a for a, at in aliases[version.model_id].items() if at == version.number
+            ),
         )
 
     return [status_for(version) for version in versions]
@@ -89,6 +93,7 @@ def version_view(session: Session, model: Model, version: Version) -> VersionVie
 
 
 def version_views(session: Session, model: Model, versions: Sequence[Version]) -> list[VersionView]:
+    warnings = version_warnings(session, model, versions)
     return [
         VersionView(
             **dict(version.signature),
@@ -109,6 +114,7 @@ def version_views(session: Session, model: Model, versions: Sequence[Version]) -
             tags=version.tags,
             metrics=version.metrics,
             withdrawal_reason=version.withdrawal_reason,
+            warnings=warnings[version.number],
             created_at=version.created_at,
         )
         for version, status_for in zip(

@@ -21,7 +21,7 @@ from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import ReportBasis, baseline_version
 from onnxgate.domain.steps import Effect
 from onnxgate.registry.catalog.controls import controls_of
-from onnxgate.registry.catalog.lookup import aliases_of, ancestry, lineage_entries
+from onnxgate.registry.catalog.lookup import ancestry, baseline_aliases, lineage_entries
 from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
@@ -71,7 +71,7 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
         if not version.files:
             raise NotFound("version_not_found", f"Version {number} was deleted.")
         policy = policy_of(session, model)
-        aliases = aliases_of(session, model) if policy.baselines else {}
+        aliases = baseline_aliases(session, model) if policy.baselines else {}
         compared = {against: baseline_version(against, aliases) for against in policy.baselines}
         baselines = {
             against: _version_info(session, model, n) for against, n in compared.items() if n

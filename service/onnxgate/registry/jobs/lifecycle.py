@@ -14,7 +14,11 @@ from onnxgate.registry.catalog.lookup import lock_model_by_id
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs import uploads
 from onnxgate.registry.jobs.queries import find_job, job_view
-from onnxgate.registry.publishing.publications import publish_for_job, retry_pending_publications
+from onnxgate.registry.publishing.publication_requests import (
+    cancel_request,
+    publish_for_job,
+    retry_pending_publications,
+)
 from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Model, Report
 from onnxgate.store.tables.jobs import Job, Upload
@@ -28,11 +32,7 @@ def cancel_job(registry: Registry, actor: Actor, key: str) -> JobView:
         session.refresh(job, with_for_update=True)
         if job.state in ACTIVE_STATES:
             abort_job(registry, session, model, job, "cancelled", None, actor.name)
-        elif job.publication_state == "awaiting_approval":
-            job.publication_state = "refused"
-            job.publication_reasons = [Reason("cancelled", f"{actor.name} cancelled the request.")]
-            events.record(session, "job.cancelled", actor.name, model, job.version, job=job.key)
-        elif job.state != "cancelled":
+        elif job.state != "cancelled" and not cancel_request(session, model, job, actor.name):
             raise Conflict("job_ended", f"The job has already ended: it is {job.state}.")
         return job_view(job, name)
 

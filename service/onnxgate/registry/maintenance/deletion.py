@@ -9,10 +9,10 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import Conflict, Reason, quoted
 from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.registry import events
-from onnxgate.registry.catalog.lookup import find_version, lock_model
+from onnxgate.registry.catalog.lookup import SERVING, find_version, lock_model
 from onnxgate.registry.context import Registry
-from onnxgate.registry.publishing.publications import retry_pending_publications
-from onnxgate.registry.publishing.rollbacks import rollback_target
+from onnxgate.registry.publishing.publication_requests import retry_pending_publications
+from onnxgate.registry.publishing.rollbacks import rollback_targets
 from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Export, Model, Version
 from onnxgate.store.tables.jobs import Job
@@ -36,10 +36,12 @@ def delete_version(registry: Registry, actor: Actor, name: str, number: int) -> 
 
 
 def _obstacles(session: Session, model: Model, number: int) -> Iterator[Reason]:
-    for alias in session.scalars(select(Alias).where(Alias.model_id == model.id)).all():
+    for alias in session.scalars(select(Alias).where(Alias.model_id == model.id, SERVING)).all():
         if alias.version == number:
             yield Reason("version_is_served", f"`{alias.name}` serves it. Publish another there.")
-        elif (target := rollback_target(session, model, alias)) and target.version == number:
+        elif (
+            target := next(rollback_targets(session, model, alias), None)
+        ) and target.version == number:
             yield Reason(
                 "rollback_target",
                 f"`{alias.name}` would next roll back to it. Withdraw it first, to delete it.",

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem
+from onnxgate.registry.catalog.lookup import SERVING
 from onnxgate.registry.context import Registry
 from onnxgate.registry.maintenance.references import (
     FileReference,
@@ -87,7 +88,9 @@ def _damaged_blobs(registry: Registry, damaged: dict[str, DamageKind]) -> Iterat
     with registry.read() as session:
         candidates = [each for each in file_references(session) if each.blobs & damaged.keys()]
         served = session.execute(
-            select(Model.name, Alias.version, Alias.name).join(Alias, Alias.model_id == Model.id)
+            select(Model.name, Alias.version, Alias.name)
+            .join(Alias, Alias.model_id == Model.id)
+            .where(SERVING)
         ).all()
 
     def affected(reference: FileReference) -> AffectedFile:
@@ -138,7 +141,7 @@ def _database_faults(session: Session) -> Iterator[str]:
         select(Model.name, Alias.name, Alias.version)
         .join(Alias, Alias.model_id == Model.id)
         .join(Version, (Version.model_id == Model.id) & (Version.number == Alias.version))
-        .where(~passed.exists() | Version.deleted_at.is_not(None))
+        .where(SERVING, ~passed.exists() | Version.deleted_at.is_not(None))
     )
     for model, alias, number in session.execute(invalid):
         yield f"{model}@{alias} serves version {number}, which is deleted or never passed."

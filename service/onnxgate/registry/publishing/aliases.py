@@ -14,7 +14,7 @@ from onnxgate.registry.catalog.lookup import (
     find_alias,
     find_model,
     find_version,
-    versions_with_same_digest,
+    versions_with_same_graphs,
 )
 from onnxgate.registry.catalog.status import version_view
 from onnxgate.registry.context import Registry
@@ -22,43 +22,73 @@ from onnxgate.registry.paging import newest_first
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Alias, AliasMove
 
+_EVENTS = {
+    "publish": "alias.published",
+    "rollback": "alias.rolled_back",
+    "unpublish": "alias.unpublished",
+}
+
 
 def move_alias(session: Session, model: Model, move: AliasMove) -> None:
-    alias = session.get(Alias, (model.id, move.alias))
     move.model_id = model.id
-    move.previous_version = alias.version if alias else None
+    move.previous_version = served_version(session.get(Alias, (model.id, move.alias)))
     session.add(move)
     session.flush()
-    session.merge(Alias(model_id=model.id, name=move.alias, version=move.version, move_id=move.id))
+    session.merge(
+        Alias(
+            model_id=model.id,
+            name=move.alias,
+            version=move.version,
+            move_id=move.id,
+            unpublished_at=move.created_at if move.kind == "unpublish" else None,
+        )
+    )
     events.record(
         session,
-        "alias.published" if move.kind == "publish" else "alias.rolled_back",
+        _EVENTS[move.kind],
         move.actor,
         model,
         move.version,
         alias=move.alias,
         previous_version=move.previous_version,
         report=move.report_id,
-        allow_breaking=bool(move.breaking_changes),
+        allow_breaking=move.kind == "publish" and bool(move.breaking_changes),
         breaking_changes=move.breaking_changes,
+        warnings=[warning.detail for warning in move.warnings or ()],
     )
+
+
+def served_version(alias: Alias | None) -> int | None:
+    return alias.version if alias and not alias.unpublished_at else None
 
 
 def unexpected_version(name: str, alias: Alias | None, expected: int | None) -> list[Reason]:
-    if expected is None or expected == (alias.version if alias else 0):
+    if expected is None or expected == ((number := served_version(alias)) or 0):
         return []
-    serving = f"serves version {alias.version}" if alias else "serves nothing"
+    serving = f"serves version {number}" if number else "serves nothing"
     return [Reason("alias_moved", f"`{name}` {serving}, and `expected_version` is {expected}.")]
 
 
+def has_served(session: Session, alias: str, version: Version) -> bool:
+    moves = select(AliasMove.id).filter_by(
+        model_id=version.model_id, alias=alias, version=version.number
+    )
+    return session.scalar(moves.limit(1)) is not None
+
+
 def was_rolled_back_from(session: Session, alias: str, version: Version) -> bool:
-    """Whether the alias last left these bytes by a rollback, and has not been given them since."""
+    """Whether the alias last left these graphs by a rollback, and has not been given them since."""
     moves = select(func.max(AliasMove.id)).where(
         AliasMove.model_id == version.model_id, AliasMove.alias == alias
     )
-    same_bytes = versions_with_same_digest(version)
-    left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version.in_(same_bytes))
-    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(same_bytes))
+    same_graphs = versions_with_same_graphs(version)
+    # A rollback to the same graphs with other companions has left only the version itself.
+    left = moves.where(
+        AliasMove.kind == "rollback",
+        AliasMove.previous_version.in_(same_graphs),
+        AliasMove.version != version.number,
+    )
+    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(same_graphs))
     last_left = session.scalar(left)
     return last_left is not None and last_left > (session.scalar(given) or 0)
 
@@ -68,7 +98,8 @@ def alias_history(
 ) -> Page[AliasMoveView]:
     with registry.read() as session:
         model = find_model(session, actor, name)
-        find_alias(session, model, alias)
+        if session.get(Alias, (model.id, alias)) is None:  # an unpublished one keeps its history
+            find_alias(session, model, alias)
         query = select(AliasMove).where(AliasMove.model_id == model.id, AliasMove.alias == alias)
         moves, cursor = newest_first(session, query, AliasMove.id, page)
         return Page(items=[move_view(move) for move in moves], next_cursor=cursor)
@@ -79,10 +110,12 @@ def move_view(move: AliasMove) -> AliasMoveView:
         id=move.id,
         alias=move.alias,
         kind=move.kind,
+        unpublished=move.kind == "unpublish",
         version=move.version,
         previous_version=move.previous_version,
         report=move.report_id,
         breaking_changes=move.breaking_changes,
+        warnings=move.warnings or [],
         actor=move.actor,
         created_at=move.created_at,
     )

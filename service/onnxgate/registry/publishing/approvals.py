@@ -1,6 +1,6 @@
-"""Approve a version, reject it, or lift a rejection, and the rule on who may do so."""
+"""Approve a version, reject it, or lift a rejection."""
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.approvals import ApprovalRequest, ApprovalView
@@ -8,13 +8,17 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import Conflict, Forbidden
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.registry import events
+from onnxgate.registry.catalog.approvers import authors_of
+from onnxgate.registry.catalog.blockers import find_blockers
 from onnxgate.registry.catalog.lookup import find_model, find_version, lock_model
 from onnxgate.registry.catalog.policies import approvals_need_tokens
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
-from onnxgate.registry.publishing.blockers import blocking_rejections
-from onnxgate.registry.publishing.publications import retry_pending_publications
+from onnxgate.registry.publishing.publication_requests import (
+    resume_requests,
+    retry_pending_publications,
+)
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Approval
 
@@ -37,7 +41,8 @@ def decide(
         if request.decision == "approve":
             _require_approvable(session, actor, model, version)
         if request.decision == "lift":
-            _require_liftable(session, actor, version)
+            _require_liftable(session, actor, model, version)
+        rejected = _rejected_versions(session, model)
         approval = Approval(
             model_id=model.id,
             version=version.number,
@@ -52,7 +57,10 @@ def decide(
             session, _EVENTS[request.decision], actor.name, model, version.number, **details
         )
         session.flush()
-        retry_pending_publications(session, model)
+        if request.decision == "approve" and not rejected:
+            retry_pending_publications(session, model, version.number)
+        else:
+            resume_requests(session, model, rejected - _rejected_versions(session, model))
         return approval_view(approval)
 
 
@@ -66,21 +74,6 @@ def list_approvals(
         )
         approvals, cursor = newest_first(session, query, Approval.id, page)
         return Page(items=[approval_view(each) for each in approvals], next_cursor=cursor)
-
-
-def authored_by(actor: str, among: ColumnElement[bool]) -> Select[int, int]:
-    """The (model id, number) of those versions that the actor may not approve.
-
-    Nobody approves a version that they uploaded or edited, or a descendant of one.
-    """
-    columns = (Version.parent, Version.author)
-    starts = select(Version.model_id, Version.number.label("descendant"), *columns).where(among)
-    ancestors = starts.cte(recursive=True)
-    is_parent = (Version.model_id == ancestors.c.model_id) & (Version.number == ancestors.c.parent)
-    ancestors = ancestors.union_all(
-        select(Version.model_id, ancestors.c.descendant, *columns).join(ancestors, is_parent)
-    )
-    return select(ancestors.c.model_id, ancestors.c.descendant).where(ancestors.c.author == actor)
 
 
 def approval_view(approval: Approval) -> ApprovalView:
@@ -98,7 +91,7 @@ def approval_view(approval: Approval) -> ApprovalView:
 def _require_approvable(session: Session, actor: Actor, model: Model, version: Version) -> None:
     if actor.anonymous:
         raise approvals_need_tokens()
-    _refuse_self_approval(session, actor, version)
+    _refuse_self_approval(session, actor, model, version)
     if (status := version_status(session, model, version).status) != "passed":
         raise Conflict(
             "not_approvable",
@@ -107,21 +100,29 @@ def _require_approvable(session: Session, actor: Actor, model: Model, version: V
         )
 
 
-def _require_liftable(session: Session, actor: Actor, version: Version) -> None:
-    rejections = blocking_rejections(session, version)
+def _require_liftable(session: Session, actor: Actor, model: Model, version: Version) -> None:
+    blocks = (blocked.block for blocked in find_blockers(session, model.id)[version.number])
+    rejections = [block for block in blocks if block.kind == "rejected"]
     own = [rejection for rejection in rejections if rejection.version == version.number]
     if not own:
         elsewhere = f" Lift the rejection of version {rejections[0].version}." if rejections else ""
         raise Conflict("not_rejected", f"Version {version.number} has no rejection.{elsewhere}")
     if any(rejection.actor != actor.name for rejection in own):
-        _refuse_self_approval(session, actor, version)
+        _refuse_self_approval(session, actor, model, version)
 
 
-def _refuse_self_approval(session: Session, actor: Actor, version: Version) -> None:
-    this = (Version.model_id == version.model_id) & (Version.number == version.number)
-    if session.execute(authored_by(actor.name, this)).first():
+def _refuse_self_approval(session: Session, actor: Actor, model: Model, version: Version) -> None:
+    if actor.name in authors_of(session, model, [version])[version.number]:
         raise Forbidden(
             "self_approval",
-            f"`{actor.name}` uploaded or edited version {version.number} or an ancestor of it, so "
-            "someone else must decide.",
+            f"`{actor.name}` pushed or edited version {version.number} or what it comes from, or "
+            "set a metric that its report read. Someone else must decide.",
         )
+
+
+def _rejected_versions(session: Session, model: Model) -> set[int]:
+    return {
+        number
+        for number, blocks in find_blockers(session, model.id).items()
+        if any(blocked.block.kind == "rejected" for blocked in blocks)
+    }

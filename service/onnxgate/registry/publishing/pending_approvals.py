@@ -1,17 +1,18 @@
 """Publications that wait for approval, and which of them wait for the caller."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, exists, false, func, select, tuple_
-from sqlalchemy.orm import aliased
+from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy.orm import Session, aliased
 
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.jobs import JobView
 from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.registry.catalog.approvers import authors_of, is_approver
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.queries import job_page
-from onnxgate.registry.publishing.approvals import authored_by
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Approval
@@ -27,26 +28,20 @@ class PendingApprovals:
 def list_pending(
     registry: Registry, actor: Actor, mine: PageRequest, others: PageRequest
 ) -> PendingApprovals:
+    actor.require("reader")
     with registry.read() as session:
-
-        def jobs(which: ColumnElement[bool], page: PageRequest) -> Page[JobView]:
-            query = select(Job).join(Model).where(_is_pending(actor), which)
-            return job_page(session, query, page)
-
-        return PendingApprovals(jobs(_may_approve(actor), mine), jobs(~_may_approve(actor), others))
+        for_me = Job.id.in_(_waiting_for(session, actor))
+        pending = select(Job).join(Model).where(_is_pending(actor))
+        return PendingApprovals(
+            job_page(session, pending.where(for_me), mine),
+            job_page(session, pending.where(~for_me), others),
+        )
 
 
 def count_pending(registry: Registry, actor: Actor) -> int:
     """How many publications wait for the caller's approval."""
-    if not _is_approver(actor):
-        return 0
-    query = select(func.count(Job.id)).join(Model).where(_is_pending(actor), _may_approve(actor))
     with registry.read() as session:
-        return session.scalars(query).one()
-
-
-def _is_approver(actor: Actor) -> bool:
-    return actor.has_role("approver") and not actor.anonymous
+        return len(_waiting_for(session, actor))
 
 
 def _is_pending(actor: Actor) -> ColumnElement[bool]:
@@ -60,20 +55,29 @@ def _is_pending(actor: Actor) -> ColumnElement[bool]:
     return Job.id.in_(last) & in_scope(actor, Model.name)
 
 
-def _may_approve(actor: Actor) -> ColumnElement[bool]:
-    """True where the caller may approve the version, and has not done so yet."""
-    if not _is_approver(actor):
-        return false()
-    job = aliased(Job)
-    waiting = select(job.model_id, job.version).where(job.publication_state == "awaiting_approval")
-    authored = authored_by(actor.name, tuple_(Version.model_id, Version.number).in_(waiting))
+def _waiting_for(session: Session, actor: Actor) -> list[int]:
+    """The ids of the jobs whose version the caller may approve, and has not approved yet."""
+    if not is_approver(actor):
+        return []
     approved = exists().where(
-        Version.model_id == Job.model_id,
-        Version.number == Job.version,
-        Approval.model_id == Job.model_id,
-        Approval.version == Job.version,
+        Approval.model_id == Version.model_id,
+        Approval.version == Version.number,
         Approval.report_id == Version.report_id,
         Approval.actor == actor.name,
         Approval.decision == "approve",
     )
-    return tuple_(Job.model_id, Job.version).not_in(authored) & ~approved
+    query = select(Job.id, Model, Version).where(
+        Model.id == Job.model_id,
+        Version.model_id == Job.model_id,
+        Version.number == Job.version,
+        _is_pending(actor),
+        ~approved,
+    )
+    by_model: dict[Model, dict[int, Version]] = defaultdict(dict)
+    for job_id, model, version in session.execute(query):
+        by_model[model][job_id] = version
+    waiting = []
+    for model, versions in by_model.items():
+        authors = authors_of(session, model, list(versions.values()))
+        waiting += [job for job, v in versions.items() if actor.name not in authors[v.number]]
+    return waiting

@@ -1,7 +1,6 @@
 """Aliases, their moves, and approvals."""
 
 from datetime import datetime
-from typing import Literal
 
 from sqlalchemy import (
     CheckConstraint,
@@ -13,6 +12,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from onnxgate.domain.approvals import Decision
 from onnxgate.domain.errors import Reason
+from onnxgate.domain.publishing import MoveKind
 from onnxgate.store.columns import Base, Json, RowId, WithCreatedAt, WithId
 from onnxgate.store.tables.catalog import of_version
 
@@ -45,7 +45,8 @@ class AliasMove(WithId, WithCreatedAt, Base):
 
     model_id: Mapped[int] = mapped_column(RowId)
     alias: Mapped[str]
-    kind: Mapped[Literal["publish", "rollback"]] = mapped_column(Text)
+    kind: Mapped[MoveKind] = mapped_column(Text)
+    #: For an `unpublish`, the version that it took out.
     version: Mapped[int]
     previous_version: Mapped[int | None]
     #: The move at which a rollback from here starts looking.
@@ -53,6 +54,8 @@ class AliasMove(WithId, WithCreatedAt, Base):
     report_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id"))
     breaking_changes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)
     warnings: Mapped[list[Reason] | None] = mapped_column(Json(list[Reason]))
+    #: The withdrawn or rejected versions in spite of which a direct publication served a near copy.
+    overrides: Mapped[list[int] | None] = mapped_column(Json(list[int]))
     actor: Mapped[str]
 
 

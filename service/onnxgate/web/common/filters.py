@@ -22,6 +22,7 @@ _MAX_AGE_DAYS = 30
 _EVENT_TEXTS = {
     "model.created": "Created the model",
     "model.updated": "Described the model",
+    "model.deleted": "Deleted the model",
     "version.created": "Created the version",
     "version.updated": "Described the version",
     "version.approved": "Approved report {report}",
@@ -36,6 +37,7 @@ _EVENT_TEXTS = {
     "policy.changed": "Set policy revision {revision}",
     "alias.published": "Published at `{alias}`",
     "alias.rolled_back": "Rolled `{alias}` back from version {previous_version}",
+    "alias.unpublished": "Unpublished `{alias}`",
     "publication.awaiting_approval": "Asked for approval to publish at `{alias}`",
     "publication.refused": "Publication at `{alias}` was refused",
     "job.failed": "A job failed",

@@ -1,0 +1,102 @@
+"""What a withdrawal or a rejection blocks, and who may publish in spite of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
+
+from onnxgate.domain.errors import Reason
+from onnxgate.domain.provenance import Provenance, Relative
+
+
+class Relation(Enum):
+    """How a blocked version is related to the one that was withdrawn or rejected."""
+
+    DERIVED = auto()
+    """It is that version, has its bytes, or comes from them. Nobody can publish it."""
+    SAME_GRAPHS = auto()
+    """The same, but with other companion files. An approver can publish it directly."""
+    EXACT_COPY = auto()
+    """It differs from a withdrawn version by bit-for-bit steps. It can be published directly."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """A withdrawal, or a rejection that was not lifted."""
+
+    kind: Literal["withdrawn", "rejected"]
+    version: int
+    comment: str
+    actor: str = ""
+    """Who rejected it."""
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """One block, as it applies to one version."""
+
+    number: int
+    block: Block
+    relation: Relation
+    overridden: bool = False
+    """Whether someone who was allowed to has published the version in spite of it."""
+
+    @property
+    def stops_serving(self) -> bool:
+        """An exact copy is only kept from being published by a job, or by a rollback."""
+        return self.relation is not Relation.EXACT_COPY and not self.overridden
+
+    def yields_to(self, *, direct: bool, approver: bool) -> bool:
+        if self.relation is Relation.SAME_GRAPHS:
+            return direct and approver
+        return direct and self.relation is Relation.EXACT_COPY
+
+    def as_warning(self) -> Reason:
+        block, subject = self.block, f"Version {self.number}"
+        if self.number != block.version:
+            subject += f" {_RELATIONS[self.relation]} version {block.version}, which"
+        by = f" by {block.actor}" if block.actor else ""
+        comment = f" ({block.comment})" if block.comment else ""
+        return Reason(block.kind, f"{subject} was {block.kind}{by}{comment}.")
+
+    def as_obstacle(self) -> Reason:
+        fix = _FIXES.get(self.relation, "")
+        if self.block.kind == "rejected":
+            fix += " An approver can lift the rejection."
+        return Reason(self.block.kind, self.as_warning().detail + fix)
+
+
+_RELATIONS = {
+    Relation.DERIVED: "is a copy or a descendant of",
+    Relation.SAME_GRAPHS: "has other companion files, but takes its graphs from",
+    Relation.EXACT_COPY: "differs only by bit-for-bit steps from",
+}
+_FIXES = {
+    Relation.SAME_GRAPHS: " Only an approver can publish it, with `onnxgate publish`.",
+    Relation.EXACT_COPY: " If the fault was in those steps, publish it with `onnxgate publish`.",
+}
+
+
+def worth_telling(blocks: Sequence[Blocked]) -> list[Blocked]:
+    """The closest withdrawal, since it is final, and each rejection, since each must be lifted."""
+    withdrawals = sorted(
+        (each for each in blocks if each.block.kind == "withdrawn"),
+        key=lambda each: (each.relation.value, abs(each.number - each.block.version)),
+    )
+    return withdrawals[:1] + [each for each in blocks if each.block.kind == "rejected"]
+
+
+def blocked_versions(blocks: Sequence[Block], relatives: Sequence[Relative]) -> Iterator[Blocked]:
+    """Yield each version that each block applies to, with their closest relation."""
+    by_files = Provenance(relatives, lambda relative: relative.digest)
+    by_graphs = Provenance(relatives, lambda relative: relative.graphs_digest)
+    for block in blocks:
+        related = {
+            Relation.EXACT_COPY: (
+                by_graphs.exact_copies(block.version) if block.kind == "withdrawn" else set()
+            ),
+            Relation.SAME_GRAPHS: by_graphs.derived(block.version),
+            Relation.DERIVED: by_files.derived(block.version),
+        }
+        closest = {number: relation for relation, numbers in related.items() for number in numbers}
+        yield from (Blocked(number, block, relation) for number, relation in closest.items())

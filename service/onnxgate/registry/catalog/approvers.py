@@ -1,0 +1,89 @@
+"""Who may approve a version, and whose approvals count. Nobody approves their own work."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import case, func, select
+from sqlalchemy.orm import Session
+
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.provenance import Provenance
+from onnxgate.registry.catalog.blockers import relatives_of
+from onnxgate.store.tables.catalog import Model, Report, Version
+from onnxgate.store.tables.events import Event
+from onnxgate.store.tables.jobs import Job
+from onnxgate.store.tables.publishing import Approval
+
+
+def is_approver(actor: Actor) -> bool:
+    return actor.has_role("approver") and not actor.anonymous
+
+
+def authors_of(session: Session, model: Model, versions: Sequence[Version]) -> dict[int, set[str]]:
+    """For each version, the people who may not approve it.
+
+    They pushed or edited its graphs or any that those come from, or set a metric that its report
+    read.
+    """
+    relatives = relatives_of(session, model.id, [version.number for version in versions])
+    provenance = Provenance(relatives, lambda relative: relative.graphs_digest)
+    roots = {relative.root for relative in relatives}
+    makers, metric_setters = _makers(session, model, roots), _metric_setters(session, model, roots)
+    reading_metrics = select(Report.version).where(
+        Report.id.in_([version.report_id for version in versions]),
+        Report.basis["metrics"].as_string().is_not(None),
+    )
+    read_metrics = set(session.scalars(reading_metrics))
+    authors: dict[int, set[str]] = {version.number: set() for version in versions}
+    for number, people in authors.items():
+        for digest in provenance.sources(number):
+            people |= makers[digest] | (metric_setters[digest] if number in read_metrics else set())
+    return authors
+
+
+def approvers_of(session: Session, model_id: int, report_id: int | None) -> set[str]:
+    """The people whose latest decision on a report is to approve."""
+    latest = (
+        select(func.max(Approval.id))
+        .where(Approval.model_id == model_id, Approval.report_id == report_id)
+        .where(Approval.decision != "lift")
+        .group_by(Approval.actor)
+    )
+    approving = (Approval.id.in_(latest), Approval.decision == "approve")
+    return set(session.scalars(select(Approval.actor).where(*approving)))
+
+
+def count_approvals(session: Session, model: Model, version: Version) -> int:
+    """An approval stops counting if the one who gave it becomes an author."""
+    if not (approvers := approvers_of(session, model.id, version.report_id)):
+        return 0
+    return len(approvers - authors_of(session, model, [version])[version.number])
+
+
+def _makers(session: Session, model: Model, roots: set[int]) -> dict[str, set[str]]:
+    """By digest. A repeated push or edit makes no version, so only its job names its author."""
+    versions = (Version.model_id == model.id) & Version.root.in_(roots)
+    made = case((Job.kind == "upload", Job.source_version), (Job.kind == "edit", Job.version))
+    first = select(Version.graphs_digest, Version.author).where(versions)
+    repeated = select(Version.graphs_digest, Job.author).where(
+        versions, Job.model_id == model.id, Version.number == made
+    )
+    makers = defaultdict(set)
+    for digest, author in session.execute(first.union(repeated)):
+        makers[digest].add(author)
+    return makers
+
+
+def _metric_setters(session: Session, model: Model, roots: set[int]) -> dict[str, set[str]]:
+    query = select(Version.graphs_digest, Event.actor).where(
+        Version.model_id == model.id,
+        Version.root.in_(roots),
+        Event.model == model.name,
+        Event.version == Version.number,
+        Event.kind == "version.updated",
+        Event.details["metrics"].as_string().is_not(None),
+    )
+    setters = defaultdict(set)
+    for digest, actor in session.execute(query.distinct()):
+        setters[digest].add(actor)
+    return setters
