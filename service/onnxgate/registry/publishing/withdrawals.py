@@ -60,15 +60,15 @@ def _still_served(withdrawn: Version, aliases: dict[str, int]) -> Conflict:
     reasons = [
         Reason(
             "version_is_served",
-            f"`{alias}` serves it."
+            f"Version {number} is served at `{alias}`."
             if number == withdrawn.number
-            else f"`{alias}` serves version {number}, which is a copy or a descendant of it.",
+            else f"Version {number}, a copy or a descendant of it, is served at `{alias}`.",
         )
         for alias, number in aliases.items()
     ]
     return Conflict(
         "version_is_served",
-        f"Version {withdrawn.number} is in service. {' '.join(r.detail for r in reasons)} "
+        f"Version {withdrawn.number} was not withdrawn. {' '.join(r.detail for r in reasons)} "
         "Withdraw it with `rollback` or `unpublish`, or publish another version first.",
         reasons,
     )
