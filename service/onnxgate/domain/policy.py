@@ -149,7 +149,9 @@ class Policy(Document):
         for key, entry in self.tolerances.items():
             if entry.detections and key in entry.detections.outputs.values():
                 raise ValueError(f"`detections` belongs on the output with the boxes, not `{key}`")
+        return self
 
+    @model_validator(mode="after")
     def _approvals_are_for_declared_aliases(self) -> Self:
         if self.aliases is not None and (others := self.approvals.keys() - self.aliases.keys()):
             raise ValueError(f"`approvals` names {quoted(sorted(others))}, but `aliases` does not")
