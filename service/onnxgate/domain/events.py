@@ -14,6 +14,7 @@ EVENT_FAMILIES = {
     "version": ("created", "updated", "approved", "rejected", "withdrawn", "deleted"),
     "rejection": ("lifted",),
     "goldens": ("changed",),
+    "reference": ("changed",),
     "policy": ("changed",),
     "report": ("passed", "failed", "error"),
     "publication": ("awaiting_approval", "refused"),

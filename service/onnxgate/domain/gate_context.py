@@ -54,6 +54,14 @@ class GoldensInfo(Record):
             return Reason(problem.code, problem.detail)
 
 
+class ReferenceInfo(Record):
+    file: StoredFile
+    upload: VersionInfo
+    """The version that it was sent with, and whose names it uses."""
+    holds: bool
+    """Whether every edit since that upload keeps the outputs."""
+
+
 class GateContext(Record):
     """Everything that the gate judges against, read at one moment."""
 
@@ -61,6 +69,7 @@ class GateContext(Record):
     basis: ReportBasis
     goldens: GoldensInfo | None
     baselines: dict[str, VersionInfo]
+    reference: ReferenceInfo | None = None
 
     def basis_for(self, metrics: dict[str, float]) -> ReportBasis:
         """A report depends on its version's metrics only if the policy reads them."""

@@ -16,6 +16,7 @@ GoldenMode = Literal["first", "append", "replace", "rerecord"]
 
 GENERATE = "generate"
 GOLDENS_FILE = "goldens.zip"
+REFERENCE_FILE = "reference.zip"
 
 
 class GoldensRequest(Document):

@@ -41,11 +41,13 @@ class GoldensSource(Record):
 class UploadSpec(JobSpec, Annotations):
     upload: str
     goldens: GoldensSource | None = None
+    reference: str | None = None
     steps: list[Step] = []
 
     @property
     def uploads(self) -> list[str]:
-        return [self.upload, *(self.goldens.uploads if self.goldens else [])]
+        goldens = self.goldens.uploads if self.goldens else []
+        return [self.upload, *goldens, *([self.reference] if self.reference else [])]
 
 
 class EditSpec(JobSpec):

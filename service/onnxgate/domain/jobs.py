@@ -40,6 +40,8 @@ class PushRequest(Publishing):
     """A finished resumable upload that holds the model."""
     goldens: Label | None = None
     """A finished resumable upload that holds golden cases, or `generate`."""
+    reference: Label | None = None
+    """A finished resumable upload that holds inputs with the training framework's outputs."""
     replace_goldens: bool = False
     append_goldens: bool = False
     steps: list[Step] | None = None

@@ -79,6 +79,13 @@ class MetricsRule(Rule):
         return self
 
 
+class ReferenceRule(Rule):
+    rtol: Annotated[float, Field(ge=0)] = 1e-3
+    atol: Annotated[float, Field(ge=0)] = 1e-4
+    required: bool = False
+    """Whether an upload fails if it came without its training framework's outputs."""
+
+
 class TargetRule(Rule):
     profile: Target
     """A built-in profile's name, or a profile of your own."""
@@ -88,6 +95,7 @@ class Checks(Document):
     onnx_checker: CheckerRule = CheckerRule()
     contract: Rule = Rule()
     probes: ProbesRule = ProbesRule()
+    reference: ReferenceRule = ReferenceRule()
     size: SizeRule | None = None
     latency: LatencyRule | None = None
     opset: OpsetRule | None = None

@@ -34,6 +34,8 @@ class ReportBasis(Record):
     policy_revision: int | None = None
     baselines: dict[str, int | None] = {}
     metrics: dict[str, float] | None = None
+    references: dict[str, str] = {}
+    """By graph, the SHA-256 of the training framework's outputs."""
 
 
 def apply_severity(outcome: Outcome, severity: Severity) -> Outcome:
@@ -68,7 +70,11 @@ class ModelState(Record):
 
 
 def changes_since(
-    basis: ReportBasis, state: ModelState, version: int, metrics: Mapping[str, float]
+    basis: ReportBasis,
+    state: ModelState,
+    version: int,
+    metrics: Mapping[str, float],
+    references: Mapping[str, str],
 ) -> Iterator[str]:
     """Yield what has changed under a report of `version`. Any change makes it stale."""
     if basis.golden_revision != state.golden_revision:
@@ -81,6 +87,8 @@ def changes_since(
             yield f"the version at `{against}`" if against else "the published version"
     if basis.metrics is not None and basis.metrics != metrics:
         yield "its metrics"
+    if basis.references != references:
+        yield "its reference"
 
 
 def status_of(*, withdrawn: bool, checking: bool, stale: bool, verdict: Verdict | None) -> Status:

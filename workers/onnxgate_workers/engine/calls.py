@@ -150,6 +150,15 @@ class BuiltGoldens(Record):
     """After re-recording: each output's largest change, or None if it has no measure."""
 
 
+class ReferenceInput(Record):
+    """The training framework's outputs, as a golden pack in the names of `upload`."""
+
+    extents: list[LocalExtent]
+    upload: ModelInput
+    holds: bool
+    """Whether every stored edit since the upload keeps the outputs."""
+
+
 class GateRequest(Record):
     candidate: ModelInput
     parent: ParentInput | None = None
@@ -158,6 +167,7 @@ class GateRequest(Record):
     fatal_probes: dict[str, str] = {}
     """By stage, how a probe ended the sandbox in an earlier try."""
     goldens: StoredGoldens | None = None
+    reference: ReferenceInput | None = None
     policy: Policy = Policy()
     known_weights: list[LocalExtent] | None = None
 
@@ -191,6 +201,7 @@ INTAKE = Call("intake:read_upload", IntakeRequest, IntakeResult)
 DESCRIBE = Call("describe:describe", DescribeRequest, Description)
 EDIT = Call("apply_steps:apply_steps", ApplyStepsRequest, EditResult)
 GOLDENS = Call("golden_builder:build_goldens", BuildGoldensRequest, BuiltGoldens)
+REFERENCE = Call("golden_builder:build_reference", BuildGoldensRequest, BuiltGoldens)
 GATE = Call("gate:run_gate", GateRequest, GateResult)
 SIGNATURE = Call("runtime_signature:read_signature", SignatureRequest, Signature)
 PYTHON_CHECK = Call("python_checks:run_python_check", PythonCheckRequest, CheckResult)

@@ -46,6 +46,16 @@ def build_goldens(request: BuildGoldensRequest, workspace: Workspace) -> BuiltGo
     return _Builder(request, workspace).build()
 
 
+def build_reference(request: BuildGoldensRequest, workspace: Workspace) -> BuiltGoldens:
+    workspace.progress("Reading the reference")
+    try:
+        return _Builder(request, workspace).reference()
+    except Invalid as problem:
+        if problem.code != "bad_goldens":
+            raise
+        raise Invalid("bad_reference", f"The reference is refused. {problem.detail}") from None
+
+
 class _Builder:
     def __init__(self, request: BuildGoldensRequest, workspace: Workspace) -> None:
         self._request = request
@@ -74,6 +84,22 @@ class _Builder:
             "goldens_differ",
             f"The model has goldens, and case `{case.name}` is not among them. {_HOW_TO_CHANGE}",
         )
+
+    def reference(self) -> BuiltGoldens:
+        """Nothing is recorded, since a version would match its own outputs."""
+
+        def with_outputs(case: GoldenCase) -> GoldenCase:
+            if not case.outputs:
+                raise bad_goldens(
+                    f"Case `{case.name}` has only inputs. Add what the framework gives for them, "
+                    f"under the name of an output: {quoted(self._context.outputs)}."
+                )
+            return case
+
+        cases = map(with_outputs, _distinctly_named(self._incoming()))
+        pack = Content.of(write_pack(cases, self._workspace.scratch))
+        summary = _summarize(read_pack(pack), self._context.notes)
+        return BuiltGoldens(extents=pack.extents, summary=summary)
 
     def _incoming(self) -> Iterator[GoldenCase]:
         if self._request.upload is None:

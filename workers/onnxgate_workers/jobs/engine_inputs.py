@@ -5,7 +5,7 @@ from onnxgate.domain.errors import Reason
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.lineage import Identities, LineageEntry, Pairing
-from onnxgate_workers.engine.calls import GateRequest, ModelInput, StoredGoldens
+from onnxgate_workers.engine.calls import GateRequest, ModelInput, ReferenceInput, StoredGoldens
 from onnxgate_workers.jobs.attempt import Attempt
 
 
@@ -26,6 +26,7 @@ def gate_request(attempt: Attempt, context: GateContext, version: VersionInfo) -
         candidate=model_input(attempt, context, version),
         baselines={alias: model_input(attempt, context, each) for alias, each in baselines},
         goldens=goldens_of(attempt, context),
+        reference=_reference_of(attempt, context),
         policy=context.policy,
         known_weights=next((attempt.local(file.extents) for file in _weights_of(version)), None),
     )
@@ -47,6 +48,16 @@ def goldens_of(attempt: Attempt, context: GateContext) -> StoredGoldens | None:
     return StoredGoldens(extents=extents, sha256=goldens.file.sha256, summary=goldens.summary)
 
 
+def _reference_of(attempt: Attempt, context: GateContext) -> ReferenceInput | None:
+    if (reference := context.reference) is None:
+        return None
+    return ReferenceInput(
+        extents=attempt.local(reference.file.extents),
+        upload=model_input(attempt, context, reference.upload),
+        holds=reference.holds,
+    )
+
+
 def _weights_of(version: VersionInfo) -> list[StoredFile]:
     return [file for file in version.artifacts if file.path == WEIGHTS]
 
@@ -55,4 +66,6 @@ def files_to_verify(context: GateContext, *versions: VersionInfo) -> list[Stored
     """Every stored file that a verdict on these versions depends on."""
     involved = (*versions, *context.baselines.values())
     files = [file for version in involved for file in (*version.files, *_weights_of(version))]
+    if reference := context.reference:
+        files += [reference.file, *(file for file in reference.upload.files if file not in files)]
     return [*files, context.goldens.file] if context.goldens else files

@@ -16,19 +16,21 @@ from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.check import check_version
 from onnxgate_workers.jobs.edit import edit_version
 from onnxgate_workers.jobs.goldens import add_goldens
+from onnxgate_workers.jobs.reference import add_reference
 from onnxgate_workers.sandbox import SandboxFailure
 
 
 def run_upload_job(attempt: Attempt, job: JobInputs[UploadSpec]) -> None:
     spec = job.spec
     number = job.source_version or _store_upload(attempt, job)
-    if spec.goldens:
-        try:
+    try:
+        add_reference(attempt, job, number)
+        if spec.goldens:
             add_goldens(attempt, job, number, spec.goldens, spec.steps)
-        except Problem:
-            with suppress(SandboxFailure):  # the version stays, so it still gets a report
-                check_version(attempt, number)
-            raise
+    except Problem:
+        with suppress(SandboxFailure):  # the version stays, so it still gets a report
+            check_version(attempt, number)
+        raise
     if not spec.steps:
         check_version(attempt, number)
         return

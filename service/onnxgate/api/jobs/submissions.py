@@ -44,6 +44,8 @@ class PushOptions(Publishing):
     """A JSON list of steps, which replace the policy's `on_upload` steps."""
     goldens: Label | None = None
     """A resumable upload's id, or `generate`. In a multipart body, the golden file itself."""
+    reference: Label | None = None
+    """As `goldens`, for inputs with the training framework's own outputs."""
     replace_goldens: bool = False
     append_goldens: bool = False
     description: Text | None = None
@@ -56,7 +58,9 @@ class PushOptions(Publishing):
 @blueprint.post("/models/<model>/versions")
 @blueprint.input(PushOptions, location="query", arg_name="query")
 @blueprint.output(JobView, status_code=202)
-@blueprint.doc(extensions=takes_file("goldens", document=_PUSH_DOCUMENT), tags=["Uploads"])
+@blueprint.doc(
+    extensions=takes_file("goldens", "reference", document=_PUSH_DOCUMENT), tags=["Uploads"]
+)
 @allow("writer")
 def push(model: str, query: PushOptions) -> Accepted:
     """Upload a model: an ONNX file, or a zip or tar with one and its external data.
@@ -160,7 +164,7 @@ def _push_body(stack: ExitStack) -> tuple[dict[str, Path], dict[str, Any]]:
     if request.mimetype == "application/json":
         document = request.get_json()
     else:
-        received = receive_files(stack, "goldens")
+        received = receive_files(stack, "goldens", "reference")
         is_raw = request.mimetype != "multipart/form-data" and "file" in received.files
         # `curl -d` and `curl --data-binary` send the same content type, so the body must tell.
         if not (document := is_raw and document_with_key(received.files["file"], "upload")):

@@ -29,6 +29,10 @@ def push(
     append_goldens: Annotated[
         bool, typer.Option("--append-goldens", help="Add these to the stored cases.")
     ] = False,
+    reference: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="Inputs with the training framework's own outputs."),
+    ] = None,
     rename: options.Renames = None,
     standardize: options.Standardize = False,
     recipe: options.Recipe = None,
@@ -48,6 +52,7 @@ def push(
             model,
             file,
             goldens=goldens,
+            reference=reference,
             replace_goldens=replace_goldens,
             append_goldens=append_goldens,
             rename=options.parse_renames(rename),

@@ -57,6 +57,8 @@ def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
 
     if job.kind in JOB_KINDS and JOB_KINDS[job.kind].stores_upload and job.source_version:
         print_line(f"Stored as {job.model}:{job.source_version}.")
+    if reference := job.result.get("reference"):
+        _print_reference(reference)
     if goldens := job.result.get("goldens"):
         _print_goldens(goldens)
     for note in job.result.get("notes", ()):
@@ -78,6 +80,13 @@ def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
         print_stderr(f"The job was {job.state}.")
     elif job.publication:
         _print_publication(job, job.publication)
+
+
+def _print_reference(reference: dict[str, Any]) -> None:
+    state = "is stored" if reference["changed"] else "was stored already"
+    print_line(f"The reference {state} ({counted(reference['cases'], 'case')}).")
+    for note in reference["notes"] if reference["changed"] else ():
+        print_line(f"  {note}")
 
 
 def _print_goldens(goldens: dict[str, Any]) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from onnxgate.client.cases import Cases, cases_source
 from onnxgate.client.connection import api_path, model_path, version_path
 from onnxgate.client.jobs import Steps, build_recipe, start_job, wait_for_job
 from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
-from onnxgate.client.sources import goldens_source, model_source
+from onnxgate.client.sources import model_source
 from onnxgate.client.uploads import upload
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.documents.validation import validate
@@ -22,7 +23,8 @@ class JobsMethods(ConnectionMethods):
         model: str,
         file: AnyPath,
         *,
-        goldens: AnyPath | None = None,
+        goldens: Cases | None = None,
+        reference: Cases | None = None,
         replace_goldens: bool = False,
         append_goldens: bool = False,
         rename: Mapping[str, str] | None = None,
@@ -39,8 +41,11 @@ class JobsMethods(ConnectionMethods):
 
         - `file` is an ONNX file, a folder with one, or a zip or tar. External data is found next
           to the ONNX file.
-        - `goldens` is a file, a folder or `"generate"`. Cases that differ from the stored ones
-          need `append_goldens` or `replace_goldens`.
+        - `goldens` is a file, a folder, a DataFrame, a dict of arrays, a list of such dicts, or
+          `"generate"`. Cases that differ from the stored ones need `append_goldens` or
+          `replace_goldens`.
+        - `reference` holds inputs with the training framework's own outputs, in the same forms.
+          The upload must give those outputs.
         - `steps`, `rename` and `standardize` work as in `edit`. They replace the policy's
           `on_upload` steps, so `steps=[]` turns those off.
         - `publish` is the alias to move if the result passes. With `allow_breaking`, it moves even
@@ -60,6 +65,9 @@ class JobsMethods(ConnectionMethods):
         validate(PushRequest, body, "the push")  # before gigabytes are sent
         source = model_source(Path(file))
         body["goldens"] = None if goldens is None else self._upload_goldens(model, goldens)
+        if reference is not None:
+            cases = cases_source(reference)
+            body["reference"] = upload(self._connection, model, cases, self.part_bytes)
         body["upload"] = upload(self._connection, model, source, self.part_bytes)
         return self._run_job(model_path(model, "versions"), wait, json=body)
 
@@ -109,7 +117,7 @@ class JobsMethods(ConnectionMethods):
         self,
         model: str,
         ref: Ref,
-        goldens: AnyPath,
+        goldens: Cases,
         *,
         append: bool = False,
         replace: bool = False,
@@ -117,9 +125,9 @@ class JobsMethods(ConnectionMethods):
     ) -> JobView:
         """Store golden cases, and run the gate on version `ref`.
 
-        `goldens` is a file, a folder or `"generate"`. The cases use that version's input and
-        output names, and missing expected outputs are recorded from it. Cases that differ from the
-        stored ones need `append` or `replace`.
+        `goldens` takes the same forms as in `push`. The cases use that version's input and output
+        names, and missing expected outputs are recorded from it. Cases that differ from the stored
+        ones need `append` or `replace`.
         """
         upload_id = self._upload_goldens(model, goldens)
         params = {"version": ref, "append": append, "replace": replace, "upload": upload_id}
@@ -176,7 +184,7 @@ class JobsMethods(ConnectionMethods):
         job = start_job(self._connection, path, **options)
         return self.wait(job) if wait else job
 
-    def _upload_goldens(self, model: str, goldens: AnyPath) -> str:
-        if goldens == GENERATE:
+    def _upload_goldens(self, model: str, goldens: Cases) -> str:
+        if isinstance(goldens, str) and goldens == GENERATE:
             return GENERATE
-        return upload(self._connection, model, goldens_source(Path(goldens)), self.part_bytes)
+        return upload(self._connection, model, cases_source(goldens), self.part_bytes)

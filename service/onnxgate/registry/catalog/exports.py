@@ -54,8 +54,12 @@ def _newest(session: Session, model: Model, ref: str, export_format: str) -> Exp
 
 def _changes(session: Session, model: Model, export: Export) -> list[str]:
     state = model_state(model, baseline_aliases(session, model))
-    metrics = session.get_one(Version, (model.id, export.version)).metrics
-    return list(changes_since(export.basis, state, export.version, metrics))
+    version = session.get_one(Version, (model.id, export.version))
+    return list(
+        changes_since(
+            export.basis, state, version.number, version.metrics, version.reference_digests
+        )
+    )
 
 
 def export_view(session: Session, model: Model, export: Export) -> ExportView:

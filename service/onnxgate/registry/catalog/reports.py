@@ -45,7 +45,11 @@ def report_views(
             version=report.version,
             digest=report.digest,
             verdict=report.verdict,
-            stale=any(changes_since(report.basis, state, version.number, version.metrics)),
+            stale=any(
+                changes_since(
+                    report.basis, state, version.number, version.metrics, version.reference_digests
+                )
+            ),
             checks=report.checks,
             runtime=report.runtime,
             created_at=report.created_at,

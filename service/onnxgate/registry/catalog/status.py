@@ -65,7 +65,9 @@ def version_statuses(
 
     def status_for(version: Version) -> VersionStatus:
         report, state = reports.get(version.report_id), states[version.model_id]
-        changes = report and changes_since(report.basis, state, version.number, version.metrics)
+        changes = report and changes_since(
+            report.basis, state, version.number, version.metrics, version.reference_digests
+        )
         return VersionStatus(
             withdrawn=version.withdrawal_reason is not None,
             job_running=(version.model_id, version.number) in being_checked,

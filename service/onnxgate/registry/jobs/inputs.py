@@ -14,9 +14,11 @@ from onnxgate.domain.gate_context import (
     EarlierProbes,
     GateContext,
     GoldensInfo,
+    ReferenceInfo,
     VersionInfo,
 )
 from onnxgate.domain.job_kinds import JOB_KINDS, JobSpec
+from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import ReportBasis, baseline_version
 from onnxgate.domain.steps import Effect
@@ -83,9 +85,11 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
                 golden_revision=model.golden_revision,
                 policy_revision=model.policy_revision,
                 baselines=compared,
+                references=session.get_one(Version, (model.id, number)).reference_digests,
             ),
             goldens=_goldens_info(session, model, roots),
             baselines=baselines,
+            reference=_reference_info(session, model, number),
         ), version
 
 
@@ -168,6 +172,18 @@ def _version_info(session: Session, model: Model, number: int) -> VersionInfo:
         ops=[step["op"] for step in version.steps],
         metrics=version.metrics,
         fingerprints=session.scalar(fingerprints) or {},
+    )
+
+
+def _reference_info(session: Session, model: Model, number: int) -> ReferenceInfo | None:
+    version = session.get_one(Version, (model.id, number))
+    if (file := (version.reference_files or {}).get(LONE_GRAPH)) is None:
+        return None
+    effects = session.scalars(select(Version.effect).where(ancestry(version)))
+    return ReferenceInfo(
+        file=file,
+        holds=Effect.CHANGES not in set(effects),
+        upload=_version_info(session, model, version.root),
     )
 
 

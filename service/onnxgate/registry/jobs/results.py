@@ -12,6 +12,7 @@ from onnxgate.domain.explanation import with_explain_command
 from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.goldens import GoldenSummary
 from onnxgate.domain.job_kinds import Annotations, GoldensSource, UploadSpec
+from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import (
     CheckResult,
@@ -24,6 +25,7 @@ from onnxgate.domain.versions import VersionChanges, VersionDraft, inherited_met
 from onnxgate.registry import events
 from onnxgate.registry.catalog.exports import export_view
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
+from onnxgate.registry.catalog.reference_outputs import set_reference
 from onnxgate.registry.catalog.versions import annotate
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs import lifecycle, uploads
@@ -152,6 +154,25 @@ def record_goldens(
         return True
 
 
+def record_reference(
+    registry: Registry,
+    lease: Lease,
+    upload: str,
+    number: int,
+    file: StoredFile,
+    summary: GoldenSummary,
+) -> None:
+    with leased_transaction(registry, lease) as (session, model, job):
+        actor, version = (
+            Actor(job.author, job.author_role),
+            session.get_one(Version, (model.id, number)),
+        )
+        changed = set_reference(session, actor, model, version, LONE_GRAPH, file)
+        outcome = {"cases": summary.cases, "changed": changed, "notes": summary.notes}
+        job.result = job.result | {"reference": outcome}
+        uploads.discard(registry, session, Upload.key == upload)
+
+
 def _version_for(
     session: Session, model: Model, job: Job, draft: VersionDraft, annotations: Annotations
 ) -> Version:
@@ -193,6 +214,7 @@ def _version_for(
     if draft.parent is not None:
         parent = session.get_one(Version, (model.id, draft.parent))
         version.parent, version.root = parent.number, parent.root
+        version.reference_files = parent.reference_files
         version.steps, version.effect = steps_as_written(draft.steps), effect_of(draft.steps)
         version.metrics = inherited_metrics(parent.metrics, effect_of(draft.steps))
     session.add(version)

@@ -80,6 +80,7 @@ def push(
         spec = UploadSpec(
             upload=request.upload,
             goldens=goldens,
+            reference=request.reference,
             steps=defaults.steps if request.steps is None else request.steps,
             description=request.description,
             tags=request.tags,

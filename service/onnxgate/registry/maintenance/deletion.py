@@ -60,6 +60,6 @@ def _obstacles(session: Session, model: Model, number: int) -> Iterator[Reason]:
 def _soft_delete(session: Session, version: Version) -> None:
     """The digest stays, so a withdrawal or a rejection still blocks a new upload of the bytes."""
     version.deleted_at, version.origin = now(), None
-    version.extents, version.artifacts = {}, []
+    version.extents, version.artifacts, version.reference_files = {}, [], None
     of_version = (Export.model_id == version.model_id) & (Export.version == version.number)
     session.execute(update(Export).where(of_version).values(file=None))

@@ -39,6 +39,14 @@ def file_references(session: Session) -> Iterator[FileReference]:
         stored = [StoredFile(**dict(file), extents=extents[file.path]) for file in files]
         yield from (FileReference("version", name, number, file) for file in stored + artifacts)
 
+    with_reference = (
+        select(Model.name, Version.number, Version.reference_files)
+        .join(Version, Version.model_id == Model.id)
+        .where(Version.reference_files.is_not(None))
+    )
+    for name, number, by_graph in session.execute(with_reference, execution_options=_ROWS_AT_ONCE):
+        yield from (FileReference("version", name, number, f) for f in (by_graph or {}).values())
+
     goldens = select(Model.name, GoldenSet.revision, GoldenSet.file).join(
         GoldenSet, GoldenSet.model_id == Model.id
     )

@@ -87,6 +87,10 @@ class Version(WithCreatedAt, Base):
         Json(dict[str, list[Extent]]), deferred=True
     )
     artifacts: Mapped[list[StoredFile]] = mapped_column(Json(list[StoredFile]), deferred=True)
+    #: By graph, the training framework's outputs for the upload that this version is or came from.
+    reference_files: Mapped[dict[str, StoredFile] | None] = mapped_column(
+        Json(dict[str, StoredFile])
+    )
     signature: Mapped[Signature] = mapped_column(Json(Signature))
     #: As onnxruntime reports it, which may be more exact. Null until a worker has loaded it.
     runtime_signature: Mapped[Signature | None] = mapped_column(Json(Signature), deferred=True)
@@ -107,6 +111,10 @@ class Version(WithCreatedAt, Base):
     @property
     def stored_files(self) -> list[StoredFile]:
         return [StoredFile(**dict(file), extents=self.extents[file.path]) for file in self.files]
+
+    @property
+    def reference_digests(self) -> dict[str, str]:
+        return {graph: file.sha256 for graph, file in (self.reference_files or {}).items()}
 
     @property
     def companion_files(self) -> list[FileView]:

@@ -33,6 +33,7 @@ _EVENT_TEXTS = {
     "report.passed": "Passed the gate",
     "report.failed": "Failed the gate",
     "report.error": "The gate could not decide",
+    "reference.changed": "Stored the training framework's outputs",
     "goldens.changed": "Stored golden revision {revision}",
     "policy.changed": "Set policy revision {revision}",
     "alias.published": "Published at `{alias}`",
