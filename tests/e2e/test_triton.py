@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 from onnxgate import Problem
-from onnxgate.registry.maintenance.health import record_heartbeat
+from onnxgate.domain.pools import WorkerRuntime
+from onnxgate.registry.jobs.workers import record_heartbeat
 from onnxgate_workers.worker.runtime_signatures import SignatureRecorder
 from tests.support.cases import parse
 from tests.support.models import FEED
@@ -70,7 +71,7 @@ def test_a_worker_completes_earlier_versions_and_changes_nothing_else(inproc, sa
     before = everything()
     assert triton_ports(bundled_config(inproc), "output") == {"y": [-1, -1]}  # no worker runs
 
-    record_heartbeat(inproc.registry, "worker")
+    record_heartbeat(inproc.registry, "worker", WorkerRuntime(onnxruntime="1.0", providers=[]))
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(bundled_config, inproc)
         SignatureRecorder(inproc.registry, sandbox).record_signatures()

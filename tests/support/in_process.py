@@ -51,9 +51,9 @@ class InProcessRegistry:
         self.registry.database.engine.dispose()
         self.registry.notifier.app.close()
 
-    def work(self):
-        """Run every queued job."""
-        run_queued_jobs(self.registry, self._sandbox, lambda: False)
+    def work(self, **worker):
+        """Run every queued job of a `pool`."""
+        run_queued_jobs(self.registry, self._sandbox, lambda: False, **worker)
 
     def token(self, name, role, **options):
         request = TokenRequest(name=name, role=role, **options)

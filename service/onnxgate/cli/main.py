@@ -12,7 +12,7 @@ from onnxgate.cli import auth, events, evidence, maintenance, publishing, server
 from onnxgate.cli.catalog import goldens, inspection, models, policies, reports, versions
 from onnxgate.cli.exit_status import ExitStatus, problem_exit_status
 from onnxgate.cli.failures import expected_problem
-from onnxgate.cli.jobs import explanation, lifecycle, mlflow_import, queries, submissions
+from onnxgate.cli.jobs import checks, explanation, lifecycle, mlflow_import, queries, submissions
 from onnxgate.cli.output.problems import print_problem, print_problem_json
 from onnxgate.domain.errors import Problem
 
@@ -31,7 +31,7 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "push": submissions.push,
     "pull": versions.pull,
     "edit": submissions.edit,
-    "check": submissions.check,
+    "check": checks.check,
     "report": reports.report,
     "goldens": _group(
         "Add, list, download and re-record golden cases.",
@@ -67,6 +67,7 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "jobs": queries.list_jobs,
     "wait": queries.wait,
     "cancel": lifecycle.cancel,
+    "workers": queries.list_workers,
     "events": events.list_events,
     "inspect": inspection.inspect,
     "diff": inspection.diff,

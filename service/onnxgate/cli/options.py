@@ -11,14 +11,13 @@ import typer
 if TYPE_CHECKING:
     from onnxgate.client import Client
 
+VERSION_HELP = "ocr:2, ocr@production, or ocr for the latest."
 FILE_OR_VERSION_HELP = "A local ONNX file, or a version such as ocr:2 or ocr@production."
 
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL")]
 OptionalModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]")]
 JobArgument = Annotated[str, typer.Argument(metavar="JOB")]
-VersionArgument = Annotated[
-    str, typer.Argument(metavar="VERSION", help="ocr:2, ocr@production, or ocr for the latest.")
-]
+VersionArgument = Annotated[str, typer.Argument(metavar="VERSION", help=VERSION_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=1, help="Show at most this many.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Print the job, and don't wait for it.")]

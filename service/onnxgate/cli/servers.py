@@ -58,20 +58,25 @@ def api(
 def worker(
     data_dir: options.DataDir = None,
     concurrency: Annotated[int, typer.Option(min=1, help="Jobs that run at once.")] = 1,
+    runtime: Annotated[
+        str, typer.Option(metavar="POOL", help="The pool whose jobs these workers take.")
+    ] = "default",
 ) -> None:
     """Run only workers."""
     _begin_loading()
+    from onnxgate.domain.pools import pool_name
     from onnxgate.server.launch import open_registry
     from onnxgate.server.supervisor import Child, Supervisor
     from onnxgate.settings import load_settings
 
+    pool = pool_name(runtime)
     with open_registry(settings := load_settings(data_dir), migrate=False):
-        print_line(f"Taking jobs, {concurrency} at a time.")
+        print_line(f"Taking jobs of the pool `{pool}`, {concurrency} at a time.")
     if concurrency > 1:
         with Supervisor(settings) as supervisor:
-            supervisor.run([Child("worker", partial(_run_worker, settings))] * concurrency)
+            supervisor.run([Child("worker", partial(_run_worker, settings, pool))] * concurrency)
     else:
-        _run_worker(settings)
+        _run_worker(settings, pool)
 
 
 def _begin_loading() -> None:
@@ -80,7 +85,7 @@ def _begin_loading() -> None:
     begin_loading()
 
 
-def _run_worker(settings: "Settings") -> None:
+def _run_worker(settings: "Settings", pool: str = "default") -> None:
     from onnxgate_workers.worker.app import run_worker
 
-    run_worker(settings)
+    run_worker(settings, pool)

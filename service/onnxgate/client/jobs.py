@@ -1,5 +1,6 @@
 """Start jobs, and wait for them."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +15,10 @@ Steps = Sequence[Mapping[str, Any]]
 _POLL_SECONDS = 30
 _POLL_SECONDS_WITH_PROGRESS = 0.5
 _MIN_POLL_SECONDS = 0.25
+_FIRST_POLL_SECONDS = 5
 _MAX_OUTAGE_SECONDS = 120
+
+log = logging.getLogger(__name__)
 
 
 def build_recipe(
@@ -38,7 +42,7 @@ def start_job(connection: Connection, path: str, **options: Any) -> JobView:
 def wait_for_job(connection: Connection, job: JobView, timeout: float | None) -> JobView:
     """Long-poll until the job ends or `timeout` passes, even if the server restarts meanwhile."""
     started_at = answered_at = time.monotonic()
-    poll = _POLL_SECONDS_WITH_PROGRESS if connection.progress else _POLL_SECONDS
+    poll = _POLL_SECONDS_WITH_PROGRESS if connection.progress else _FIRST_POLL_SECONDS
     while not job.ended:
         asked_at = time.monotonic()
         if (remaining := poll if timeout is None else started_at + timeout - asked_at) <= 0:
@@ -51,6 +55,10 @@ def wait_for_job(connection: Connection, job: JobView, timeout: float | None) ->
         except Unavailable:
             if time.monotonic() - answered_at > _MAX_OUTAGE_SECONDS:
                 raise
+        if poll == _FIRST_POLL_SECONDS:  # no progress is shown, so say once why nothing happens
+            poll = _POLL_SECONDS
+            if job.state == "queued" and job.progress:
+                log.warning("%s", job.progress)
         if not job.ended and time.monotonic() - asked_at < _MIN_POLL_SECONDS:
             time.sleep(_MIN_POLL_SECONDS)  # a busy server answers at once instead of waiting
     return job

@@ -56,7 +56,7 @@ class EditSpec(JobSpec):
 
 
 class CheckSpec(JobSpec):
-    pass
+    dry_run: bool = False
 
 
 class GoldensSpec(JobSpec):

@@ -17,6 +17,7 @@ from onnxgate.domain.errors import Reason
 from onnxgate.domain.goldens import golden_mode
 from onnxgate.domain.job_kinds import JobKind
 from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.pools import DEFAULT_POOL, PoolName
 from onnxgate.domain.publishing import Publication
 from onnxgate.domain.reports import Verdict
 from onnxgate.domain.steps import Step
@@ -62,6 +63,21 @@ class EditRequest(Publishing):
     """Report what would change, and store no version."""
 
 
+class RecheckRequest(Publishing):
+    dry_run: bool = False
+    """Change no status, report or approval. The checks are in the job's `result.report`."""
+    runtime: PoolName | None = None
+    """The pool of workers that makes the dry run, in place of the policy's."""
+
+    @model_validator(mode="after")
+    def _only_a_dry_run_picks_its_pool(self) -> Self:
+        if self.runtime and not self.dry_run:
+            raise ValueError("`runtime` needs `dry_run`: the policy says where reports are made")
+        if self.dry_run and self.publish:
+            raise ValueError("a dry run cannot publish")
+        return self
+
+
 class JobSearch(PageRequest):
     model: Label | None = None
     state: JobState | None = None
@@ -79,9 +95,12 @@ class JobView(Record):
     verdict: Extensible[Verdict | None]
     publication: Publication | None
     error: Reason | None
+    pool: str = DEFAULT_POOL
+    """The pool of workers that runs it."""
     progress: str | None
+    """What a running job is doing, or why a queued one cannot start."""
     result: dict[str, Any]
-    """Other results: `goldens`, `dry_run`, `export` or `explanation`."""
+    """Other results: `goldens`, `dry_run`, `report`, `export` or `explanation`."""
     attempts: int
     author: str
     created_at: datetime

@@ -12,12 +12,13 @@ from onnxgate.domain.base import AliasName, Document, Label, Name, Record
 from onnxgate.domain.contract import Contract
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.patterns import matches
+from onnxgate.domain.pools import CPU_PROVIDER as CPU_PROVIDER
+from onnxgate.domain.pools import PoolName
 from onnxgate.domain.steps import Step
 from onnxgate.domain.targets import Target
 from onnxgate.domain.tolerance import Tolerance
 
 ANY_OUTPUT = "*"
-CPU_PROVIDER = "CPUExecutionProvider"
 #: Used as the alias where a rule compares with "the published version" and names none.
 DEFAULT_BASELINE = ""
 
@@ -126,8 +127,10 @@ class Hook(Rule):
 
 
 class Runtime(Document):
+    pool: PoolName | None = None
+    """The pool of workers that runs the model's jobs. They wait while it has no worker."""
     provider: Label = CPU_PROVIDER
-    """The onnxruntime execution provider. A worker that lacks it reports `error`."""
+    """The onnxruntime execution provider. If no worker has it, the gate reports `error`."""
     provider_options: dict[Label, Name] = {}
     custom_op_libraries: list[FileName] = []
     """Files in the workers' `ONNXGATE_CUSTOM_OP_DIR`."""

@@ -1,5 +1,6 @@
 """Pools of workers, and the rule that says which pool runs a model's jobs."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, NamedTuple
@@ -7,11 +8,13 @@ from typing import Annotated, NamedTuple
 from pydantic import StringConstraints
 
 from onnxgate.domain.base import Record
+from onnxgate.domain.errors import Invalid
 
 DEFAULT_POOL = "default"
 CPU_PROVIDER = "CPUExecutionProvider"
 
-PoolName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
+_POOL_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+PoolName = Annotated[str, StringConstraints(pattern=_POOL_NAME)]
 
 
 class WorkerRuntime(Record):
@@ -37,6 +40,15 @@ class Route(NamedTuple):
     """If set, only those in the pool that have it."""
 
 
+def pool_name(text: str) -> str:
+    if not re.fullmatch(_POOL_NAME, text):
+        raise Invalid(
+            "invalid_name",
+            f"`{text}` is not a pool's name. Use up to 64 letters, digits, `.`, `_` and `-`.",
+        )
+    return text
+
+
 def route_for(pool: str | None, provider: str, workers: Collection[WorkerRuntime]) -> Route:
     """A named pool is final. Otherwise a job leaves `default` only for a provider that it lacks.
 
@@ -47,3 +59,10 @@ def route_for(pool: str | None, provider: str, workers: Collection[WorkerRuntime
     able = {worker.pool for worker in workers if provider in worker.providers}
     chosen = pool or (DEFAULT_POOL if DEFAULT_POOL in able else min(able, default=DEFAULT_POOL))
     return Route(chosen, provider if chosen in able else None)
+
+
+def no_worker_in(pool: str) -> str:
+    return (
+        f"Waiting: the pool `{pool}` has no worker. "
+        f"Start one with `onnxgate worker --runtime {pool}`."
+    )

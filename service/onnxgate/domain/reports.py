@@ -16,6 +16,8 @@ Status = Literal["checking", "passed", "failed", "error", "stale", "withdrawn"]
 PRODUCTION = "production"
 #: The check that compares an edit with its parent.
 PROOF_CHECK = "equivalence"
+#: The key of a `DryRunReport` in a job's result.
+DRY_RUN_REPORT = "report"
 
 
 class CheckResult(Record):
@@ -112,6 +114,13 @@ class ReportDraft(Record):
     """If the version has several graphs: the report of each, as if it were a version."""
     runtime_signature: Signature | None = None
     """Stored with the version, not with the report."""
+
+
+class DryRunReport(Record):
+    """What the report of a dry run would say. It is kept only in the job's result."""
+
+    checks: list[CheckResult]
+    runtime: dict[str, Any]
 
 
 class ReportView(ReportBasis):

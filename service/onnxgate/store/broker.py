@@ -8,6 +8,7 @@ from contextlib import closing
 from celery import Celery
 
 from onnxgate.domain.errors import Invalid, Unavailable
+from onnxgate.domain.pools import DEFAULT_POOL
 from onnxgate.settings import Settings
 
 RUN_JOB = "onnxgate.run_job"
@@ -18,10 +19,15 @@ _BACKOFF_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-def celery_app(settings: Settings) -> Celery:
+def queue_of(pool: str) -> str:
+    return QUEUE if pool == DEFAULT_POOL else f"{QUEUE}.{pool}"
+
+
+def celery_app(settings: Settings, pool: str = DEFAULT_POOL) -> Celery:
+    """A worker that runs this app takes messages only from its pool's queue."""
     app = Celery("onnxgate", set_as_current=False, fixups=[])
     app.conf.update(
-        task_default_queue=QUEUE,
+        task_default_queue=queue_of(pool),
         task_ignore_result=True,
         task_acks_late=False,  # leases, not redelivery, bring back a dead worker's job
         task_publish_retry=False,
@@ -83,11 +89,11 @@ class JobNotifier:
             with self.app.connection() as connection:
                 self.app.amqp.queues[QUEUE].bind(connection.default_channel).declare()
 
-    def notify(self, job: str) -> bool:
+    def notify(self, job: str, pool: str = DEFAULT_POOL) -> bool:
         if time.monotonic() < self._backoff_until:
             return False
         try:
-            self.app.send_task(RUN_JOB, args=[job])
+            self.app.send_task(RUN_JOB, args=[job], queue=queue_of(pool))
         except Exception as error:  # whatever the broker's fault, the job is safe in the database
             log.warning("The broker did not take job %s, so it starts late: %s", job, error)
             self._backoff_until = time.monotonic() + _BACKOFF_SECONDS

@@ -4,7 +4,7 @@ from flask import Response, request, url_for
 
 from onnxgate.api.common.context import current_actor, current_registry
 from onnxgate.domain.errors import Invalid
-from onnxgate.domain.jobs import EditRequest, JobSearch, JobView, Publishing
+from onnxgate.domain.jobs import EditRequest, JobSearch, JobView, RecheckRequest
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry.catalog import versions
 from onnxgate.registry.jobs import lifecycle, queries, submissions
@@ -56,7 +56,7 @@ def rename(name: str, number: int) -> Response:
 @authenticated
 def check(name: str, number: int) -> Response:
     form = validate_form(
-        Publishing,
+        RecheckRequest,
         publish=form_field("publish") or None,
         allow_breaking="allow_breaking" in request.form,
     )

@@ -28,6 +28,7 @@ RULES = {
         "GET /metrics",
         "GET /api/v1/models",
         "GET /api/v1/jobs",
+        "GET /api/v1/workers",
         "GET /api/v1/jobs/<job>",
         "GET /api/v1/events",
         f"GET {MODEL}",

@@ -15,6 +15,7 @@ from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
 from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.policy import Hook, Policy, Runtime
+from onnxgate.domain.pools import WorkerRuntime
 from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
@@ -223,6 +224,13 @@ CONVERT = Call("exporting:convert", ConvertRequest, ExportArchive)
 
 
 PROVE = Call("exporting:prove", ProofRequest, GateResult)
+
+
+class InstallationRequest(Record):
+    pool: str
+
+
+INSTALLATION = Call("installation:describe_installation", InstallationRequest, WorkerRuntime)
 
 
 class ExplanationRequest(GateRequest):

@@ -52,9 +52,13 @@ def random_operators(model: ModelProto) -> list[str]:
     return sorted(found)
 
 
+def available_providers() -> list[str]:
+    return [name for name in onnxruntime.get_available_providers() if name != _REMOTE_PROVIDER]
+
+
 def runtime_facts(runtime: Runtime, config: WorkerConfig) -> dict[str, Any]:
     """What a report records about where it was made. Raises if this worker cannot comply."""
-    providers = [p for p in onnxruntime.get_available_providers() if p != _REMOTE_PROVIDER]
+    providers = available_providers()
     if runtime.provider not in providers:
         raise Unavailable(
             "provider_missing",

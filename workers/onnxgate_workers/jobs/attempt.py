@@ -28,6 +28,8 @@ class Attempt:
         self.lease = lease
         self.folder = registry.settings.scratch_dir / f"{FOLDER_PREFIX}{lease.job}-{lease.attempt}"
         self.stage: str | None = None
+        #: Whether the job must leave the model as it found it.
+        self.is_dry_run = False
         self.stop = threading.Event()
         self.threads = ThreadPoolExecutor(max_workers=1)
         # Hashing leaves one core to the sandbox, which the verdict waits longest for.

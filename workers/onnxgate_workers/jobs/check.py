@@ -17,6 +17,7 @@ from onnxgate_workers.sandbox import SandboxFailure
 
 
 def run_check_job(attempt: Attempt, job: JobInputs[CheckSpec]) -> None:
+    attempt.is_dry_run = job.spec.dry_run
     check_version(attempt, job.source, force=True)
 
 
@@ -27,14 +28,15 @@ def check_version(attempt: Attempt, number: int, *, force: bool = False) -> None
         results.reuse_report(registry, lease, number)
         return
     context, version = inputs.gate_context(registry, lease, number)
+    record = results.record_dry_run if attempt.is_dry_run else results.record_report
     try:
         result = _check(attempt, context, version)
     except Problem as problem:
         # Without a report of the failure, an earlier one that passed would still count.
         failure = ReportDraft(basis=context.basis, checks=[_as_check(problem)])
-        results.record_report(registry, lease, number, failure)
+        record(registry, lease, number, failure)
         raise
-    results.record_report(registry, lease, number, as_report(result, context, version.metrics))
+    record(registry, lease, number, as_report(result, context, version.metrics))
 
 
 def run_all_checks(attempt: Attempt, request: GateRequest) -> GateResult:
@@ -80,8 +82,9 @@ def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> Gate
             fingerprints=parent.fingerprints,
             unrunnable=None if parent.files else "It was deleted.",
             meant_to_change=meant_to_change(version.ops),
-            probes=inputs.earlier_probes(attempt.registry, attempt.lease, number),
         )
+        if not attempt.is_dry_run:  # which must not inherit results from another runtime
+            parent_input.probes = inputs.earlier_probes(attempt.registry, attempt.lease, number)
     with attempt.verifying(engine_inputs.files_to_verify(context, *involved)):
         request = engine_inputs.gate_request(attempt, context, version)
         request.parent = parent_input

@@ -24,6 +24,8 @@ def using_controls(attempt: Attempt, request: GateRequest, version: VersionInfo)
 
 
 def keep_probe_files(attempt: Attempt, result: GateResult) -> None:
+    if attempt.is_dry_run:
+        return
     for number, files in result.probe_files.items():
         [stored] = blob_writer.store(attempt, files)
         results.record_probe_files(attempt.registry, attempt.lease, number, stored)

@@ -12,19 +12,22 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 from celery.worker import WorkController, state
 
 from onnxgate.domain.base import build_validators
+from onnxgate.domain.pools import DEFAULT_POOL, WorkerRuntime
 from onnxgate.lifetime import finish_loading
 from onnxgate.registry import Registry
-from onnxgate.registry.jobs import leases
+from onnxgate.registry.jobs import leases, workers
 from onnxgate.registry.jobs.leases import Lease, LeaseLost
-from onnxgate.registry.maintenance import health
 from onnxgate.settings import Settings
 from onnxgate.store.broker import RUN_JOB, celery_app
 from onnxgate.store.database import DATABASE_UNAVAILABLE
+from onnxgate_workers.engine.calls import INSTALLATION, InstallationRequest
 from onnxgate_workers.sandbox import Sandbox
 from onnxgate_workers.worker.housekeeping import repeat, start_housekeeping
 from onnxgate_workers.worker.runtime_signatures import SignatureRecorder
@@ -40,15 +43,17 @@ _CLEANUP_SECONDS = 2
 log = logging.getLogger("onnxgate_workers.worker")  # operators filter logs by this name
 
 
-def run_worker(settings: Settings) -> NoReturn:
-    status = _Worker(settings).run()
+def run_worker(settings: Settings, pool: str = DEFAULT_POOL) -> NoReturn:
+    status = _Worker(settings, pool).run()
     if sys.stdout:
         sys.stdout.flush()
     os._exit(status)  # a thread may still be busy with the job that was handed back
 
 
 class _Worker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, pool: str) -> None:
+        self._pool = pool
+        self._runtime: WorkerRuntime | None = None
         self._signals = 0
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._count_signal)
@@ -67,15 +72,17 @@ class _Worker:
         consumer.start()
         start_housekeeping(self._registry)
         repeat(_POLL_SECONDS, self._take_overdue)
-        repeat(_POLL_SECONDS, SignatureRecorder(self._registry, self._sandbox).record_signatures)
-        repeat(health.HEARTBEAT_SECONDS, self._heartbeat)
+        if self._pool == DEFAULT_POOL:  # another pool's onnxruntime may not load every model
+            recorder = SignatureRecorder(self._registry, self._sandbox)
+            repeat(_POLL_SECONDS, recorder.record_signatures)
+        repeat(workers.HEARTBEAT_SECONDS, self._heartbeat)
         while not self._signals and consumer.is_alive():
             time.sleep(_WAIT_SECONDS)
         self._drain()
         return 0 if self._signals else 1
 
     def _celery(self) -> WorkController:
-        app = celery_app(self._registry.settings)
+        app = celery_app(self._registry.settings, self._pool)
 
         @app.task(name=RUN_JOB)
         def run_job(job: str) -> None:
@@ -90,7 +97,12 @@ class _Worker:
     def _work(self) -> None:
         with self._busy:
             if not run_queued_jobs(
-                self._registry, self._sandbox, lambda: self._stopping, self._remember
+                self._registry,
+                self._sandbox,
+                lambda: self._stopping,
+                self._remember,
+                pool=self._pool,
+                providers=self._providers,
             ):
                 time.sleep(_OUTAGE_PAUSE_SECONDS)
 
@@ -98,14 +110,27 @@ class _Worker:
         self._lease = lease
 
     def _take_overdue(self) -> None:
-        if not self._busy.locked() and leases.has_overdue_job(self._registry):
+        is_idle = not self._busy.locked()
+        if is_idle and leases.has_overdue_job(self._registry, self._pool, self._providers):
             self._work()
 
     def _heartbeat(self) -> None:
         with suppress(OSError):  # a full disk is not fixed by a restart
             (self._registry.settings.data_dir / ALIVE_FILE).touch()
+        self._runtime = self._runtime or self._describe_runtime()
         if not self._stopping:
-            health.record_heartbeat(self._registry, self._name)
+            workers.record_heartbeat(self._registry, self._name, self._runtime)
+
+    def _describe_runtime(self) -> WorkerRuntime:
+        request, never = InstallationRequest(pool=self._pool), threading.Event()
+        with TemporaryDirectory(dir=self._registry.settings.scratch_dir) as folder:
+            return self._sandbox.run(
+                INSTALLATION, request, Path(folder), progress=lambda _: None, stop=never
+            )
+
+    @property
+    def _providers(self) -> list[str]:
+        return self._runtime.providers if self._runtime else []
 
     def _drain(self) -> None:
         """Give the job `drain_seconds` to end, unless a second signal comes."""
@@ -126,7 +151,7 @@ class _Worker:
                 if lease := self._lease:
                     leases.requeue_uncounted(self._registry, lease)
                     log.info("Handed the job back", extra={"fields": {"job": lease.job}})
-            health.remove_heartbeat(self._registry, self._name)
+            workers.remove_heartbeat(self._registry, self._name)
         self._sandbox.close()
 
     def _count_signal(self, *_: object) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from onnxgate.registry import Registry
-from onnxgate.registry.jobs import leases
+from onnxgate.registry.jobs import leases, queues
 from onnxgate.registry.jobs.uploads import UNUSED_UPLOAD_LIFETIME
 from onnxgate_workers.jobs.attempt import FOLDER_PREFIX
 from onnxgate_workers.webhooks.sender import dispatch
@@ -20,6 +20,7 @@ log = logging.getLogger("onnxgate_workers.housekeeping")  # operators filter log
 def start_housekeeping(registry: Registry) -> None:
     for task, pause in {
         leases.expire_leases_and_uploads: 1.0,
+        queues.reroute_queued_jobs: 2.0,
         dispatch: 0.25,
         clear_scratch: 30.0,
     }.items():

@@ -3,16 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from onnxgate.domain.errors import Problem, Reason, Unavailable, is_disk_full
+from onnxgate.domain.pools import DEFAULT_POOL
 from onnxgate.logs import logging_with
 from onnxgate.registry import Registry
 from onnxgate.registry.jobs import leases
 from onnxgate.registry.jobs.leases import Lease, LeaseLost
+from onnxgate.registry.jobs.queues import Rerouted
 from onnxgate.store.database import DATABASE_UNAVAILABLE
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.kinds import run_job
@@ -28,13 +30,16 @@ def run_queued_jobs(
     sandbox: Sandbox,
     stopping: Callable[[], bool],
     claimed: Callable[[Lease], object] = lambda _: None,
+    *,
+    pool: str = DEFAULT_POOL,
+    providers: Collection[str] = (),
 ) -> bool:
-    """The broker's message names a job, but the oldest goes first: the database is the queue.
+    """The broker's message names a job, but the database says whose turn it is.
 
     False if an outage ended the work, so that the next try should wait.
     """
     try:
-        while not stopping() and (lease := leases.claim(registry)):
+        while not stopping() and (lease := leases.claim(registry, pool, providers)):
             claimed(lease)
             with logging_with(job=lease.job, attempt=lease.attempt):
                 try:
@@ -57,6 +62,9 @@ def _run(registry: Registry, sandbox: Sandbox, lease: Lease) -> None:
         with Attempt(registry, sandbox, lease) as attempt:
             threading.Thread(target=_renew_lease, args=[attempt], daemon=True).start()
             run_job(attempt)
+    except Rerouted:
+        log.info("The job belongs to other workers now")
+        leases.requeue_uncounted(registry, lease)
     except (Interrupted, Unavailable) as cause:
         log.warning("The job was interrupted: %s", cause)
         if isinstance(outage := cause.__cause__ or cause, Unavailable):

@@ -2,8 +2,8 @@
 
 from apiflask import APIBlueprint
 
-from onnxgate.api.jobs import lifecycle, queries, submissions, uploads
+from onnxgate.api.jobs import lifecycle, queries, submissions, uploads, workers
 
 blueprint = APIBlueprint("jobs", __name__)
-for module in (submissions, uploads, queries, lifecycle):
+for module in (submissions, uploads, queries, lifecycle, workers):
     blueprint.register_blueprint(module.blueprint)

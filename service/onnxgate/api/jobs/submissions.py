@@ -20,7 +20,7 @@ from onnxgate.domain.errors import Invalid
 from onnxgate.domain.explanation import ExplainRequest
 from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GoldensRequest
-from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest
+from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest, RecheckRequest
 from onnxgate.registry.jobs import submissions, uploads
 from onnxgate.registry.jobs.submissions import IdempotencyKey
 
@@ -112,11 +112,11 @@ def edit(model: str, ref: str, body: EditRequest) -> Accepted:
 
 
 @blueprint.post(f"{VERSION}/checks")
-@blueprint.input(Publishing, arg_name="body")
+@blueprint.input(RecheckRequest, arg_name="body")
 @blueprint.output(JobView, status_code=202)
 @allow("writer")
-def check(model: str, ref: str, body: Publishing) -> Accepted:
-    """Run the gate again."""
+def check(model: str, ref: str, body: RecheckRequest) -> Accepted:
+    """Run the gate again, or make a dry run of it."""
     registry, actor = current_registry(), current_actor()
     return _accepted(submissions.check(registry, actor, model, ref, body, _idempotency_key(body)))
 

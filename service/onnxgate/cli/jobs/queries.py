@@ -28,6 +28,13 @@ def list_jobs(
     print_list(jobs, columns.JOBS, as_json)
 
 
+def list_workers(as_json: options.Json = False) -> None:
+    """List the running workers, with their pool, onnxruntime version and providers."""
+    with options.open_client() as client:
+        workers = client.workers()
+    print_list(workers, columns.WORKERS, as_json)
+
+
 def wait(job: options.JobArgument, as_json: options.Json = False) -> None:
     """Wait for a job, and print its outcome. The exit status is the job's."""
     with options.open_client() as client:

@@ -1,4 +1,4 @@
-"""The commands that start a job: push, edit, check, export and changes to the goldens."""
+"""The commands that start a job: push, edit, export and changes to the goldens."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -133,26 +133,6 @@ def edit(
 
         result = read_answer(DryRun, job.result["dry_run"])
         print_edit(result, "This was a dry run: nothing is stored.")
-    exit_with_job(job, report, as_json)
-
-
-def check(
-    version: options.VersionArgument,
-    junit: options.JUnit = None,
-    markdown: options.Markdown = None,
-    publish: options.Publish = None,
-    allow_breaking: options.AllowBreaking = False,
-    as_json: options.Json = False,
-) -> None:
-    """Run the gate on a version again."""
-    from onnxgate.cli.output.report_files import write_report
-
-    with options.open_client() as client:
-        model, ref = options.split_version(version)
-        job = client.check(model, ref, publish=publish, allow_breaking=allow_breaking)
-        report = job_report(client, job)
-    if report:
-        write_report(report, junit=junit, markdown=markdown)
     exit_with_job(job, report, as_json)
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from onnxgate.domain.jobs import JobView
     from onnxgate.domain.models import ModelView
     from onnxgate.domain.policy import PolicyRevisionView
+    from onnxgate.domain.pools import WorkerView
     from onnxgate.domain.publishing import AliasMoveView
     from onnxgate.domain.versions import VersionView
     from onnxgate.domain.webhooks import CheckServiceView, DeliveryView, WebhookView
@@ -56,6 +57,13 @@ JOBS: Columns["JobView"] = {
     "State": lambda job: job.state,
     "Outcome": lambda job: job.error.code if job.error else job.progress or job.verdict,
     "Created": lambda job: job.created_at,
+}
+WORKERS: Columns["WorkerView"] = {
+    "Pool": lambda worker: worker.pool,
+    "Worker": lambda worker: worker.name,
+    "onnxruntime": lambda worker: worker.onnxruntime,
+    "Providers": lambda worker: ", ".join(worker.providers),
+    "Seen": lambda worker: worker.seen_at,
 }
 ALIAS_MOVES: Columns["AliasMoveView"] = {
     "When": lambda move: move.created_at,

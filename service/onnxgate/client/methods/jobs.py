@@ -15,6 +15,7 @@ from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.exports import PYTORCH
 from onnxgate.domain.goldens import GENERATE
 from onnxgate.domain.jobs import JobView, PushRequest
+from onnxgate.domain.pools import WorkerView
 
 
 class JobsMethods(ConnectionMethods):
@@ -107,10 +108,18 @@ class JobsMethods(ConnectionMethods):
         *,
         publish: str | None = None,
         allow_breaking: bool = False,
+        dry_run: bool = False,
+        runtime: str | None = None,
         wait: bool = True,
     ) -> JobView:
-        """Run the gate on a version again. `publish` and `allow_breaking` work as in `push`."""
+        """Run the gate on a version again. `publish` and `allow_breaking` work as in `push`.
+
+        - `dry_run` changes no status, report or approval. The checks are in `result["report"]`.
+        - `runtime` names the pool of workers that makes the dry run.
+        """
         body = {"publish": publish, "allow_breaking": allow_breaking}
+        if dry_run or runtime:  # an older server does not know these
+            body |= {"dry_run": dry_run, "runtime": runtime}
         return self._run_job(version_path(model, ref, "checks"), wait, json=body)
 
     def add_goldens(
@@ -179,6 +188,10 @@ class JobsMethods(ConnectionMethods):
         """Cancel a queued or running job, or its publication if that is waiting for approval."""
         path = api_path("jobs", job, "cancel")
         return self._connection.call(JobView, "POST", path, idempotent=True)
+
+    def workers(self) -> list[WorkerView]:
+        """List the running workers, with their pool, onnxruntime version and providers."""
+        return self._connection.get_list(WorkerView, "/workers")
 
     def _run_job(self, path: str, wait: bool, **options: Any) -> JobView:
         job = start_job(self._connection, path, **options)

@@ -28,6 +28,7 @@ from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.leases import Lease
+from onnxgate.registry.jobs.queues import require_same_route
 from onnxgate.store.tables.catalog import Chunk, GoldenSet, Model, Report, Version
 from onnxgate.store.tables.jobs import Job, Upload
 
@@ -74,6 +75,7 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
             raise NotFound("version_not_found", f"Version {number} was deleted.")
         policy = policy_of(session, model)
         aliases = baseline_aliases(session, model) if policy.baselines else {}
+        require_same_route(session, lease.job, policy.runtime)
         compared = {against: baseline_version(against, aliases) for against in policy.baselines}
         baselines = {
             against: _version_info(session, model, n) for against, n in compared.items() if n

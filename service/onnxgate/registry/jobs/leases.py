@@ -1,22 +1,22 @@
 """Who may work on a job. Every write of a worker is fenced by its attempt's number."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, Select, func, select, update
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import SYSTEM
 from onnxgate.domain.errors import Reason, Unavailable
 from onnxgate.domain.job_kinds import JobKind
+from onnxgate.domain.pools import DEFAULT_POOL
 from onnxgate.registry.catalog.lookup import lock_model_by_id
 from onnxgate.registry.context import Registry
-from onnxgate.registry.jobs import lifecycle, uploads
+from onnxgate.registry.jobs import lifecycle, queues, uploads
 from onnxgate.store.columns import now
-from onnxgate.store.database import after_commit, upsert
+from onnxgate.store.database import upsert
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.jobs import Job, UncountedAttempts, Upload
 
@@ -40,12 +40,14 @@ class Lease:
         return mine & (Job.state == "running") & Job.lease_until.is_not(None)
 
 
-def claim(registry: Registry) -> Lease | None:
-    """Take the oldest queued job."""
-    oldest = select(Job.id).where(Job.state == "queued").order_by(Job.id).limit(1)
-    if registry.database.one(oldest) is None:
+def claim(
+    registry: Registry, pool: str = DEFAULT_POOL, providers: Collection[str] = ()
+) -> Lease | None:
+    """Take the job whose turn it is, among those that a worker may run."""
+    first = _queued_for(pool, providers).order_by(Job.turn, Job.id)
+    if registry.database.one(first) is None:
         return None
-    free = oldest.with_for_update(skip_locked=True).scalar_subquery()
+    free = first.with_for_update(skip_locked=True).scalar_subquery()
     with registry.database.writer.begin() as connection:  # which synchronizes the clock
         statement = (
             update(Job)
@@ -99,12 +101,12 @@ def requeue(registry: Registry, lease: Lease, cause: str) -> None:
 
 
 def requeue_uncounted(registry: Registry, lease: Lease) -> None:
-    """Give up an attempt without counting it, because the worker is stopping or storage is down."""
-    with leased_transaction(registry, lease) as (session, _, job):
+    """Give up an attempt without counting it, because its end says nothing of the job."""
+    with leased_transaction(registry, lease) as (session, model, job):
         insert = upsert(session, UncountedAttempts).values(job_id=job.key, count=1)
         one_more = {"count": UncountedAttempts.count + 1}
         session.execute(insert.on_conflict_do_update(index_elements=["job_id"], set_=one_more))
-        _queue_again(registry, session, job)
+        _queue_again(registry, session, model, job)
 
 
 def expire_leases_and_uploads(registry: Registry) -> None:
@@ -127,10 +129,10 @@ def requeue_expired(registry: Registry) -> None:
                 _requeue(registry, session, model, job, "Its worker stopped responding.")
 
 
-def has_overdue_job(registry: Registry) -> bool:
+def has_overdue_job(registry: Registry, pool: str, providers: Collection[str]) -> bool:
     """Whether a job's notification seems lost, as it is when the broker is down or was emptied."""
-    waiting = select(Job.id).where(Job.state == "queued", Job.notified_at < now() - _OVERDUE_AFTER)
-    return registry.database.one(waiting.limit(1)) is not None
+    waiting = _queued_for(pool, providers).where(Job.notified_at < now() - _OVERDUE_AFTER)
+    return registry.database.one(waiting) is not None
 
 
 def running_attempts(registry: Registry) -> set[tuple[str, int]]:
@@ -144,15 +146,20 @@ def running_attempts(registry: Registry) -> set[tuple[str, int]]:
 def _requeue(registry: Registry, session: Session, model: Model, job: Job, cause: str) -> None:
     uncounted = session.get(UncountedAttempts, job.key)
     if job.attempt - (uncounted.count if uncounted else 0) < registry.settings.max_attempts:
-        _queue_again(registry, session, job)
+        _queue_again(registry, session, model, job)
         return
     error = Reason("gave_up", f"The job was started {job.attempt} times and never ended. {cause}")
     lifecycle.abort_job(registry, session, model, job, "failed", error, SYSTEM.name)
 
 
-def _queue_again(registry: Registry, session: Session, job: Job) -> None:
-    job.state, job.lease_until, job.progress, job.notified_at = "queued", None, None, now()
-    after_commit(session, partial(registry.notifier.notify, job.key))
+def _queue_again(registry: Registry, session: Session, model: Model, job: Job) -> None:
+    job.lease_until = job.progress = None
+    queues.enqueue(registry, session, model, job)
+
+
+def _queued_for(pool: str, providers: Collection[str]) -> Select[int]:
+    can_run = Job.provider.is_(None) | Job.provider.in_(providers)
+    return select(Job.id).where(Job.state == "queued", Job.pool == pool, can_run).limit(1)
 
 
 def _require_undeleted(version: Version) -> None:

@@ -9,9 +9,11 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.jobs import ACTIVE_STATES, JobSearch, JobView
 from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.pools import no_worker_in
 from onnxgate.domain.publishing import Publication
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
+from onnxgate.registry.jobs.workers import running_workers
 from onnxgate.registry.paging import newest_first
 from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.jobs import Job
@@ -28,7 +30,7 @@ _MAX_POLL_SECONDS = 0.25
 def get_job(registry: Registry, actor: Actor, key: str, wait: float = 0) -> JobView:
     """The job, once it has ended or `wait` seconds have passed."""
     with registry.read() as session:
-        view = job_view(*find_job(session, actor, key))
+        [view] = _saying_why_they_wait(session, [job_view(*find_job(session, actor, key))])
     started = time.monotonic()
     while not view.ended and (waited := time.monotonic() - started) < wait:
         # The pause grows with the wait, so it never adds more than a small share to it.
@@ -53,7 +55,8 @@ def job_page(session: Session, query: Select[Job], page: PageRequest) -> Page[Jo
     jobs, cursor = newest_first(session, query, Job.id, page)
     owners = select(Model.id, Model.name).where(Model.id.in_({job.model_id for job in jobs}))
     names = dict(session.execute(owners).all())
-    return Page(items=[job_view(job, names[job.model_id]) for job in jobs], next_cursor=cursor)
+    views = [job_view(job, names[job.model_id]) for job in jobs]
+    return Page(items=_saying_why_they_wait(session, views), next_cursor=cursor)
 
 
 def job_view(job: Job, model: str) -> JobView:
@@ -72,6 +75,7 @@ def job_view(job: Job, model: str) -> JobView:
         verdict=job.verdict,
         publication=publication,
         error=job.error,
+        pool=job.pool,
         progress=job.progress,
         result=job.result,
         attempts=job.attempt,
@@ -89,3 +93,11 @@ def find_job(session: Session, actor: Actor, key: str) -> tuple[Job, str]:
     job, name = row
     actor.require("reader", name)
     return job, name
+
+
+def _saying_why_they_wait(session: Session, jobs: list[JobView]) -> list[JobView]:
+    if queued := [job for job in jobs if job.state == "queued"]:
+        pools = {worker.pool for worker in running_workers(session)}
+        for job in (job for job in queued if job.pool not in pools):
+            job.progress = no_worker_in(job.pool)
+    return jobs

@@ -15,7 +15,9 @@ from onnxgate.domain.job_kinds import Annotations, GoldensSource, UploadSpec
 from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import (
+    DRY_RUN_REPORT,
     CheckResult,
+    DryRunReport,
     ReportDraft,
     Verdict,
     verdict_of,
@@ -84,6 +86,22 @@ def annotate_child(registry: Registry, lease: Lease, number: int, annotations: A
 def record_report(registry: Registry, lease: Lease, number: int, draft_report: ReportDraft) -> None:
     with leased_transaction(registry, lease) as (session, model, job):
         _add_report(session, model, job, session.get_one(Version, (model.id, number)), draft_report)
+
+
+def record_dry_run(
+    registry: Registry, lease: Lease, number: int, draft_report: ReportDraft
+) -> None:
+    """As `record_report`, but only the job keeps the report, and no check service is asked."""
+    with leased_transaction(registry, lease) as (session, model, job):
+        hooks = policy_of(session, model, draft_report.basis.policy_revision).hooks
+        skips = [
+            CheckResult(name=hook.check_name, outcome="skip", message="Not asked in a dry run.")
+            for hook in hooks
+            if hook.http
+        ]
+        report = DryRunReport(checks=draft_report.checks + skips, runtime=draft_report.runtime)
+        job.verdict = verdict_of(report.checks)
+        job.result = {DRY_RUN_REPORT: report.model_dump(mode="json")}
 
 
 def record_probe_files(

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from uuid import uuid4
 
 from sqlalchemy import select
@@ -27,14 +26,13 @@ from onnxgate.domain.job_kinds import (
     JobSpec,
     UploadSpec,
 )
-from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest
+from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest, RecheckRequest
 from onnxgate.registry.catalog.lookup import find_version, lock_model
 from onnxgate.registry.catalog.models import lock_or_create_model
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
 from onnxgate.registry.context import Registry
-from onnxgate.registry.jobs import uploads
+from onnxgate.registry.jobs import queues, uploads
 from onnxgate.registry.jobs.queries import job_view
-from onnxgate.store.database import after_commit
 from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Alias
@@ -58,6 +56,9 @@ class _Plan:
     spec: JobSpec
     source: int | None = None
     publishing: Publishing | None = None
+    pool: str | None = None
+    is_dry_run: bool = False
+    """Such a job has no version, so none is `checking` while it runs."""
 
 
 def push(
@@ -113,11 +114,12 @@ def check(
     actor: Actor,
     name: str,
     ref: str,
-    request: Publishing,
+    request: RecheckRequest,
     key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        return _Plan(CheckSpec(), find_version(session, model, ref).number, request)
+        spec, source = CheckSpec(dry_run=request.dry_run), find_version(session, model, ref).number
+        return _Plan(spec, source, request, request.runtime, is_dry_run=request.dry_run)
 
     return _submit(registry, actor, name, "check", plan, key)
 
@@ -208,18 +210,19 @@ def _submit(
             idempotency_key=key.value if key else None,
             request_digest=key.request_digest if key else "",
             source_version=plan.source,
-            version=None if JOB_KINDS[kind].makes_version else plan.source,
+            version=None if JOB_KINDS[kind].makes_version or plan.is_dry_run else plan.source,
+            requested_pool=plan.pool,
         )
         if plan.publishing and plan.publishing.publish:
             alias = session.get(Alias, (model.id, plan.publishing.publish))
             job.publish_alias = plan.publishing.publish
             job.publish_after = alias.move_id if alias else None
             job.allow_breaking = plan.publishing.allow_breaking
+        queues.enqueue(registry, session, model, job)
         session.add(job)
         session.flush()
         for upload in plan.spec.uploads:
             uploads.attach_to_job(session, actor, name, upload, job)
-        after_commit(session, partial(registry.notifier.notify, job.key))
         return job_view(job, name)
 
 

@@ -1,22 +1,17 @@
 """Which of a registry's parts work now."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem, Reason, Unavailable
 from onnxgate.registry.context import Registry
-from onnxgate.store.columns import now
-from onnxgate.store.database import upsert
+from onnxgate.registry.jobs.workers import running_workers
 from onnxgate.store.schema import require_current
-from onnxgate.store.tables.jobs import WorkerHeartbeat
-
-HEARTBEAT_SECONDS = 5
-_GONE_AFTER = timedelta(seconds=4 * HEARTBEAT_SECONDS)
+from onnxgate.store.tables.jobs import Job
 
 
 class Readiness(Record):
@@ -40,30 +35,23 @@ def readiness(registry: Registry) -> Readiness:
         faults.append(
             Reason("broker_unavailable", "The broker is unreachable, so jobs start late.")
         )
-    if not live_workers(registry):
-        faults.append(Reason("no_workers", "No worker is running, so jobs wait."))
+    faults += _missing_workers(registry)
     return Readiness(status="degraded" if faults else "ok", reasons=faults)
 
 
 def live_workers(registry: Registry) -> int:
-    recent = select(func.count()).where(WorkerHeartbeat.seen_at > now() - _GONE_AFTER)
-    row = registry.database.one(recent)
-    return int(row[0]) if row else 0
+    with registry.read() as session:
+        return len(running_workers(session))
 
 
-def record_heartbeat(registry: Registry, worker: str) -> None:
-    with registry.write() as session:
-        insert = upsert(session, WorkerHeartbeat).values(worker=worker, seen_at=now())
-        session.execute(
-            insert.on_conflict_do_update(index_elements=["worker"], set_={"seen_at": now()})
-        )
-
-
-def remove_heartbeat(registry: Registry, worker: str) -> None:
-    """Also forget those that were killed before they could do this."""
-    gone = (WorkerHeartbeat.worker == worker) | (WorkerHeartbeat.seen_at < now() - _GONE_AFTER)
-    with registry.write() as session:
-        session.execute(delete(WorkerHeartbeat).where(gone))
+def _missing_workers(registry: Registry) -> list[Reason]:
+    with registry.read() as session:
+        if not (pools := {worker.pool for worker in running_workers(session)}):
+            return [Reason("no_workers", "No worker is running, so jobs wait.")]
+        stuck = select(Job.id).where(Job.state == "queued", Job.pool.not_in(pools))
+        if session.scalar(stuck.limit(1)):
+            return [Reason("no_workers", "Jobs wait in a pool that has no worker.")]
+    return []
 
 
 def _fault(part: str, probe: Callable[[], None]) -> list[Reason]:

@@ -21,7 +21,7 @@ from onnxgate.domain.job_kinds import JobKind
 from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.domain.reports import Verdict
 from onnxgate.registry.context import Registry
-from onnxgate.registry.maintenance.health import live_workers
+from onnxgate.registry.jobs.workers import running_workers
 from onnxgate.store.columns import now
 from onnxgate.store.database import allow_long_pauses
 from onnxgate.store.tables.jobs import Job
@@ -67,10 +67,8 @@ class JobMetrics:
                 self._settled += _totals(session, Job.id.between(self._settled_to + 1, last_id))
                 self._settled_to = last_id
             totals = self._settled + _totals(session, Job.id > self._settled_to)
-            gauges = list(_queue(session))
-        workers = live_workers(self._registry)
+            gauges = [*_queue(session), *_pools(session)]
         yield from gauges
-        yield GaugeMetricFamily("onnxgate_workers", "Workers that were seen lately.", workers)
         yield from _counters(totals)
         yield from _histograms(totals)
 
@@ -85,6 +83,25 @@ def _queue(session: Session) -> Iterator[Metric]:
     yield GaugeMetricFamily("onnxgate_queue_depth", "Jobs that wait for a worker.", queued)
     yield GaugeMetricFamily("onnxgate_queue_age_seconds", "The oldest queued job's age.", age)
     yield GaugeMetricFamily("onnxgate_jobs_running", "Jobs that are running.", running)
+
+
+def _pools(session: Session) -> Iterator[Metric]:
+    workers = running_workers(session)
+    yield GaugeMetricFamily("onnxgate_workers", "Workers that were seen lately.", len(workers))
+    by_runtime = GaugeMetricFamily(
+        "onnxgate_pool_workers", "Workers, by runtime.", labels=["pool", "onnxruntime", "providers"]
+    )
+    runtimes = Counter((w.pool, w.onnxruntime, ",".join(w.providers)) for w in workers)
+    for labels, count in runtimes.items():
+        by_runtime.add_metric(labels, count)
+    yield by_runtime
+
+    by_pool = select(Job.pool, func.count()).where(Job.state == "queued").group_by(Job.pool)
+    depths = {worker.pool: 0 for worker in workers} | dict(session.execute(by_pool).all())
+    depth = GaugeMetricFamily("onnxgate_pool_queue_depth", "Jobs that wait.", labels=["pool"])
+    for pool, count in depths.items():
+        depth.add_metric([pool], count)
+    yield depth
 
 
 def _counters(totals: _Totals) -> Iterator[Metric]:

@@ -8,9 +8,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import insert, text, update
 
+from onnxgate.domain.pools import WorkerRuntime
 from onnxgate.logs import configure_logging
-from onnxgate.registry.jobs import leases
-from onnxgate.registry.maintenance import health
+from onnxgate.registry.jobs import leases, workers
 from onnxgate.server.app import create_app
 from onnxgate.settings import Settings
 from onnxgate.store.columns import now
@@ -40,7 +40,8 @@ def test_readyz_follows_each_part(tmp_path, sandbox, redis):
             tmp_path, sandbox, storage_url=str(tmp_path / "files"), **parts
         ) as inproc:
             assert readiness(inproc) == (200, ["no_workers"])
-            health.record_heartbeat(inproc.registry, "worker")
+            runtime = WorkerRuntime(onnxruntime="1.0", providers=[])
+            workers.record_heartbeat(inproc.registry, "worker", runtime)
             assert inproc.http().get(f"{URL}/readyz").json() == {"status": "ok", "reasons": []}
 
             redis.kill()
@@ -79,6 +80,7 @@ def test_metrics_count_the_queue_the_ends_and_the_verdicts(inproc_each_db, sampl
     assert 3600 <= seen.pop(("onnxgate_queue_age_seconds",)) < 7200
     assert {key: n for key, n in seen.items() if n and not key[0].endswith(("bucket", "sum"))} == {
         ("onnxgate_queue_depth",): 2,
+        ("onnxgate_pool_queue_depth", "default"): 2,
         ("onnxgate_jobs_running",): 1,
         ("onnxgate_jobs_total", "upload", "done"): 2,
         ("onnxgate_jobs_total", "edit", "failed"): 1,
