@@ -7,6 +7,8 @@ from onnxgate.domain.lineage import pair_relatives
 from onnxgate.domain.policy import DEFAULT_BASELINE, Policy
 from onnxgate.domain.steps import Effect
 from onnxgate_workers.engine import calls
+from onnxgate_workers.engine.checks import CHECKS
+from onnxgate_workers.engine.checks.context import CheckContext
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.golden_builder import build_goldens
 from onnxgate_workers.engine.goldens.pack import read_pack
@@ -70,6 +72,15 @@ class EngineDriver:
             policy=Policy(tolerances=tolerances or {}),
         )
         return {check.name: check for check in self.engine.run_gate(request).checks}
+
+    def check(self, name, version=None, tolerances=None):
+        """One check alone."""
+        request = calls.GateRequest(
+            candidate=self._paired(version or self.first),
+            goldens=self.stored,
+            policy=Policy(tolerances=tolerances or {}),
+        )
+        return CHECKS[name](CheckContext(request, self.workspace))
 
     def _numbered(self, version, **facts):
         self._versions += 1
