@@ -1,10 +1,9 @@
 """Make a golden revision from an upload, generated inputs or the stored cases."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain
 
 import numpy as np
 
@@ -23,18 +22,26 @@ from onnxgate_workers.engine.calls import (
     StoredGoldens,
     Workspace,
 )
+from onnxgate_workers.engine.case_runner import CaseRunner
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack, write_pack
+from onnxgate_workers.engine.goldens.matching import StoredRows, is_repeat
+from onnxgate_workers.engine.goldens.pack import (
+    GoldenCase,
+    one_by_one,
+    paired,
+    read_pack,
+    write_pack,
+)
 from onnxgate_workers.engine.goldens.raw import ReadContext, bad_goldens
 from onnxgate_workers.engine.goldens.reading import read_cases
 from onnxgate_workers.engine.lazy_model import LazyModel
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
 from onnxgate_workers.engine.steps import STEPS
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.values import Values, non_finite_kinds, value_digest
+from onnxgate_workers.engine.values import Values, non_finite_kinds
 
 GENERATED_CASES = 8
 GENERATED_RANDOM_CASES = 3  # each one needs a new session, in every check
@@ -66,6 +73,7 @@ class _Builder:
         self._context = ReadContext(
             self._signature, [names for names in other_names if isinstance(names, Pairing)]
         )
+        self._unstored_slices: dict[str, None] = {}
 
     def build(self) -> BuiltGoldens:
         stored, mode = self._request.stored, self._request.mode
@@ -77,12 +85,13 @@ class _Builder:
             self._new_cases() if mode == "append" or self._request.upload is not None else iter(())
         )
         if (case := next(new_cases, None)) is None:
-            return BuiltGoldens(extents=None, summary=stored.summary)
+            return self._unchanged(stored)
         if mode == "append":
             return self._revision(chain(self._stored(), [case], new_cases), stored.summary.notes)
         raise Conflict(
             "goldens_differ",
-            f"The model has goldens, and case `{case.name}` is not among them. {_HOW_TO_CHANGE}",
+            f"The model has goldens, and case `{case.row_name(0)}` is not among them. "
+            f"{_HOW_TO_CHANGE}",
         )
 
     def reference(self) -> BuiltGoldens:
@@ -127,31 +136,48 @@ class _Builder:
 
     def _new_cases(self) -> Iterator[GoldenCase]:
         """The incoming cases whose inputs are not stored. None may contradict a stored one."""
-        known: dict[bytes, list[set[bytes]]] = {}
-        for case in self._stored():
-            known.setdefault(case.inputs_digest(), []).append(_expectations(case))
+        stored = StoredRows(self._stored())
         for case in self._incoming():
-            if (same_inputs := known.get(case.inputs_digest())) is None:
-                yield case
-            elif not any(_expectations(case) <= expectations for expectations in same_inputs):
+            novelty = stored.compare(case)
+            if novelty.expectations.any():
                 raise Conflict(
                     "goldens_differ",
-                    f"Case `{case.name}` has the inputs of a stored case, with other expected "
-                    "outputs or labels. Use `replace` to start over.",
+                    f"Case `{case.row_name(int(novelty.expectations.argmax()))}` has the inputs "
+                    "of a stored case, with other expected outputs or labels. Use `replace` to "
+                    "start over.",
                 )
+            self._unstored_slices |= dict.fromkeys(novelty.slices)
+            if novelty.inputs.any():
+                yield case if novelty.inputs.all() else case.take(np.flatnonzero(novelty.inputs))
+
+    def _unchanged(self, stored: StoredGoldens) -> BuiltGoldens:
+        """The revision's own notes were shown when it was made."""
+        summary = stored.summary.model_copy(update={"notes": list(self._slice_notes())})
+        return BuiltGoldens(extents=None, summary=summary)
+
+    def _slice_notes(self) -> Iterator[str]:
+        if self._unstored_slices:
+            yield (
+                f"The stored cases lack the column {quoted(self._unstored_slices)}, or have other "
+                "values in it. To slice by it as it was sent, use `replace`."
+            )
 
     def _rerecorded(self) -> BuiltGoldens:
         assert self._request.stored is not None
-        cases = (replace(case, outputs={}, recorded={}) for case in self._stored())
-        built = self._revision(cases, self._request.stored.summary.notes)
+        comparisons: dict[str, OutputComparison] = {}
+
+        def recorded_again(case: GoldenCase) -> GoldenCase:
+            completed = self._completed(replace(case, outputs={}, recorded={}))
+            for old, new in paired([case], [completed]):
+                for name, value in old.outputs.items():
+                    comparison = comparisons.setdefault(name, OutputComparison(Tolerance()))
+                    comparison.add(old.name, new.outputs[name], value)
+            return completed
+
+        notes = self._request.stored.summary.notes
+        built = self._revision(map(recorded_again, self._stored()), notes)
         if built.extents is None:
             return built
-        comparisons: dict[str, OutputComparison] = {}
-        for old, new in zip(self._stored(), read_pack(Content(built.extents)), strict=True):
-            for name, value in old.outputs.items():
-                comparisons.setdefault(name, OutputComparison(Tolerance())).add(
-                    old.name, new.outputs[name], value
-                )
         moved = {
             name: None if each.mismatch else each.max_abs_error
             for name, each in comparisons.items()
@@ -163,9 +189,9 @@ class _Builder:
         pack = Content.of(write_pack(completed, self._workspace.scratch))
         stored = self._request.stored
         if stored is not None and self._repeats(stored, pack):
-            return BuiltGoldens(extents=None, summary=stored.summary)
-        summary = _summarize(read_pack(pack), [*dict.fromkeys([*notes, *self._context.notes])])
-        return BuiltGoldens(extents=pack.extents, summary=summary)
+            return self._unchanged(stored)
+        notes = dict.fromkeys([*notes, *self._context.notes, *self._slice_notes()])
+        return BuiltGoldens(extents=pack.extents, summary=_summarize(read_pack(pack), [*notes]))
 
     def _repeats(self, stored: StoredGoldens, pack: Content) -> bool:
         """Whether the pack has the same cases as the stored revision, for the same tensors."""
@@ -174,49 +200,57 @@ class _Builder:
             return False
         if any(old != new for side in (names.inputs, names.outputs) for old, new in side.items()):
             return False
-        pairs = zip_longest(read_pack(Content(stored.extents)), read_pack(pack))
-        return all(old and new and _is_repeat(new, old) for old, new in pairs)
+        # The titles of an input's columns matter only where the policy slices by them.
+        wanted = {name for rule in self._request.policy.tolerances.values() for name in rule.slices}
+        packs = pack, Content(stored.extents)
+        ours, theirs = (wanted.intersection(next(read_pack(p)).slice_names()) for p in packs)
+        return ours == theirs and is_repeat(*map(read_pack, packs))
 
     def _completed(self, case: GoldenCase) -> GoldenCase:
         """The case with every expected output, the missing ones recorded from this version."""
         ports = {port.name: port for port in self._signature.outputs}
         missing = [name for name in ports if name not in case.outputs]
         # A declared shape can be out of date, so only a run can show that a value is wrong.
+        first = case if case.rows is None else case.row(0)
         unexpected_shape = [
             name
-            for name, value in case.outputs.items()
+            for name, value in first.outputs.items()
             if isinstance(value, np.ndarray) and not ports[name].accepts(value.shape)
         ]
         if not missing and not unexpected_shape:
             return case
-        actual = self._run(case)
+        ran = replace(case, outputs=self._run(case))
+        actual = ran if case.rows is None else ran.row(0)
         for name in unexpected_shape:
-            given, real = (np.shape(np.asarray(values[name])) for values in (case.outputs, actual))
+            given, real = (np.shape(np.asarray(each.outputs[name])) for each in (first, actual))
             if given != real:
                 raise bad_goldens(
-                    f"Output `{name}` of case `{case.name}` has the shape {shape_text(given)}, "
+                    f"Output `{name}` of case `{first.name}` has the shape {shape_text(given)}, "
                     f"and the model gives {shape_text(real)}."
                 )
         for name in missing:
-            if kinds := non_finite_kinds(actual[name]):
+            if non_finite_kinds(ran.outputs[name]):
+                row = next(r for r in one_by_one([ran]) if non_finite_kinds(r.outputs[name]))
                 raise Invalid(
                     "non_finite_output",
-                    f"Output `{name}` holds {' and '.join(kinds)} in case `{case.name}`, so it is "
-                    "not recorded as golden. If that is right, supply it as an expected output.",
+                    f"Output `{name}` holds {' and '.join(non_finite_kinds(row.outputs[name]))} "
+                    f"in case `{row.name}`, so it is not recorded as golden. If that is right, "
+                    "supply it as an expected output.",
                 )
         return replace(
             case,
-            outputs=actual | case.outputs,
+            outputs=ran.outputs | case.outputs,
             recorded=case.recorded | dict.fromkeys(missing, self._request.version.number or 0),
         )
 
     def _run(self, case: GoldenCase) -> Values:
-        runner = self._runner
+        runner = self._case_runner
         self._workspace.progress(f"Recording case {case.name}")
-        try:
-            return runner.run(case.inputs)
-        except Unrunnable as error:
-            raise Unrunnable(f"The model cannot run case `{case.name}`: {error.detail}") from None
+        return runner.record(case)
+
+    @cached_property
+    def _case_runner(self) -> CaseRunner:
+        return CaseRunner(self._runner, self._version.model)
 
     @cached_property
     def _runner(self) -> Runner:
@@ -248,42 +282,30 @@ def _names_after_renames(request: BuildGoldensRequest, workspace: Workspace) -> 
 
 def _distinctly_named(cases: Iterable[GoldenCase]) -> Iterator[GoldenCase]:
     """Make names unique, because a report identifies a case by its name alone."""
-    uses: Counter[str] = Counter()
+    uses: dict[str, int] = {}
+
+    def distinct(given: str) -> str:
+        name = given
+        while name in uses:
+            uses[given] += 1
+            name = f"{given} ({uses[given]})"
+        uses[name] = 1
+        return name
+
     for case in cases:
-        name = case.name
-        while uses[name]:
-            uses[case.name] += 1
-            name = f"{case.name} ({uses[case.name]})"
-        uses[name] += 1
-        yield replace(case, name=name)
-
-
-def _is_repeat(new: GoldenCase, old: GoldenCase) -> bool:
-    """A downloaded revision supplies the outputs that were once recorded."""
-    return (
-        (new.name, new.generated, new.inputs_digest())
-        == (old.name, old.generated, old.inputs_digest())
-        and _expectations(new) == _expectations(old)
-        and new.recorded in ({}, old.recorded)
-    )
-
-
-def _expectations(case: GoldenCase) -> set[bytes]:
-    """Digests of a case's expected outputs and labels."""
-    parts = {"output": case.outputs, "label": case.labels}
-    return {
-        f"{role} {name}".encode() + value_digest(value)
-        for role, values in parts.items()
-        for name, value in values.items()
-    }
+        if case.rows is None:
+            yield replace(case, name=distinct(case.name))
+        else:
+            yield replace(case, rows=np.array(list(map(distinct, case.rows)), object))
 
 
 def _summarize(cases: Iterable[GoldenCase], notes: list[str]) -> GoldenSummary:
     summary = GoldenSummary(cases=0, inputs=[], outputs=[], notes=notes)
     for case in cases:
-        summary.cases += 1
-        summary.labelled_cases += bool(case.labels)
-        summary.generated_cases += case.generated
+        gaps = [case.unlabelled.get(name, np.zeros(case.count, bool)) for name in case.labels]
+        summary.cases += case.count
+        summary.labelled_cases += case.count - int(np.all(gaps, axis=0).sum()) if gaps else 0
+        summary.generated_cases += case.generated * case.count
         summary.inputs = [*dict.fromkeys([*summary.inputs, *case.inputs])]
         summary.outputs = [*dict.fromkeys([*summary.outputs, *case.outputs])]
         summary.recorded_from = sorted({*summary.recorded_from, *case.recorded.values()})

@@ -93,7 +93,7 @@ def _print_goldens(goldens: dict[str, Any]) -> None:
     state = "is new" if goldens["changed"] else "already has these cases"
     cases = counted(goldens["cases"], "case")
     print_line(f"Golden revision {goldens['revision']} {state} ({cases}).")
-    for note in goldens["notes"] if goldens["changed"] else ():
+    for note in goldens["notes"]:
         print_line(f"  {note}")
     for output, distance in goldens["moved"].items():
         change = (

@@ -9,6 +9,7 @@ from onnx import AttributeProto, TensorProto
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.policy import CPU_PROVIDER
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext
+from onnxgate_workers.engine.goldens.pack import one_by_one
 from onnxgate_workers.engine.graph.interface import text
 from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors, node_label
 from onnxgate_workers.engine.graph.weights import WeightScanner
@@ -93,7 +94,8 @@ def _in_constant(place: str, size: int, nan: int, infinite: int) -> Iterator[_No
 def _in_outputs(context: CheckContext) -> Iterator[_NonFinite]:
     if not context.candidate_run.has_non_finite:
         return
-    for case, result in zip(context.golden_cases(), context.candidate_run.results(), strict=False):
+    cases, results = one_by_one(context.golden_cases()), one_by_one(context.candidate_run.results())
+    for case, result in zip(cases, results, strict=False):
         for name, value in result.outputs.items():
             if kinds := non_finite_kinds(value):
                 is_expected = set(kinds) <= set(non_finite_kinds(case.outputs.get(name)))

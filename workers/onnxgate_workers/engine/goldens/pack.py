@@ -11,10 +11,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar
+from typing import Annotated, Any, TypeGuard, TypeVar
 from uuid import uuid4
 
 import numpy as np
+from pydantic import Field
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.lineage import Pairing
@@ -184,7 +185,7 @@ class CaseManifest(Record):
     labels: list[Kind] = []
     slices: list[Kind] = []
     titles: dict[str, list[str]] = {}
-    rows: list[str] | None = None
+    rows: Annotated[list[str], Field(min_length=1)] | None = None
     """In a block, the name of each row."""
     unlabelled: dict[str, list[int]] = {}
     """In a block, the rows whose entry in each file of labels only fills a gap."""
@@ -201,6 +202,12 @@ class CaseManifest(Record):
     def unlabelled_masks(self) -> dict[str, Array]:
         rows = np.arange(len(self.rows or ()))
         return {name: np.isin(rows, indices) for name, indices in self.unlabelled.items()}
+
+    def deserialize(self, position: int, data: bytes, kind: Kind) -> tuple[str, Any]:
+        """The name and the value of one of the case's files."""
+        if self.rows and kind == "sequence":
+            return deserialize_scores(data, self.classes[position], len(self.rows))
+        return deserialize(data, kind)
 
 
 def write_pack(cases: Iterable[GoldenCase], scratch: Path) -> Path:
@@ -253,10 +260,7 @@ def _files(case: GoldenCase) -> Iterator[tuple[str, bytes]]:
 
 def _read_case(pack: zipfile.ZipFile, folder: str, manifest: CaseManifest) -> GoldenCase:
     def read(role: str, index: int, kind: Kind) -> tuple[str, Any]:
-        data = pack.read(f"{folder}/{role}_{index}.pb")
-        if manifest.rows and kind == "sequence":
-            return deserialize_scores(data, manifest.classes[index], len(manifest.rows))
-        return deserialize(data, kind)
+        return manifest.deserialize(index, pack.read(f"{folder}/{role}_{index}.pb"), kind)
 
     inputs, outputs, labels, slices = (
         dict(read(role, index, kind) for index, kind in enumerate(kinds))

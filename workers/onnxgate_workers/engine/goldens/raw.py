@@ -9,22 +9,28 @@ from onnxgate.domain.errors import Invalid
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, Signature
+from onnxgate_workers.engine.values import Array
 
 LABEL_KEYS = ("labels", "label")
+SLICE_PREFIX = "slices/"
 _MAX_NOTES = 50
 
 
 @dataclass
 class RawCase:
-    """Values by name, or by position where the file gives them none."""
+    """Values by name, or by position where the file gives them none. See `GoldenCase`."""
 
     name: str
     inputs: dict[str | int, Any] = field(default_factory=dict)
     outputs: dict[str | int, Any] = field(default_factory=dict)
     labels: dict[str | int, Any] = field(default_factory=dict)
     unassigned: dict[str, Any] = field(default_factory=dict)
-    """Values that only the signature can assign to inputs, outputs or labels."""
+    """Values that only the signature can assign to inputs, outputs, labels or slices."""
     generated: bool = False
+    slices: dict[str, Any] = field(default_factory=dict)
+    rows: Array | None = None
+    unlabelled: dict[str, Array] = field(default_factory=dict)
+    titles: dict[str, list[str]] = field(default_factory=dict)
 
 
 class ReadContext:

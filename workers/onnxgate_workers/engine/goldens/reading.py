@@ -13,7 +13,6 @@ from onnxgate_workers.engine.calls import Workspace
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.file_types import describe_archive, describe_file
 from onnxgate_workers.engine.goldens.formats import (
-    csv_cases,
     json_cases,
     kserve,
     numpy_files,
@@ -23,11 +22,11 @@ from onnxgate_workers.engine.goldens.formats import (
 from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
 
 _FORMATS = (
-    "Send an .npz, an .npy, JSON (cases, a KServe v2 request or Polygraphy's inputs), CSV, or a "
-    "zip or tar of those or of ONNX test data."
+    "Send an .npz, an .npy, JSON (cases, a KServe v2 request or Polygraphy's inputs), CSV, "
+    "Parquet, or a zip or tar of those or of ONNX test data."
 )
 _JSON_FORMATS = (kserve, json_cases, polygraphy)
-_GOLDEN_FILE = re.compile(r"\.(npz|json|csv|tsv|zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
+_GOLDEN_FILE = re.compile(r"\.(npz|json|csv|tsv|parquet|pq|zip|tar|tgz|tar\.gz)$", re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile("[\x01-\x08\x0e-\x19]|\x00{4}")
 _MAX_ARCHIVE_DEPTH = 3
 _HEAD_BYTES = 512
@@ -56,6 +55,10 @@ class _Reader:
             raise bad_goldens(f"{title} is empty. {_FORMATS}")
         if head.startswith(numpy_files.MAGIC):
             yield numpy_files.bare_case(name or "case_0", content, self._context)
+        elif head.startswith(b"PAR1") and _CONTROL_CHARACTER.search(text):
+            from onnxgate_workers.engine.goldens.tables import cases, parquet_file
+
+            yield from cases.read(parquet_file.read(content, what), name, self._context)
         elif is_archive(content):
             yield from self._archive(content, name, depth)
         elif re.match(r"\s*(```\w*\s*)?([{\[]|//|/\*)", text):
@@ -63,8 +66,10 @@ class _Reader:
         elif (kind := describe_file(head)) or _CONTROL_CHARACTER.search(text):
             raise bad_goldens(f"{title} looks like {kind or 'no known format'}. {_FORMATS}")
         else:
+            from onnxgate_workers.engine.goldens.tables import cases, csv_file
+
             raw = self._read_within_limit(content, title)
-            yield from csv_cases.read(raw, name, what, self._context)
+            yield from cases.read(csv_file.read(raw, what, self._context), name, self._context)
 
     def _archive(self, archive: Content, name: str, depth: int) -> Iterator[RawCase]:
         if depth >= _MAX_ARCHIVE_DEPTH:
@@ -131,7 +136,7 @@ class _Reader:
             raise TooLarge(
                 "json_too_large",
                 f"{title} is {byte_size(len(content))} of text, and ONNXGATE_MAX_JSON_BYTES "
-                f"allows {byte_size(limit)}. Send the cases as .npz files in a zip.",
+                f"allows {byte_size(limit)}. Send the cases as Parquet, or as .npz files in a zip.",
             )
         return content.read()
 

@@ -29,6 +29,8 @@ def deserialize_scores(data: bytes, classes: Sequence[int | str], rows: int) -> 
     line, places = _layout(classes)
     start = len(data) - rows * line.size
     lines = np.frombuffer(data, np.uint8, offset=start).reshape(rows, line.size)
+    if np.delete(lines != line, places, axis=1).any():
+        raise ValueError("its maps have other keys than `case.json` lists")
     columns = np.ascontiguousarray(lines[:, places]).view(_SCORE).T.copy()
     return SequenceProto.FromString(data[:start]).name, dict(zip(classes, columns, strict=True))
 

@@ -1,12 +1,12 @@
-"""`{"cases": [{"name", "inputs", "outputs", "labels"}]}`, a bare list of cases, or one case."""
+"""`{"cases": [{"name", "inputs", "outputs", "labels", "slices"}]}`, a bare list, or one case."""
 
 from typing import Any
 
 from onnxgate.domain.errors import quoted, suggestion
 from onnxgate.domain.policy import ANY_OUTPUT
-from onnxgate_workers.engine.goldens.raw import RawCase, bad_goldens
+from onnxgate_workers.engine.goldens.raw import SLICE_PREFIX, RawCase, bad_goldens
 
-_KEYS = ("name", "inputs", "outputs", "labels")
+_KEYS = ("name", "inputs", "outputs", "labels", "slices")
 
 
 def recognizes(document: Any) -> bool:
@@ -25,7 +25,9 @@ def read(document: Any, what: str) -> list[RawCase]:
 
 
 def _case(case: Any, where: str) -> RawCase:
-    if isinstance(case, dict) and (unknown := [key for key in case if key not in _KEYS]):
+    keys = list(case) if isinstance(case, dict) else []
+    prefixed = [key for key in keys if key.startswith(SLICE_PREFIX)]
+    if unknown := [key for key in keys if key not in _KEYS and key not in prefixed]:
         raise bad_goldens(
             f"{where} has the unknown key {quoted(unknown)}.{suggestion(unknown[0], _KEYS)} "
             f"A case has {quoted(_KEYS)}."
@@ -37,4 +39,13 @@ def _case(case: Any, where: str) -> RawCase:
         raise bad_goldens(f'{where} must have its "outputs" as an object keyed by output name.')
     if not isinstance(labels, dict):
         labels = {} if labels is None else {ANY_OUTPUT: labels}
-    return RawCase("" if name is None else str(name), case["inputs"], outputs or {}, labels)
+    if not isinstance(slices := case.get("slices") or {}, dict):
+        raise bad_goldens(f'{where} must have its "slices" as an object keyed by name.')
+    return RawCase(
+        "" if name is None else str(name),
+        case["inputs"],
+        outputs or {},
+        labels,
+        unassigned={key: case[key] for key in prefixed},
+        slices=slices,
+    )

@@ -77,7 +77,8 @@ def read_array(data: bytes, where: str) -> Array:
         if dtype.hasobject:
             raise bad_goldens(
                 f"{where} is an object array, which is stored as a pickle, and pickles are "
-                "never loaded. Save text as np.array(values, dtype=str)."
+                "never loaded. Save text as np.array(values, dtype=str), or from pandas as "
+                "df[[column]].to_numpy(dtype=str)."
             )
         # numpy would allocate whatever the header claims before it finds that values are missing.
         needed, present = math.prod(shape) * dtype.itemsize, len(data) - file.tell()

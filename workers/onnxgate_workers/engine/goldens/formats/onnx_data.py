@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from google.protobuf.message import DecodeError
 from pydantic import ValidationError
@@ -12,9 +14,9 @@ from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.pack import MANIFEST_FILE, CaseManifest
 from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
-from onnxgate_workers.engine.values import Kind, Value, deserialize, value_digest
+from onnxgate_workers.engine.values import Kind, Value, value_digest
 
-_FILE = re.compile(r"(input|output|label)_(\d{1,6})\.pb")
+_FILE = re.compile(r"(input|output|label|slice)_(\d{1,6})\.pb")
 _CONTAINERS: tuple[Kind, ...] = ("sequence", "map", "optional")
 
 
@@ -36,18 +38,25 @@ def read_folder(
     folder: str, files: Mapping[str, Content], context: ReadContext
 ) -> Iterator[RawCase]:
     manifest = _manifest(folder, files)
-    case = RawCase(manifest.name, generated=manifest.generated)
-    roles = {
+    case = RawCase(
+        manifest.name,
+        generated=manifest.generated,
+        rows=manifest.row_names(),
+        unlabelled=manifest.unlabelled_masks(),
+        titles=manifest.titles,
+    )
+    roles: dict[str, tuple[dict[Any, Any], list[Kind]]] = {
         "input": (case.inputs, manifest.inputs or _kinds(context.signature.inputs)),
         "output": (case.outputs, manifest.outputs or _kinds(context.signature.outputs)),
         "label": (case.labels, manifest.labels),
+        "slice": (case.slices, manifest.slices),
     }
     for file in sorted(files):
         if match := _FILE.fullmatch(file):
             (values, kinds), position = roles[match[1]], int(match[2])
             path = posixpath.join(folder, file)
             kind = kinds[position] if position < len(kinds) else "tensor"
-            name, value = _read(path, files[file], kind)
+            name, value = _read(path, files[file], kind, partial(manifest.deserialize, position))
             earlier = values.setdefault(name or position, value)
             if earlier is not value and value_digest(earlier) != value_digest(value):
                 raise bad_goldens(f"`{path}` gives `{name}` other values than a file before it.")
@@ -62,15 +71,16 @@ def _manifest(folder: str, files: Mapping[str, Content]) -> CaseManifest:
         manifest = CaseManifest.model_validate_json(files[MANIFEST_FILE].read())
     except ValidationError:
         raise bad_goldens(f"`{path}` is damaged. Download the revision again.") from None
-    listed = {"input": manifest.inputs, "output": manifest.outputs, "label": manifest.labels}
-    for role, kinds in listed.items():
+    for role, kinds in manifest.kinds().items():
         for file in (f"{role}_{position}.pb" for position in range(len(kinds))):
             if file not in files:
                 raise bad_goldens(f"`{path}` lists `{file}`, which is missing.")
     return manifest
 
 
-def _read(path: str, content: Content, kind: Kind) -> tuple[str, Value]:
+def _read(
+    path: str, content: Content, kind: Kind, deserialize: Callable[[bytes, Kind], tuple[str, Value]]
+) -> tuple[str, Value]:
     try:
         name, value = deserialize(content.read(), kind)
     except (DecodeError, ValueError, TypeError, LookupError) as error:

@@ -1,21 +1,29 @@
-"""Which columns of a table hold which input, expected output or label."""
+"""Which columns of a table hold which input, expected output, label or slice."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from onnxgate.domain.errors import quoted, suggestion
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port
-from onnxgate_workers.engine.goldens.formats.csv_numbers import looks_numeric
-from onnxgate_workers.engine.goldens.formats.csv_table import CsvTable
-from onnxgate_workers.engine.goldens.raw import ReadContext, bad_goldens, labelled_output
+from onnxgate_workers.engine.goldens.raw import (
+    SLICE_PREFIX,
+    ReadContext,
+    bad_goldens,
+    labelled_output,
+)
+from onnxgate_workers.engine.goldens.tables.numbers import count_numbers, looks_numeric
+from onnxgate_workers.engine.goldens.tables.table import Table
 
-_LABEL_TITLES = ("label", "labels", "target", "class", "y")
+_CLEAR_LABEL_TITLES = ("label", "labels", "target")
+#: `class` and `y` can be features or values too, so a clearer name wins over them.
+_LABEL_TITLES = (*_CLEAR_LABEL_TITLES, "class", "y")
 _NAME_TITLES = ("name", "case", "id")
-_PANDAS_INDEX = re.compile(r"(unnamed:_0)?")
+_PANDAS_INDEX = re.compile(r"(unnamed:_0|__index_level_0__)?")
 _EXPECTED = "expected"
 _CLASS_SCORES = "sequence<map<"
 
@@ -33,6 +41,7 @@ class ColumnMapping:
     inputs: dict[str, TensorColumns] = field(default_factory=dict)
     outputs: dict[str, TensorColumns] = field(default_factory=dict)
     labels: dict[str, int] = field(default_factory=dict)
+    slices: dict[str, int] = field(default_factory=dict)
     name: int | None = None
 
 
@@ -58,31 +67,33 @@ def is_unbatched(port: Port) -> bool:
 
 def is_known_title(title: str, context: ReadContext) -> bool:
     """Whether a cell is a column name that means something for this model."""
-    names = (name for each in context.name_mappings for name in (*each.inputs, *each.outputs))
-    return not looks_numeric(title) and (
-        _normalized(title) in _LABEL_TITLES
-        or any(_normalized(title) == _normalized(name) or _index(title, name) for name in names)
+    names = [name for each in context.name_mappings for name in each.inputs]
+    if _normalized(title) not in _LABEL_TITLES:  # `y` may be a value, whatever the output's name
+        names += [name for each in context.name_mappings for name in each.outputs]
+    return _normalized(title) in _CLEAR_LABEL_TITLES or (
+        any(_exported(title) == _exported(name) or _index(title, name) for name in names)
+        and not looks_numeric(title)
     )
 
 
-def map_columns(table: CsvTable, what: str, context: ReadContext) -> ColumnMapping:
+def map_columns(table: Table, context: ReadContext) -> ColumnMapping:
     """Assign the columns, under the name mapping that matches the most of them."""
-    matchers = [
-        _Matcher(table, what, *context.ports_named(names)) for names in context.name_mappings
-    ]
+    matchers = [_Matcher(table, *context.ports_named(names)) for names in context.name_mappings]
     return min(matchers, key=lambda matcher: len(matcher.unassigned)).finish(context)
 
 
 class _Matcher:
     def __init__(
-        self, table: CsvTable, what: str, inputs: Mapping[str, Port], outputs: Mapping[str, Port]
+        self, table: Table, inputs: Mapping[str, Port], outputs: Mapping[str, Port]
     ) -> None:
         self._table = table
-        self._what = what
+        self._what = table.what
         self._inputs = inputs
-        titles = table.header or [""] * len(table.rows[0].cells)
+        titles = table.header or [""] * len(table.columns)
         self.unassigned = {
-            i: title for i, title in enumerate(titles) if title or any(table.column(i))
+            i: title
+            for i, title in enumerate(titles)
+            if title or table.columns[i].null_count < table.count
         }
         self._mapping = mapping = ColumnMapping()
         roles = [(mapping.inputs, name, [name], port) for name, port in inputs.items()]
@@ -90,7 +101,7 @@ class _Matcher:
             bare = [_EXPECTED] if len(outputs) == 1 else []
             roles.append((mapping.outputs, name, [name, f"{_EXPECTED}_{name}", *bare], port))
         # Whole names first, so that the input `x_1` is not taken for a part of the input `x`.
-        for find in (self._exact, self._similar, self._parts):
+        for find in (self._exact, self._similar, self._as_exported, self._parts):
             for tensors, name, spellings, port in roles:
                 for spelling in spellings:
                     if name not in tensors and (columns := find(spelling, port)):
@@ -106,8 +117,9 @@ class _Matcher:
             (i for i, t in self.unassigned.items() if _normalized(t) in _NAME_TITLES), None
         )
         self.unassigned.pop(-1 if mapping.name is None else mapping.name, None)
-        if self._table.header and _PANDAS_INDEX.fullmatch(_normalized(self.unassigned.get(0, "-"))):
-            del self.unassigned[0]
+        for i in self._table.index or {0} if self._table.header else ():
+            if _PANDAS_INDEX.fullmatch(_normalized(self.unassigned.get(i, "-"))):
+                del self.unassigned[i]
         missing = [
             n for n, p in self._inputs.items() if p.name in required and n not in mapping.inputs
         ]
@@ -117,13 +129,16 @@ class _Matcher:
             titles = [title for title in self.unassigned.values() if title]
             raise bad_goldens(
                 f"There is no column for the input {quoted(missing)} in {self._what}."
-                f"{suggestion(missing[0], titles)} Name a column after each input."
+                f"{suggestion(missing[0], titles)} Name a column after each input. Case does not "
+                "matter, and `_` stands for any space or punctuation."
             )
-        if self.unassigned:
+        for i in self.unassigned:
+            mapping.slices.setdefault(self._table.title(i).removeprefix(SLICE_PREFIX), i)
+        if others := [i for i, t in self.unassigned.items() if not t.startswith(SLICE_PREFIX)]:
             context.note(
-                f"The column {quoted(map(self._table.title, self.unassigned))} of {self._what} was "
-                "not used. Labels go in `label`, and expected values in a column named after "
-                "their output."
+                f"The column {quoted(map(self._table.title, others))} of {self._what} is no input, "
+                "and serves only for slicing. Labels go in `label`, and expected values in a "
+                "column named after their output."
             )
         return mapping
 
@@ -136,6 +151,10 @@ class _Matcher:
         return self._once(
             [("", i) for i, t in self.unassigned.items() if _normalized(t) == _normalized(name)]
         )
+
+    def _as_exported(self, name: str, port: Port) -> dict[str, int]:
+        wanted = _exported(name)
+        return self._once([("", i) for i, t in self.unassigned.items() if _exported(t) == wanted])
 
     def _parts(self, name: str, port: Port) -> dict[str, int]:
         if is_class_scores(port):
@@ -170,7 +189,6 @@ class _Matcher:
             for index, title in self.unassigned.items()
         ]
         labelled = [(output, index) for output, index in found if output]
-        # `class` and `y` can be features too, so a clearer name wins over them.
         plain = [
             (o, i) for o, i in labelled if _normalized(self.unassigned[i]) not in ("class", "y")
         ]
@@ -201,15 +219,21 @@ class _Matcher:
                 f"Input `{name}` takes text, so {self._what} needs a header that names it: "
                 f"`{name}`, or `{name}_0`, `{name}_1` and so on."
             )
-        width, features = row_width(port), list(self.unassigned)
+        features = [
+            i
+            for i, title in self.unassigned.items()
+            if i not in table.index and not title.startswith(SLICE_PREFIX)
+        ]
+        width = row_width(port)
         if len(features) != width and port.dtype != "string" and table.header:
-            features = [i for i in features if any(map(looks_numeric, table.column(i)))]
-        if not features or width not in (None, len(features)):
+            features = [i for i in features if count_numbers(table.cells(i))]
+        found = sum(math.prod(table.cell_shape(i)) for i in features)
+        if not features or width not in (None, found):
             raise bad_goldens(
                 f"Input `{name}` takes {width or 'some'} values per row, and {self._what} has "
-                f"{len(features)} columns for it: {quoted(map(table.title, features))}. In a "
-                f"header, call the labels `label`, and the input's columns `{name}_0`, `{name}_1` "
-                "and so on."
+                f"{found} columns for it: {quoted(map(table.title, features))}. In a header, call "
+                f"the labels `label` and a column to slice by `{SLICE_PREFIX}NAME`, or call the "
+                f"input's columns `{name}_0`, `{name}_1` and so on."
             )
         self._mapping.inputs[name] = TensorColumns(
             port, {str(n): i for n, i in enumerate(features)}
@@ -232,5 +256,12 @@ def _index(title: str, name: str) -> str | None:
     return str(int(match[1] or match[2])) if match else None
 
 
+@lru_cache(maxsize=4096)
+def _exported(title: str) -> str:
+    """Exporters write `_` for other characters and before a first digit, or append `:0`."""
+    return re.sub(r"^_(?=\d)", "", re.sub(r"[\W_]+", "_", _normalized(title).removesuffix(":0")))
+
+
+@lru_cache(maxsize=4096)
 def _normalized(title: str) -> str:
     return "_".join(unicodedata.normalize("NFKC", title).casefold().split())

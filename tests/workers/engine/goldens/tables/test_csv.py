@@ -10,6 +10,7 @@ MATRIX = parse("(float[N,3] x) => (float[N,3] scores) { scores = Neg(x) }")
 COLUMNS = parse("""(float[N,1] age, int64[N] visits, string[N,1] city)
     => (float[N,1] risk, int64[N] count, string[N,1] town)
     { risk = Neg(age) count = Identity(visits) town = Identity(city) }""")
+TEXT = parse("(string[N] text) => (string[N] y) { y = Identity(text) }")
 CLEAN = "length,width,weight,label\n5.1,-3.5,1200.25,2\n7,0.5,3,0\n"
 ROWS = np.array([[5.1, -3.5, 1200.25], [7, 0.5, 3]], np.float32)
 GERMAN = "Länge;Breite;Gewicht;label\r\n5,1;-3,5;1.200,25;2\r\n7;0,5;3;0\r\n"
@@ -79,13 +80,16 @@ def test_a_table_of_features_alone_needs_no_header(tmp_path, top):
         ("0,1,2\n3,4,5\n", "may be a header or values"),
         ("a,b,c\ncm,cm,kg\n1,2,3\n", "Lines 1 and 2 .* both look like a header"),
         ("a,b,c\nn/a,n/a,3\n1,2,3\n", "Column `a` in line 2 .* `n/a`"),
-        ("a,b,c\n,,3\n1,2,3\n", "Column `a` in line 2 .* is empty"),
+        ("a,b,c,scores_0,scores_1,scores_2\n1,2,3,,5,6\n", "`scores_0` in line 2 .* is empty"),
         (",,3\n1,2,3\n", "Line 1 .* neither a header nor a full row"),
         (
             "a,b,c\n\n1,#DIV/0!,3\n1,2,3\n",
             "Column `b` in line 3 .* `#DIV/0!`, which is not a number",
         ),
-        ("a,b,c\n1,,3\n1,2,3", "Column `b` in line 2 .* is empty"),
+        ("1,2,3,0\na,b,c,label\n4,5,6,1\n", "line 1 above it like a row of values"),
+        ("0,1,2,y\n1,0,2,n\n", "may be a header or values"),
+        ("a|b|c;d;e\n1|2|3;4;5\n", "Either ';' or '.' may separate"),
+        ('a,b,c,remark\n1,2,3,"cut\n4,5,6,off\n', "Line 2 .* unclosed quote"),
         ("a,b,c\n1,1e999,3\n", "`1e999`, which is not a number"),
         ('a,b,c\n1,2,3\n1,"2,3\n4,5,6\n', "Line 3 .* unclosed quote"),
         ("name,a,b,c\none,1,2,3\nTotal,1,2,3\n", "Line 3 .* row of totals"),
@@ -125,15 +129,38 @@ def test_a_value_that_reads_like_a_column_name_makes_no_header(tmp_path):
     np.testing.assert_array_equal(column(driver, "inputs", "x"), ROWS)
 
 
+def test_no_row_of_values_is_taken_for_the_header(tmp_path):
+    driver = EngineDriver(tmp_path, parse("(float[N,2] x) => (float[N,2] y) { y = Neg(x) }"))
+    driver.send("a,b,answer\n0,0,n\n0,1,y\n1,0,y\n1,1,n\n")
+    assert column(driver, "inputs", "x").tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
+@pytest.mark.parametrize(("title", "rest"), [("", ""), (",label", ",1")])
+def test_quoted_text_keeps_its_spaces_and_may_be_empty(tmp_path, title, rest):
+    driver = EngineDriver(tmp_path, TEXT)
+    cells = ['"  padded "', '""', "  bare ", ' "a "" , b" ', '"blank\n\nline"']
+    driver.send(f"text{title}\n" + "".join(f"{cell}{rest}\n" for cell in cells))
+    texts = column(driver, "inputs", "text").tolist()
+    assert texts == ["  padded ", "", "bare", 'a " , b', "blank\n\nline"]
+
+
+def test_an_empty_cell_of_a_float_input_is_nan_and_noted(tmp_path):
+    model = parse("(float[N,3] x) => (bool[N,3] missing) { missing = IsNaN(x) }")
+    driver = EngineDriver(tmp_path, model)
+    notes = driver.send(",a,b,c\n0,,,3.0\n1,,,\n2,1.0,2.0,3.0\n").summary.notes
+    assert column(driver, "outputs", "missing").tolist() == [[1, 1, 0], [1, 1, 1], [0, 0, 0]]
+    assert "Column `a` of the golden file has 2 empty cells, read as NaN." in notes
+    with pytest.raises(Problem, match=r"`visits` in line 2 .* is empty. Only a float input"):
+        EngineDriver(tmp_path, COLUMNS).send("age,visits,city\n1,,Rome\n")
+
+
 def test_a_missing_column_is_named(tmp_path):
     with pytest.raises(Problem, match=r"no column for the input `visits`.*Did you mean `visit`"):
         EngineDriver(tmp_path, COLUMNS).send("age,visit,city\n1,2,Rome\n")
 
 
 def test_a_lone_text_column_keeps_its_separators(tmp_path):
-    driver = EngineDriver(
-        tmp_path, parse("(string[N] text) => (string[N] y) { y = Identity(text) }")
-    )
+    driver = EngineDriver(tmp_path, TEXT)
     driver.send('text\none; two\n"three,\nfour"\n5,5\n')
     assert column(driver, "inputs", "text").tolist() == ["one; two", "three,\nfour", "5,5"]
 
@@ -180,6 +207,7 @@ def test_iris_is_judged_by_the_labels_and_probabilities_of_a_table(tmp_path):
     driver = EngineDriver(tmp_path, REAL_MODELS["iris"].path())
     table = "sl,sw,pl,pw,label\n5.1,3.5,1.4,0.2,setosa\n7.7,3,6.1,2.3,virginica\n5,3,1,0,Setosa\n"
     notes = driver.send(table).summary.notes
+    driver.send(table.replace("Setosa", "virginica"), "replace")
     report = driver.gate(tolerances={"*": {"min_accuracy": 0.6}})["regression"]
     assert [figures["accuracy"] for figures in report.details["outputs"].values()] == [2 / 3] * 2
     assert "The labels `Setosa` and `setosa` look alike, and count as two classes." in notes
