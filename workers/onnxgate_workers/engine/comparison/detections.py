@@ -83,7 +83,7 @@ class BoxMatching:
     def summary(self, output: str) -> str:
         return (
             f"`{output}` finds {self.paired:,} of the {self.expected:,} expected boxes, and "
-            f"{self.found - self.paired:,} that are not expected."
+            f"{self.found - self.paired:,} more."
         )
 
     def figures(self) -> dict[str, Any]:

@@ -54,10 +54,10 @@ def metric_faults(
                 yield f"The metric `{name}` is {figure}, {beyond} the {kind} of {limit:g}."
 
 
-def format_near(value: float, limit: float | None) -> str:
-    """Four digits, or as many as it takes not to look like the limit."""
+def format_near(value: float, limit: float) -> str:
+    """Four digits, or as many as it takes to stay on the value's side of the limit."""
     texts = (f"{value:.{digits}g}" for digits in range(4, 17))
-    return next((text for text in texts if float(text) != limit), f"{value:g}")
+    return next((t for t in texts if (float(t) - limit) * (value - limit) > 0), f"{value:g}")
 
 
 def _similarity_words(measure: Similarity, comparison: OutputComparison) -> str:

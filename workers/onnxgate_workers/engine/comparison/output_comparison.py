@@ -289,7 +289,7 @@ class OutputComparison:
                     continue
                 overlaps = top.overlaps
                 mean = self.top1 if measure == "top1" else self.topk
-                mean.add(float(overlaps.sum()), overlaps.size)
+                mean.add(round(overlaps.sum() * k), overlaps.size * k)  # whole numbers add exactly
                 if measure == next((m for m in self.floors if m != "cosine"), None):
                     row_names = classes.row_names(case, rows, 1 if is_one_row else len(ours))
                     found = top.disagreements(row_names, names, labels)
