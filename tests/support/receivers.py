@@ -55,14 +55,15 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.answer(200, reply if isinstance(reply, bytes) else json.dumps(reply).encode())
 
-    do_GET = do_POST
+    do_GET = do_HEAD = do_POST
 
     def answer(self, status, body=b"", **headers):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass

@@ -29,6 +29,7 @@ ImportOutcome = Literal[
 
 #: On each imported version, so that a later run recognizes the model as imported.
 NAME_TAG = "mlflow.name"
+WORKSPACE_TAG = "mlflow.workspace"
 #: Missing expected outputs are recorded from the version at the first of these that exists.
 _TRUSTED_ALIASES = ("production", "champion", "prod")
 
@@ -120,7 +121,8 @@ class _ModelImport:
             if problem.status != NotFound.status:
                 raise
             history = []
-        if history and not any(v.tags.get(NAME_TAG) == self._model.name for v in history):
+        origins = {(v.tags.get(NAME_TAG), v.tags.get(WORKSPACE_TAG)) for v in history}
+        if history and (self._model.name, self._source.workspace) not in origins:
             raise Problem(
                 "name_taken",
                 f"`{self._name}` exists here, and was not imported from this model. Give it "
@@ -137,6 +139,8 @@ class _ModelImport:
             changes, notes = _annotations(version)
             tags = {key: value for key, value in changes.tags.items() if value is not None}
             tags |= dict([_origin_tag(version), (NAME_TAG, version.name)])
+            if self._source.workspace:
+                tags[WORKSPACE_TAG] = self._source.workspace
             with TemporaryDirectory(prefix="onnxgate-import-") as folder:
                 job = self._client.push(
                     self._name,

@@ -1,18 +1,18 @@
 """Read an MLflow registry through its REST API, with no mlflow installed."""
 
-import os
+import json
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from onnxgate.client.mlflow_connection import MissingFile, MlflowConnection
 from onnxgate.client.sources import external_locations
 from onnxgate.domain.base import Record
 from onnxgate.domain.documents.yaml import load_yaml
-from onnxgate.domain.errors import Invalid, NotFound, Problem, Unavailable, quoted
+from onnxgate.domain.errors import Invalid, Problem, quoted
 from onnxgate.domain.files import inner_path
 from onnxgate.domain.formats.mlflow import MLMODEL
 
@@ -54,33 +54,12 @@ class NotOnnx(Invalid):
 
 
 class MlflowSource:
-    """Uses the same credentials as MLflow's own client, and never sends them to another host."""
-
     def __init__(self, uri: str) -> None:
-        try:
-            url = httpx.URL(uri)
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host:
-            raise Problem(
-                "invalid_url",
-                "MLflow's address must start with http:// or https://. For a database or a "
-                "folder, start `mlflow server` on it first.",
-            )
-        self._display_url = str(url.copy_with(userinfo=b""))
-        token, user, password = (
-            os.environ.get(f"MLFLOW_TRACKING_{name}") for name in ("TOKEN", "USERNAME", "PASSWORD")
-        )
-        self._http = httpx.Client(
-            base_url=url,
-            auth=(user, password) if user and password else None,
-            headers={"Authorization": f"Bearer {token.strip()}"} if token else {},
-            timeout=httpx.Timeout(600, connect=10),  # the server may first copy from its store
-            follow_redirects=True,
-        )
+        self._connection = MlflowConnection(uri)
+        self.workspace = self._connection.workspace
 
     def close(self) -> None:
-        self._http.close()
+        self._connection.close()
 
     def models(self) -> list[SourceModel]:
         found = self._search("registered-models", "registered_models")
@@ -95,7 +74,7 @@ class MlflowSource:
         """Fetch a version's ONNX file with its external data, and return the file's path."""
         try:
             mlmodel = self._fetch(version, MLMODEL, folder)
-        except NotFound:
+        except MissingFile:
             raise NotOnnx(f"It has no {MLMODEL} file, so it is not an MLflow model.") from None
         graph = _onnx_file_path(mlmodel.read_bytes())
         file = self._fetch(version, graph, folder)
@@ -109,46 +88,29 @@ class MlflowSource:
         query = {"name": version.name, "version": version.version, "path": path}
         target = folder / path
         target.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            self._get("/model-versions/get-artifact", query) as response,
-            target.open("wb") as file,
-        ):
-            file.writelines(response.iter_bytes())
+
+        def save(response: httpx.Response) -> None:
+            with target.open("wb") as file:
+                file.writelines(response.iter_bytes())
+
+        self._connection.get("/model-versions/get-artifact", query, save)
         return target
 
     def _search(self, resource: str, key: str) -> Iterator[Any]:
         query: dict[str, Any] = {"max_results": _PAGE_SIZE}
         while True:
-            with self._get(f"/api/2.0/mlflow/{resource}/search", query) as response:
-                response.read()
+            path = f"/api/2.0/mlflow/{resource}/search"
+            body = self._connection.get(path, query, httpx.Response.read)
             try:
-                page = dict(response.json())
+                page = dict(json.loads(body))
             except (TypeError, ValueError):
                 raise Problem(
-                    "not_mlflow", f"{self._display_url} does not answer like MLflow."
+                    "not_mlflow", f"{self._connection.display_url} does not answer like MLflow."
                 ) from None
             yield from page.get(key, ())
             if not page.get("next_page_token"):
                 return
             query["page_token"] = page["next_page_token"]
-
-    @contextmanager
-    def _get(self, url: str, query: dict[str, Any]) -> Iterator[httpx.Response]:
-        try:
-            with self._http.stream("GET", url, params=query) as response:
-                if not response.is_success:
-                    kind = NotFound if response.status_code == NotFound.status else Problem
-                    body = " ".join(response.read().decode(errors="replace").split())[:300]
-                    raise kind(
-                        "mlflow_error",
-                        f"MLflow at {self._display_url} answered {response.status_code} for "
-                        f"`{query.get('path', url)}`: {body}",
-                    )
-                yield response
-        except httpx.RequestError as error:
-            raise Unavailable(
-                "mlflow_unreachable", f"Cannot read from MLflow at {self._display_url} ({error})."
-            ) from error
 
 
 def _onnx_file_path(mlmodel: bytes) -> str:

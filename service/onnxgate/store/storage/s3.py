@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import boto3
+import botocore.exceptions
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+from botocore.exceptions import BotoCoreError, ClientError
+from s3transfer.exceptions import RetriesExceededError, S3DownloadFailedError
 
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.store.storage.base import BLOBS, BLOCK, ObjectInfo, damaged, digest_in, sha256_of
@@ -26,8 +28,22 @@ _TRANSFER_CONFIG = Config(
     max_pool_connections=32,
 )
 _PROBE_CONFIG = Config(connect_timeout=2, read_timeout=2, retries={"total_max_attempts": 1})
-_TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "429", "408", "ExpiredToken")
+_TRANSIENT_CODES = ("RequestTimeout", "SlowDown", "Throttling", "429", "408")
+_EXPIRED_CODES = ("ExpiredToken", "TokenRefreshRequired")
 _MISSING_CODES = ("NoSuchKey", "404")
+#: Waiting cannot fix these.
+_WRONG_SETTINGS = (
+    botocore.exceptions.ConfigNotFound,
+    botocore.exceptions.ConfigParseError,
+    botocore.exceptions.InvalidConfigError,
+    botocore.exceptions.InvalidRegionError,
+    botocore.exceptions.NoCredentialsError,
+    botocore.exceptions.NoRegionError,
+    botocore.exceptions.ParamValidationError,
+    botocore.exceptions.PartialCredentialsError,
+    botocore.exceptions.ProfileNotFound,
+)
+_BROKEN_TRANSFERS = (BotoCoreError, Boto3Error, RetriesExceededError, S3DownloadFailedError)
 
 log = logging.getLogger("onnxgate.store.s3")  # operators filter logs by this name
 
@@ -109,11 +125,17 @@ class S3Storage:
     @cached_property
     def _client(self) -> Any:
         """Made on first use, so that no connection crosses a fork."""
-        return boto3.Session().client("s3", config=_TRANSFER_CONFIG)
+        return self._new_client(_TRANSFER_CONFIG)
 
     @cached_property
     def _probe_client(self) -> Any:
-        return boto3.Session().client("s3", config=_PROBE_CONFIG)
+        return self._new_client(_PROBE_CONFIG)
+
+    def _new_client(self, config: Config) -> Any:
+        try:
+            return boto3.Session().client("s3", config=config)
+        except ValueError as error:  # an endpoint that is no URL
+            raise self._refusal(str(error)) from None
 
     def _location(self, key: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + key}
@@ -123,10 +145,21 @@ class S3Storage:
             try:
                 answer = self._client.head_object(**self._location(key))
             except ClientError as error:
-                if _code(error) in _MISSING_CODES:
-                    return None
-                raise
+                if _is_transient(error):
+                    raise
+                return self._head_by_get(key)
             return _Head(answer["ContentLength"], answer["ETag"])
+
+    def _head_by_get(self, key: str) -> _Head | None:
+        """A HEAD's refusal has no body, so it cannot say that the bucket or the token is gone."""
+        try:
+            answer = self._client.get_object(**self._location(key))
+        except ClientError as error:
+            if _code(error) in _MISSING_CODES:
+                return None
+            raise
+        answer["Body"].close()
+        return _Head(answer["ContentLength"], answer["ETag"])
 
     @contextmanager
     def _translated(self, key: str) -> Iterator[None]:
@@ -135,23 +168,21 @@ class S3Storage:
             yield
         except ClientError as error:
             code = _code(error)
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
             if code in _MISSING_CODES:
                 raise damaged(key, "missing") from None
             if code == "InvalidRange":
                 raise damaged(key, "cut short") from None
-            transient = status >= HTTPStatus.INTERNAL_SERVER_ERROR or code in _TRANSIENT_CODES
-            raise (self._outage(error) if transient else self._refusal(code)) from None
-        except (NoCredentialsError, ParamValidationError) as error:
+            if code in _EXPIRED_CODES:
+                raise self._outage(error, "says that the server's AWS token has expired") from None
+            raise (self._outage(error) if _is_transient(error) else self._refusal(code)) from None
+        except _WRONG_SETTINGS as error:
             raise self._refusal(str(error)) from None
-        except (BotoCoreError, Boto3Error) as error:
+        except _BROKEN_TRANSFERS as error:
             raise self._outage(error) from None
 
-    def _outage(self, error: Exception) -> Unavailable:
+    def _outage(self, error: Exception, what: str = "does not answer") -> Unavailable:
         log.warning("S3 is unavailable: %s", error)
-        return Unavailable(
-            "storage_unavailable", f"The bucket `{self._bucket}` does not answer. Try again."
-        )
+        return Unavailable("storage_unavailable", f"The bucket `{self._bucket}` {what}. Try again.")
 
     def _refusal(self, why: str) -> Problem:
         return Problem(
@@ -163,3 +194,8 @@ class S3Storage:
 
 def _code(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code"))
+
+
+def _is_transient(error: ClientError) -> bool:
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    return status >= HTTPStatus.INTERNAL_SERVER_ERROR or _code(error) in _TRANSIENT_CODES

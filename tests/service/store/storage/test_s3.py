@@ -1,5 +1,6 @@
 import hashlib
 import os
+from contextlib import closing
 
 import pytest
 
@@ -12,7 +13,9 @@ from onnxgate.store.storage import open_storage
 from onnxgate.store.storage.base import blob_key
 from onnxgate_workers.worker.tasks import run_queued_jobs
 from tests.support.in_process import InProcessRegistry
+from tests.support.receivers import Receiver
 from tests.support.refusals import refusal
+from tests.support.seaweed import aws_settings
 from tests.support.storage import WIDE_FEED, flipped, pulled, stored_files, wide_model
 
 
@@ -159,3 +162,52 @@ def test_wrong_settings_are_a_refusal_and_no_outage(relay, tmp_path, monkeypatch
 
     assert problem.code == "storage_refused"
     assert bucket in problem.detail
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"AWS_SECRET_ACCESS_KEY": ""}, "missing: AWS_SECRET_ACCESS_KEY"),
+        ({"AWS_PROFILE": "mistyped"}, "(mistyped) could not be found"),
+        ({"AWS_ENDPOINT_URL_S3": "no url"}, "Invalid endpoint"),
+    ],
+)
+def test_incomplete_settings_are_refused_by_name(url, tmp_path, monkeypatch, variables, cause):
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value)
+    problem = refusal(open_storage(Settings(data_dir=tmp_path, storage_url=url)).size, "blobs/x")
+    assert (problem.code, cause in problem.detail) == ("storage_refused", True)
+
+
+def test_a_missing_bucket_is_not_taken_for_a_missing_object(url, tmp_path):
+    def fetch(storage_url):
+        storage = open_storage(Settings(data_dir=tmp_path, storage_url=storage_url))
+        return refusal(storage.fetch, "blobs/x", tmp_path)
+
+    assert fetch(url).code == "damaged_blob"
+    assert "(NoSuchBucket)" in fetch("s3://absent").detail
+
+
+def expired_token(request):
+    request.answer(400, b"<Error><Code>ExpiredToken</Code></Error>")
+
+
+def broken_download(request):
+    request.send_response(200)
+    request.send_header("Content-Length", 1000)
+    request.send_header("ETag", '"e"')
+    request.end_headers()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("reply", "cause"), [(expired_token, "token has expired"), (broken_download, "not answer")]
+)
+def test_what_may_pass_is_an_outage(tmp_path, monkeypatch, reply, cause):
+    with closing(Receiver(reply)) as bucket:
+        for variable, value in aws_settings(bucket.server_port).items():
+            monkeypatch.setenv(variable, value)
+        monkeypatch.delenv("AWS_PROFILE", raising=False)
+        storage = open_storage(Settings(data_dir=tmp_path, storage_url="s3://models"))
+        with pytest.raises(Unavailable, match=cause):
+            storage.fetch("blobs/x", tmp_path)
