@@ -25,3 +25,10 @@ def matches(pattern: str, name: str) -> bool:
 def select(pattern: str, names: Collection[str]) -> list[str]:
     """The names that match, in their order. A name that exists as written is never a pattern."""
     return [pattern] if pattern in names else [name for name in names if matches(pattern, name)]
+
+
+def substitute(pattern: str, name: str, template: str) -> str:
+    """The template, with each `*` replaced by what the same `*` of the pattern matches."""
+    first, *rest = template.split(WILDCARD)
+    texts = captures(pattern, name) or ()
+    return first + "".join(text + part for text, part in zip(texts, rest, strict=False))

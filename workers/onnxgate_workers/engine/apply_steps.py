@@ -13,6 +13,7 @@ from onnxgate_workers.engine.precision_search.fit import fitted
 from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.steps import apply_step
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.refusals import explain_failure
 
 
 def apply_steps(request: ApplyStepsRequest, workspace: Workspace) -> EditResult:
@@ -27,7 +28,8 @@ def apply_steps(request: ApplyStepsRequest, workspace: Workspace) -> EditResult:
         except StepRefused as refusal:
             raise StepRefused(f"{refused} {refusal.detail}") from None
         except Unrunnable as error:
-            raise StepRefused(f"{refused} Its proof cannot run the model: {error.detail}") from None
+            cause = explain_failure(error, step, edit.model.proto)
+            raise StepRefused(f"{refused} {cause}") from None
     if _state(edit.model) != before:
         sort_model(edit.model.proto)
         validate(edit.model, workspace.config.limits)

@@ -7,6 +7,8 @@ from pydantic import Field
 from onnxgate.domain.base import Name
 from onnxgate.domain.steps.base import BaseStep, Effect
 
+_MAX_SHOWN = 8
+
 
 class Rename(BaseStep):
     """Rename values, all pairs at once, at every place where a name is used.
@@ -17,10 +19,13 @@ class Rename(BaseStep):
     effect: ClassVar[Effect] = Effect.EXACT
     op: Literal["rename"]
     names: Annotated[dict[Name, Name], Field(min_length=1)]
-    """Old name → new name."""
+    """Old name → new name. If the old name is a pattern, each `*` in the new name stands for what
+    the same `*` matched."""
 
     def in_words(self) -> str:
-        return "Renamed " + ", ".join(f"`{old}` to `{new}`" for old, new in self.names.items())
+        pairs = [f"`{old}` to `{new}`" for old, new in self.names.items()]
+        more = f" and {len(pairs) - _MAX_SHOWN} more" if len(pairs) > _MAX_SHOWN else ""
+        return f"Renamed {', '.join(pairs[:_MAX_SHOWN])}{more}"
 
 
 class StandardizeNames(BaseStep):

@@ -31,6 +31,12 @@ _INFERENCE_ERRORS = (
 class ShapeConflict(StepRefused):
     """Shape inference found operands or records that cannot go together."""
 
+    SUMMARY = "The shapes or types contradict each other"
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{self.SUMMARY}: {cause}")
+        self.cause = cause
+
 
 def copy_for_inference(model: OnnxModel) -> ModelProto:
     """The skeleton, with the tensors loaded that may hold a shape, axes or indices.
@@ -84,7 +90,7 @@ def infer_types(
     except _INFERENCE_ERRORS as error:
         if strict:
             first = " ".join(str(error).strip().splitlines()[:1])
-            raise ShapeConflict(f"The shapes or types contradict each other: {first}") from None
+            raise ShapeConflict(first) from None
         return copy
     for dimension in dimensions(result.graph):
         if dimension.dim_param.startswith("unk__") and dimension.dim_param not in declared:

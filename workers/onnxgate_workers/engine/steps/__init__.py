@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxgate.domain import steps
+from onnxgate.domain.errors import StepRefused
 from onnxgate_workers.engine.steps import (
     batching,
     conversion,
@@ -24,6 +25,8 @@ from onnxgate_workers.engine.steps import (
     zipmap,
 )
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.name_patterns import resolve_patterns
+from onnxgate_workers.engine.steps.support.refusals import explain_failure, is_about_the_model
 
 STEPS: dict[type[steps.BaseStep], Callable[[Edit, Any], None]] = {
     steps.Rename: naming.rename,
@@ -60,5 +63,11 @@ STEPS: dict[type[steps.BaseStep], Callable[[Edit, Any], None]] = {
 
 
 def apply_step(edit: Edit, step: steps.Step) -> None:
-    edit.applied_steps.append(step)
-    STEPS[type(step)](edit, step)
+    try:
+        step = resolve_patterns(step, edit.model.proto.graph)
+        edit.applied_steps.append(step)
+        STEPS[type(step)](edit, step)
+    except Exception as error:  # the libraries raise every kind
+        if not is_about_the_model(error):
+            raise
+        raise StepRefused(explain_failure(error, step, edit.model.proto)) from None

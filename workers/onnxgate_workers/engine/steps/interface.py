@@ -17,9 +17,7 @@ from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.dataflow import needed_values
 from onnxgate_workers.engine.graph.initializers import unlist_weights
 from onnxgate_workers.engine.graph.rewiring import remove_where, replace_name
-from onnxgate_workers.engine.graph.search import require_known
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
-from onnxgate_workers.engine.graph.walk import defined_names
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.repair import prune
@@ -32,7 +30,6 @@ from onnxgate_workers.engine.steps.support.sample_runs import (
 
 def add_outputs(edit: Edit, step: AddOutputs) -> None:
     graph = edit.model.proto.graph
-    require_known("top-level value", step.names, defined_names(graph))
     present = _names(graph.output)
     if new := [name for name in dict.fromkeys(step.names) if name not in present]:
         _declare(graph.output, [*present, *new], interface_types(edit, new))
@@ -42,7 +39,6 @@ def add_outputs(edit: Edit, step: AddOutputs) -> None:
 
 def remove_outputs(edit: Edit, step: RemoveOutputs) -> None:
     graph = edit.model.proto.graph
-    require_known("output", step.names, _names(graph.output))
     remove_where(graph.output, lambda value: value.name in step.names)
     if not graph.output:
         raise StepRefused(f"Without {quoted(step.names)} the model would have no output.")
@@ -51,7 +47,6 @@ def remove_outputs(edit: Edit, step: RemoveOutputs) -> None:
 def extract(edit: Edit, step: Extract) -> None:
     model, graph = edit.model.proto, edit.model.proto.graph
     inputs, outputs = list(dict.fromkeys(step.inputs)), list(dict.fromkeys(step.outputs))
-    require_known("top-level value", [*inputs, *outputs], defined_names(graph))
     needed = needed_values(graph, outputs, given=set(inputs))
     signature = edit.model.signature
     if missing := [p.name for p in signature.inputs if p.name in needed and p.name not in inputs]:

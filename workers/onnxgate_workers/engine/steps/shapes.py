@@ -24,6 +24,7 @@ from onnxgate_workers.engine.graph.value_info import (
 from onnxgate_workers.engine.graph.walk import graphs_within
 from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.refusals import LibraryFailure
 from onnxgate_workers.engine.steps.support.sample_runs import (
     SAMPLE_COUNT,
     debug_runner,
@@ -35,7 +36,6 @@ from onnxgate_workers.engine.values import Values
 def set_shapes(edit: Edit, step: SetShapes) -> None:
     graph = edit.model.proto.graph
     interface = [*graph.input, *graph.output]
-    require_known("input or output", step.shapes, (value.name for value in interface))
     symbols = (size for v in interface for size in port_of(v).shape or () if isinstance(size, str))
     require_known("dimension", step.dimensions, symbols)
     before = [value.SerializeToString() for value in interface]
@@ -125,8 +125,8 @@ def _try_shapes(
         runner = debug_runner(edit)
         cases = generate_cases(_at_new_sizes(pairs), runner.run, SAMPLE_COUNT, edit.model)
     except Unrunnable as error:
-        raise StepRefused(
-            f"The model does not run with the new shape of {quoted(resized)}: {error.detail}"
+        raise LibraryFailure(
+            f"The model does not run with the new shape of {quoted(resized)}", error.detail
         ) from None
     return [runner.run(case.inputs) for case in cases]
 

@@ -8,6 +8,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
@@ -43,6 +44,11 @@ from onnxgate_workers.engine.graph.weight_storage import (
 )
 from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.refusals import (
+    LibraryFailure,
+    first_failing_node,
+    is_about_the_model,
+)
 
 #: Rewrites a copy of the model. None means that it found nothing to do.
 LibraryPass = Callable[[OnnxModel], ModelProto | None]
@@ -68,8 +74,8 @@ def run_library_pass(
             f"Left {quoted(defaults)} unchanged, because a caller may override them. "
             "`remove_initializer_inputs` makes them weights."
         )
-    with _library_errors_as_refusals(library):
-        result = rewrite(_copy_for_library(model, inline_functions=inline_functions))
+    with _silenced():
+        result = _rewritten(library, rewrite, partial(_copy_for_library, model, inline_functions))
     if result is None:
         return False
     _require_nothing_lost(library, model.proto, result, opset)
@@ -83,24 +89,32 @@ def run_library_pass(
     _adopt_weights(edit, result)
     _adopt_graph(edit, result)
     if interface != [(port.name, port.dtype) for port in model.signature.outputs]:
-        raise StepRefused(f"{library} changed an output's type. {edit.notes[-1]}")
+        raise LibraryFailure(f"{library} changed an output's type", edit.notes[-1])
     if was_valid and (fault := _checker_fault(edit)):
-        raise StepRefused(f"{library} made an invalid model: {fault}")
+        raise LibraryFailure(f"{library} made an invalid model", fault)
     return True
 
 
+def _rewritten(
+    library: str, rewrite: LibraryPass, copy: Callable[[], OnnxModel]
+) -> ModelProto | None:
+    source = copy()
+    try:
+        return rewrite(source)
+    except Exception as error:  # the libraries raise every kind
+        if isinstance(error, Problem) or not is_about_the_model(error):
+            raise
+        node = first_failing_node(copy(), rewrite)
+        raise LibraryFailure(f"{library} cannot handle this model", error, node) from None
+
+
 @contextmanager
-def _library_errors_as_refusals(library: str) -> Iterator[None]:
+def _silenced() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)  # advice meant for those who call the library themselves
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (MemoryError, Problem):
-        raise
-    except Exception as error:  # the libraries raise every kind
-        cause = " ".join(str(error).split())[:1000] or type(error).__name__
-        raise StepRefused(f"{library} cannot handle this model: {cause}") from None
     finally:
         logging.disable(level)
 
@@ -109,7 +123,7 @@ def _checker_fault(edit: Edit) -> str | None:
     return checker_fault(edit.model, lambda: edit.model.save(edit.workspace.scratch))
 
 
-def _copy_for_library(model: OnnxModel, *, inline_functions: bool) -> OnnxModel:
+def _copy_for_library(model: OnnxModel, inline_functions: bool) -> OnnxModel:
     """Sparse weights and inputs' defaults appear as plain inputs, which no library touches.
 
     Recorded shapes are left out, since libraries trust them and they may be stale.
@@ -135,7 +149,7 @@ def _require_nothing_lost(
     outputs = [value.name for value in old.graph.output]
     lost = set(outputs) - defined_names(new.graph) - {value.name for value in old.graph.input}
     if lost := lost | (_inner_sparse_weights(old.graph) - _inner_sparse_weights(new.graph)):
-        raise StepRefused(f"{library} lost {quoted(sorted(lost))}.")
+        raise LibraryFailure(f"{library} lost a value", quoted(sorted(lost)))
     wanted = opset or opsets_of(old).get(DEFAULT_DOMAIN)
     if wanted and (found := opsets_of(new).get(DEFAULT_DOMAIN, wanted)) != wanted:
         raise StepRefused(f"{library} gave opset {found}, not {wanted}. See `convert_opset`.")

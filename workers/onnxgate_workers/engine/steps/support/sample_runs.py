@@ -18,6 +18,7 @@ from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.value_info import clear_shapes, infer_types, rank_of, types_in
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.refusals import LibraryFailure
 from onnxgate_workers.engine.values import Value
 
 SAMPLE_COUNT = 3
@@ -78,9 +79,10 @@ def interface_types(edit: Edit, names: Sequence[str]) -> dict[str, TypeProto]:
         try:
             seen = run_samples(edit, unknown)[0].outputs
         except Unrunnable as error:
-            raise StepRefused(
+            raise LibraryFailure(
                 f"The type and rank of `{unknown[0]}` cannot be inferred, and the model does not "
-                f"run to show them: {error.detail}"
+                "run to show them",
+                error.detail,
             ) from None
         types |= {name: type_of_value(name, seen[name], ranked=True) for name in unknown}
     return types
