@@ -13,6 +13,7 @@ from benchmarks import (
     explaining,
     graphs,
     growth,
+    precision,
     renaming,
     resolving,
     stages,
@@ -47,6 +48,7 @@ def parts(fixtures: Fixtures, stack: ExitStack) -> dict[str, Callable[[], object
         "graphs": lambda: graphs.measure(fixtures),
         "explain-accuracy": lambda: explaining.measure_accuracy(fixtures),
         "explain-memory": lambda: explaining.measure_memory(fixtures),
+        "precision": lambda: precision.measure(fixtures),
         "history": lambda: [growth.measure_history(fixtures, setup) for setup in SETUPS],
         "jobs": lambda: [throughput.measure(fixtures, setup) for setup in SETUPS],
     }

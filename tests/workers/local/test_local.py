@@ -41,12 +41,13 @@ def outcomes(result):
     return {check.name: check.outcome for check in result.checks}
 
 
-def test_the_public_api_is_three_functions_with_these_parameters():
+def test_the_public_api_is_four_functions_with_these_parameters():
     assert {
         name: [*inspect.signature(getattr(local, name)).parameters] for name in local.__all__
     } == {
         "diff": ["first", "second", "limit"],
         "edit": ["path", "recipe", "output", "goldens", "policy", "force", "progress"],
+        "explain": ["path", "against", "goldens", "policy", "progress"],
         "inspect": ["path", "search", "limit", "target"],
     }
 

@@ -1,11 +1,11 @@
 """The step that quantizes activations with fixed scales."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from onnxgate.domain.base import Name
-from onnxgate.domain.steps.base import BaseStep, Effect
+from onnxgate.domain.steps.base import FittableStep
 
 StaticOperator = Literal[
     "Conv", "ConvTranspose", "Gemm", "MatMul", "Gather", "Relu", "Clip", "MaxPool", "AveragePool",
@@ -13,10 +13,9 @@ StaticOperator = Literal[
 ]  # fmt: skip
 
 
-class QuantizeStatic(BaseStep):
+class QuantizeStatic(FittableStep):
     """Quantize weights and activations to 8 bits (QDQ), with ranges measured on the goldens."""
 
-    effect: ClassVar[Effect] = Effect.CHANGES
     op: Literal["quantize_static"]
     operators: Annotated[list[StaticOperator], Field(min_length=1)] = Field(
         default=["Conv", "ConvTranspose", "Gemm", "MatMul", "Gather", "Relu", "Clip", "MaxPool"]

@@ -9,32 +9,17 @@ import pytest
 from onnxgate.domain.errors import StepRefused
 from onnxgate_workers import local
 from tests.support.cases import parse
+from tests.support.layers import LAYERS, SIGNATURE, WEIGHTS, X, layers
 from tests.support.models import run
 
-RANDOM = np.random.default_rng(0)
-X = RANDOM.normal(size=(8, 32)).astype(np.float32)
-WEIGHTS = {f"w{n}": RANDOM.normal(size=(32, 32)).astype(np.float32) / 6 for n in range(4)}
-SIGNATURE = "(float[N,32] x) => (float[N,32] y)"
 COSINE = {"tolerances": {"*": {"min_cosine": 0.999}}}
 QUANTIZE = {"op": "quantize_dynamic", "fit": True}
 FLOAT16 = {"op": "to_float16", "fit": True}
-LAYERS = """{
-    [first] a = MatMul(x, w0)  h = Tanh(a)  [second] b = MatMul(h, w1)
-    [third] c = MatMul(b, w2)  y = MatMul(c, w3)
-}"""
 NORMALIZATION = """<float two = {2.0}, float epsilon = {1e-5}> {
     [dense] a = MatMul(x, w0)  [square] s = Pow(a, two)  [mean] m = ReduceMean<axes=[1]>(s)
     [shift] e = Add(m, epsilon)  [root] r = Sqrt(e)  [divide] n = Div(a, r)
     [head] y = MatMul(n, w1)
 }"""
-
-
-def layers():
-    """One value of `b` is huge and unused, so `third` cannot quantize its input."""
-    weights = {name: weight.copy() for name, weight in WEIGHTS.items()}
-    weights["w1"][:, 0] *= 300
-    weights["w2"][0] = 0
-    return parse(SIGNATURE + LAYERS, weights=weights)
 
 
 def min_cosine(actual, expected):
@@ -69,6 +54,12 @@ def test_quantizing_chooses_the_options_and_the_one_node_that_make_it_pass(edit,
     assert "Fitting, trial 1: trying 0 of 4 nodes in float32" in stages
     assert "kept 1 of 4 nodes in float32: `third`" in result.notes[0]
     assert any("The size went from" in note and " ms to " in note for note in result.notes)
+
+
+@pytest.mark.slow
+def test_static_quantization_keeps_the_node_whose_input_has_an_outlier(edit):
+    result = edit(layers(), {"op": "quantize_static", "fit": True})
+    assert (result.verdict, result.steps[0]["keep_nodes"]) == ("passed", ["third"])
 
 
 @pytest.mark.slow
@@ -136,7 +127,7 @@ def test_a_case_outside_the_searched_sample_still_decides(edit, samples):
     """Only in one case of 128 is an unused input huge, which `first` cannot quantize."""
     weights = {name: weight.copy() for name, weight in WEIGHTS.items()}
     weights["w0"][0] = 0
-    rows = RANDOM.normal(size=(128, 1, 32))
+    rows = np.random.default_rng(1).normal(size=(128, 1, 32))
     searched = np.random.default_rng(0).permutation(128) < 32
     rows[np.flatnonzero(~searched)[0], 0, 0] = 5000
     goldens = samples.folder / "cases.json"

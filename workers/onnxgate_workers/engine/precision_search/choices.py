@@ -1,26 +1,26 @@
 """What `fit` can choose for each step: its options, and the nodes to keep in float32."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from onnx import ModelProto, NodeProto, TensorProto
 
-from onnxgate.domain.steps import QuantizeDynamic, ToFloat16
+from onnxgate.domain.steps import QuantizeDynamic, QuantizeStatic, ToFloat16
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.value_info import infer_types, types_in
 from onnxgate_workers.engine.graph.walk import all_tensors, graphs_within, nodes_in_order, subgraphs
 from onnxgate_workers.engine.steps.support.kept_nodes import kept_nodes
 
-LoweringStep = ToFloat16 | QuantizeDynamic
+LoweringStep = ToFloat16 | QuantizeDynamic | QuantizeStatic
 
 #: In the order in which they are tried. An option that the recipe sets is never changed.
-_QUANTIZER_OPTIONS: list[dict[str, object]] = [
-    {},
-    {"per_channel": True},
-    {"per_channel": True, "reduce_range": True},
-]
+_OPTIONS: dict[type[LoweringStep], list[dict[str, object]]] = {
+    ToFloat16: [{}],
+    QuantizeDynamic: [{}, {"per_channel": True}, {"per_channel": True, "reduce_range": True}],
+    QuantizeStatic: [{}, {"reduce_range": True}],
+}
 _NOT_CONVERTED = ("Constant", "Shape", "Size", "If", "Loop", "Scan")
 
 
@@ -37,8 +37,7 @@ class KeepableNode:
 def option_sets(step: LoweringStep) -> list[LoweringStep]:
     """The step without `fit`, with each set of options that is worth trying."""
     written = step.model_dump(exclude_unset=True, exclude={"fit", "fit_seconds"})
-    options = _QUANTIZER_OPTIONS if isinstance(step, QuantizeDynamic) else [{}]
-    steps = [type(step).model_validate(each | written) for each in options]
+    steps = [type(step).model_validate(each | written) for each in _OPTIONS[type(step)]]
     return list({each.model_dump_json(): each for each in steps}.values())
 
 
@@ -51,22 +50,12 @@ def keepable_nodes(model: OnnxModel, step: LoweringStep) -> list[KeepableNode]:
     """The nodes that the step would change, in graph order."""
     proto = model.proto
     operators = step.keep_operators if isinstance(step, ToFloat16) else []
-    functions = {function.name for function in proto.functions}
-    kept = {
-        tuple(node.output) for node in kept_nodes(proto, proto.graph, step.keep_nodes, operators)
-    }
+    kept = {tuple(n.output) for n in kept_nodes(proto, proto.graph, step.keep_nodes, operators)}
+    cost_of = _float16_cost(model) if isinstance(step, ToFloat16) else _quantizer_cost(proto, step)
     names = Counter(node.name for node, _ in _nodes(proto))
-    costs = _weight_bytes(proto) if isinstance(step, QuantizeDynamic) else _float_values(model)
     found = []
     for node, owner in _nodes(proto):
-        if isinstance(step, QuantizeDynamic):
-            operator = "MatMul" if node.op_type == "Gemm" else node.op_type
-            converted = operator in step.operators or operator in functions
-            cost = converted * sum(costs.get(name, 0) for name in node.input)
-        else:
-            converted = node.op_type not in _NOT_CONVERTED
-            cost = converted and any(name in costs for name in (*node.input, *node.output))
-        if cost and tuple(node.output) not in kept:
+        if (cost := cost_of(node)) and tuple(node.output) not in kept:
             is_named = node.name and names[node.name] == 1
             address = node.name if is_named else next(filter(None, node.output))
             found.append(KeepableNode(address, node, list(owner.output), cost))
@@ -81,8 +70,23 @@ def _nodes(model: ModelProto) -> Iterator[tuple[NodeProto, NodeProto]]:
             yield from ((node, owner) for _, node in nodes_in_order(graph))
 
 
-def _weight_bytes(model: ModelProto) -> dict[str, int]:
-    """For each constant value, the size of the float32 matrices that it is computed from."""
+def _float16_cost(model: OnnxModel) -> Callable[[NodeProto], int]:
+    """Every node that computes in float32 costs the same."""
+    floats = {
+        name
+        for graph in graphs_within(infer_types(model).graph)
+        for name, kind in types_in(graph).items()
+        if kind.tensor_type.elem_type == TensorProto.FLOAT
+    }
+    return lambda node: (
+        node.op_type not in _NOT_CONVERTED and not floats.isdisjoint([*node.input, *node.output])
+    )
+
+
+def _quantizer_cost(
+    model: ModelProto, step: QuantizeDynamic | QuantizeStatic
+) -> Callable[[NodeProto], int]:
+    """A layer costs the size of the float32 matrices that its weights are computed from."""
     sizes = {
         name: byte_count(tensor) if tensor.data_type == TensorProto.FLOAT and tensor.dims[1:] else 0
         for name, tensor in all_tensors(model)
@@ -90,13 +94,7 @@ def _weight_bytes(model: ModelProto) -> dict[str, int]:
     for _, node in nodes_in_order(model.graph):
         if sizes.keys() >= set(node.input) and node.output and node.output[0] not in sizes:
             sizes |= dict.fromkeys(node.output, sum(sizes[name] for name in node.input))
-    return sizes
-
-
-def _float_values(model: OnnxModel) -> dict[str, int]:
-    return {
-        name: 1
-        for graph in graphs_within(infer_types(model).graph)
-        for name, kind in types_in(graph).items()
-        if kind.tensor_type.elem_type == TensorProto.FLOAT
-    }
+    layers = {*step.operators, *(function.name for function in model.functions)}
+    if isinstance(step, QuantizeDynamic) and "MatMul" in layers:
+        layers.add("Gemm")
+    return lambda node: sum(sizes.get(name, 0) for name in node.input if node.op_type in layers)
