@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import PlainSerializer
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Reason
@@ -16,6 +18,7 @@ from onnxgate.domain.lineage import Identities, Pairing
 from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.policy import Hook, Policy, Runtime
 from onnxgate.domain.pools import WorkerRuntime
+from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
@@ -129,7 +132,8 @@ class EditResult(Record):
     """None if the steps changed nothing."""
     identities: Identities
     notes: list[str]
-    steps: list[Step]
+    steps: Annotated[list[Step], PlainSerializer(steps_as_written)]
+    """Without their defaults, also on the way out of the sandbox."""
 
 
 class BuildGoldensRequest(Record):
