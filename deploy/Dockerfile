@@ -1,6 +1,8 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t onnxgate:0.1.0 .
 FROM python:3.11-slim AS build
 ARG EXTRAS=s3
+# Packages that replace onnxruntime, such as "onnxruntime-gpu[cuda,cudnn]" (see docs/workers.md).
+ARG ONNXRUNTIME=""
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY service service
@@ -8,6 +10,11 @@ COPY workers workers
 COPY migrations migrations
 RUN python -m venv /opt/onnxgate \
     && /opt/onnxgate/bin/pip install --no-cache-dir ".[${EXTRAS}]"
+# hadolint ignore=SC2086
+RUN if [ -n "${ONNXRUNTIME}" ]; then \
+        /opt/onnxgate/bin/pip uninstall --yes onnxruntime \
+        && /opt/onnxgate/bin/pip install --no-cache-dir ${ONNXRUNTIME}; \
+    fi
 
 FROM python:3.11-slim
 COPY --from=build /opt/onnxgate /opt/onnxgate

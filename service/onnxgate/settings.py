@@ -45,6 +45,8 @@ class Settings(BaseSettings):
 
     max_upload_bytes: ByteSize = ByteSize(20 * GIB)
     """The largest upload."""
+    disk_reserve_bytes: ByteSize = ByteSize(256 * 2**20)
+    """The free space that uploads must leave. It is at most a tenth of the disk."""
     max_unpacked_bytes: ByteSize = ByteSize(_LIMITS.max_unpacked_bytes)
     """The largest unpacked size of an archive."""
     max_archive_entries: PositiveInt = _LIMITS.max_archive_entries

@@ -7,24 +7,32 @@ import os
 import signal
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from itertools import product
 from pathlib import Path
 
 import redis as redis_client
 
+from tests.support import slow_clients
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.servers import (
     Postgres,
     Redis,
     Server,
     Worker,
+    answers,
     children_of,
     descendants,
+    eventually,
     shared_settings,
 )
 
 LEASE_SECONDS = 3
 #: Faults come so thick that several can hit one job, which five attempts would then give up.
 TUNING = {"lease_seconds": LEASE_SECONDS, "max_attempts": 20, "log_format": "json"}
+TUNING |= {"database_timeout_seconds": 2, "api_transfers": 16, "api_threads": 8}
+#: A model that is too large for a socket's buffer.
+LARGE_MODEL = "large"
 
 
 def send(pid, number):
@@ -38,8 +46,17 @@ def send(pid, number):
 class Deployment:
     """Each fault gives False if it found nothing at work to hit, and is then tried again."""
 
-    def __init__(self, random):
+    def __init__(self, stack, random):
         self.random = random
+        self.stalls = stack.enter_context(ExitStack())
+
+    def stall_clients(self):
+        """More of each kind than there are threads. They stay until the next such fault."""
+        self.stalls.close()
+        for url, kind in product(self.urls, slow_clients.KINDS):
+            eventually(lambda url=url: answers(f"{url}/healthz"), "the API")
+            self.stalls.enter_context(slow_clients.stalled(url, kind, 30, LARGE_MODEL))
+        return True
 
     def kill_child(self):
         busy = self._busy()
@@ -87,15 +104,22 @@ class Cluster(Deployment):
         "empty_broker",
         "restart_database",
         "restart_broker",
+        "skew_clock",
+        "silence_database",
+        "stall_clients",
     )
 
     def __init__(self, stack, folder, random):
-        super().__init__(random)
+        super().__init__(stack, random)
         self.postgres = stack.enter_context(Postgres())
         self.redis = stack.enter_context(Redis(folder))
         self.settings = shared_settings(folder, self.postgres, self.redis) | TUNING
+        direct = self.settings["database_url"]
+        self.network = stack.enter_context(closing(FaultyProxy(direct)))
+        self.settings["database_url"] = self.network.url
         self.workers = [
-            stack.enter_context(Worker(folder / f"worker-{n}", **self.settings)) for n in (1, 2)
+            stack.enter_context(Worker(folder / f"worker-{n}", skew=0, **self.settings))
+            for n in (1, 2)
         ]
         self.apis = [
             stack.enter_context(
@@ -107,7 +131,8 @@ class Cluster(Deployment):
             self._await_start(worker)
         self.urls = [api.url for api in self.apis]
         self.processes = self.workers + self.apis
-        self.settings |= {"data_dir": folder / "operator"}
+        self.settings |= {"data_dir": folder / "operator", "database_url": direct}
+        self.settings["database_timeout_seconds"] = 600
 
     def worker_ids(self):
         return [worker.pid for worker in self.workers]
@@ -132,6 +157,20 @@ class Cluster(Deployment):
         with redis_client.Redis.from_url(self.redis.url) as broker:
             return broker.flushall()
 
+    def skew_clock(self):
+        """A worker's clock jumps by much more than a lease, and stays wrong."""
+        if not self._busy():
+            return False
+        self.random.choice(self.workers).set_clock(self.random.choice([20, 3600, -20]))
+        return True
+
+    def silence_database(self):
+        if not self._busy():
+            return False
+        with self.network.silence():
+            time.sleep(1)
+        return True
+
     def restart_broker(self):
         self.redis.kill()
         self.redis.start()
@@ -148,10 +187,18 @@ class Cluster(Deployment):
 class Embedded(Deployment):
     """`onnxgate serve` on SQLite, which has to restart its own children."""
 
-    FAULTS = ("kill_child", "kill_worker", "kill_api", "freeze_worker", "empty_broker", "kill_all")
+    FAULTS = (
+        "kill_child",
+        "kill_worker",
+        "kill_api",
+        "freeze_worker",
+        "empty_broker",
+        "kill_all",
+        "stall_clients",
+    )
 
     def __init__(self, stack, folder, random):
-        super().__init__(random)
+        super().__init__(stack, random)
         self.server = stack.enter_context(Server(folder, "--processes", 1, **TUNING))
         self.urls, self.processes = [self.server.url], [self.server]
         self.settings = TUNING | {"data_dir": self.server.data_dir}

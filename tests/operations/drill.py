@@ -1,6 +1,6 @@
 """The fault drill: keep a registry busy, break it again and again, then audit what it holds.
 
-    python -m tests.operations.drill --jobs 500 --faults 56 --seed 1 [--embedded]
+    python -m tests.operations.drill --jobs 500 --faults 60 --seed 1 [--embedded]
 
 The seed fixes the jobs and the order of the faults. The instant of each fault is the machine's.
 """
@@ -32,7 +32,7 @@ from onnxgate.registry import Registry
 from onnxgate.registry.maintenance.fsck import verify
 from onnxgate.registry.maintenance.gc import collect
 from onnxgate.settings import Settings
-from tests.operations.deployments import Cluster, Embedded
+from tests.operations.deployments import LARGE_MODEL, Cluster, Embedded
 from tests.support.servers import eventually
 
 MODELS = ("ocr", "speech", "ranker")
@@ -93,6 +93,7 @@ class Drill:
                 reached(lambda: len(self.accepted) >= jobs, "the last jobs")
             finally:
                 self.over.set()
+                self.deployment.stalls.close()
             for helper in helpers:
                 helper.result()
         with suppress(AssertionError):  # the result names the jobs that never ended
@@ -102,6 +103,7 @@ class Drill:
         np.savez(goldens := io.BytesIO(), x=FEED, y=FEED @ WEIGHT)
         for model in MODELS:
             self._push(model, f"first-{model}", valid=True, goldens=goldens.getvalue())
+        self._push(LARGE_MODEL, "large", valid=True, goldens=goldens.getvalue(), padding=8 * 2**20)
         eventually(lambda: self._backlog() == 0, "the first versions", PATIENCE)
 
     def _feed(self):
@@ -123,8 +125,8 @@ class Drill:
             else:
                 self._push(model, key, valid=kind == "valid")
 
-    def _push(self, model, key, *, valid, goldens=None):
-        content = model_file(key, valid=valid)
+    def _push(self, model, key, *, valid, goldens=None, padding=0):
+        content = model_file(key + " " * padding, valid=valid)
         digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
         files = {"file": content} | ({"goldens": goldens} if goldens else {})
         verdict = "passed" if valid else "failed"
@@ -253,7 +255,7 @@ def drill(folder, *, jobs, faults, seed, embedded):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--jobs", type=int, default=500, help="at least this many")
-    parser.add_argument("--faults", type=int, default=56)
+    parser.add_argument("--faults", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--embedded", action="store_true", help="`onnxgate serve`, on SQLite")
     folder = Path(tempfile.mkdtemp(prefix="onnxgate-drill-"))

@@ -1,13 +1,18 @@
 import os
+import shutil
 import subprocess
 from contextlib import suppress
 
+import httpx
+import numpy as np
 import pytest
 
 from onnxgate.registry.maintenance.backups import back_up
 from onnxgate.registry.maintenance.fsck import verify
+from tests.support.cases import parse
 from tests.support.in_process import InProcessRegistry
 from tests.support.refusals import refusal
+from tests.support.servers import Server, eventually, run_cli
 from tests.support.storage import WIDE_FEED, pulled, stored_files, wide_model
 
 
@@ -27,9 +32,10 @@ class SmallDisk:
 
 
 @pytest.fixture
-def disk(tmp_path):
+def disk(tmp_path, request):
     (folder := tmp_path / "disk").mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder]
+    size = getattr(request, "param", "4m")
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]
     if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("mounting a small tmpfs needs root on Linux")
     yield SmallDisk(folder)
@@ -57,6 +63,42 @@ def test_an_upload_to_a_full_disk_is_refused_and_leaves_nothing(
         disk.free()
         assert client.push("wide", file, goldens=samples.npz(x=WIDE_FEED)).verdict == "passed"
         assert verify(inproc.registry).clean
+
+
+@pytest.mark.parametrize("disk", ["64m"], indirect=True)
+def test_a_full_disk_still_allows_rollback_deletion_and_gc(disk, samples):
+    def push_large(seed):
+        weights = {"w": np.random.default_rng(seed).random((1000, 1000), np.float32)}
+        text = "(float[1,1000] x) => (float[1,1000] y) { y = MatMul(x, w) }"
+        return client.push("large", samples.save(parse(text, weights=weights)))
+
+    def readiness():
+        answer = httpx.get(f"{server.url}/readyz").raise_for_status().json()
+        return [reason["code"] for reason in answer["reasons"]]
+
+    with (
+        Server(samples.folder, "--processes", 1, "--workers", 1, data_dir=disk.folder) as server,
+        server.client() as client,
+    ):
+        for _ in range(3):
+            client.push("ocr", samples.model(), goldens=samples.goldens, publish="production")
+        assert "disk_full" not in readiness()
+        problem = refusal(lambda: [push_large(seed) for seed in range(20)])
+        assert (problem.status, problem.code) == (507, "disk_full")
+        assert shutil.disk_usage(disk.folder).free > 5 * 2**20
+        assert "disk_full" in readiness()
+        assert client.rollback("ocr", "production").version == 2
+
+        disk.fill()  # as another program might
+        assert client.rollback("ocr", "production").version == 1
+        for version in client.history("large"):
+            client.delete_version("large", version.version)
+        assert run_cli("gc", data_dir=disk.folder).returncode == 0
+
+        assert push_large(99).error is None
+        assert "disk_full" not in readiness()
+        eventually((disk.folder / "ballast").exists, "the ballast to be made again")
+        assert run_cli("fsck", data_dir=disk.folder).returncode == 0
 
 
 @pytest.mark.parametrize("full", ["files", "scratch"])

@@ -46,6 +46,8 @@ class FaultyProxy:
 
     def _relay(self, caller):
         with caller, suppress(OSError), socket.create_connection(self._target) as server:
+            for end in (caller, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             ends = selectors.PollSelector()
             ends.register(caller, selectors.EVENT_READ, server)
             ends.register(server, selectors.EVENT_READ, caller)

@@ -67,7 +67,7 @@ def alive() -> Health:
 def ready() -> Readiness:
     """Check whether the process can serve requests: 503 without the database or the storage.
 
-    With no broker or no worker the status is `degraded`, since a rollback must still get through.
+    With no broker, no worker or a full disk the status is `degraded`, since a rollback still works.
     """
     return readiness(current_registry())
 

@@ -64,6 +64,10 @@ class Unavailable(Problem):
     status = 503
 
 
+class DiskFull(Problem):
+    status = 507
+
+
 class StepRefused(Invalid):
     """An edit step cannot be done on this model."""
 

@@ -15,7 +15,7 @@ from onnxgate.registry import Registry
 from onnxgate.registry.auth.tokens import tokens_are_on
 from onnxgate.server.sockets import bind, listen
 from onnxgate.settings import Settings
-from onnxgate.store import schema
+from onnxgate.store import disk, schema
 
 
 @contextmanager
@@ -27,6 +27,7 @@ def open_registry(settings: Settings, *, migrate: bool) -> Iterator[Registry]:
         if migrate:
             schema.migrate(registry.database)
             registry.notifier.install()
+            disk.keep_ballast(settings)
         else:
             schema.require_current(registry.database)
         yield registry

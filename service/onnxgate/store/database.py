@@ -21,6 +21,7 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.errors import Invalid
 from onnxgate.settings import Settings
 from onnxgate.store.columns import Base
+from onnxgate.store.disk import drop_ballast_if_full
 
 DATABASE_UNAVAILABLE = (OperationalError, InterfaceError, InternalError, PoolTimeoutError)
 SQLITE_BUSY_SECONDS = 30
@@ -37,7 +38,7 @@ class Database:
             url, settings, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
         )
         if on_sqlite:
-            event.listen(self.engine, "begin", _begin_sqlite)
+            event.listen(self.engine, "begin", partial(_begin_sqlite, settings))
         event.listen(self.engine, "engine_disposed", lambda _: self.autocommit.dispose())
         self.writer = self.engine.execution_options(writes=True)
 
@@ -115,17 +116,19 @@ def _engine(url: URL, settings: Settings, **options: Any) -> Engine:
         **options,
         connect_args={"timeout": SQLITE_BUSY_SECONDS},
     )
-    event.listen(engine, "connect", _configure_sqlite)
+    event.listen(engine, "connect", partial(_configure_sqlite, settings))
     return engine
 
 
-def _configure_sqlite(connection: Any, record: Any) -> None:
+def _configure_sqlite(settings: Settings, connection: Any, record: Any) -> None:
+    drop_ballast_if_full(settings)  # even a reader may have to create a file
     connection.isolation_level = None
     for pragma in ("synchronous=FULL", "foreign_keys=ON", "case_sensitive_like=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _begin_sqlite(connection: Connection) -> None:
+def _begin_sqlite(settings: Settings, connection: Connection) -> None:
+    if writes := connection.get_execution_options().get("writes"):
+        drop_ballast_if_full(settings)
     # A write lock taken late cannot wait for another writer: it fails at once.
-    writes = connection.get_execution_options().get("writes")
     connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

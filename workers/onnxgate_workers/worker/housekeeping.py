@@ -10,6 +10,7 @@ from contextlib import suppress
 from onnxgate.registry import Registry
 from onnxgate.registry.jobs import leases, queues
 from onnxgate.registry.jobs.uploads import UNUSED_UPLOAD_LIFETIME
+from onnxgate.store.disk import keep_ballast
 from onnxgate_workers.jobs.attempt import FOLDER_PREFIX
 from onnxgate_workers.webhooks.sender import dispatch
 from onnxgate_workers.worker import runtime_signatures
@@ -25,6 +26,7 @@ def start_housekeeping(registry: Registry) -> None:
         clear_scratch: 30.0,
     }.items():
         repeat(pause, task, registry)
+    repeat(5.0, keep_ballast, registry.settings)
 
 
 def repeat(pause: float, task: Callable[..., None], *arguments: object) -> None:

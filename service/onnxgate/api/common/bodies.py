@@ -21,7 +21,7 @@ from werkzeug.formparser import FormDataParser
 from onnxgate.api.common.context import ViewT, current_registry
 from onnxgate.domain.documents.parsing import parse_document
 from onnxgate.domain.errors import Invalid, Malformed, TooLarge, byte_size
-from onnxgate.registry.jobs.uploads import require_size
+from onnxgate.registry.jobs.uploads import require_size, require_space
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -76,7 +76,7 @@ def receive_files(stack: ExitStack, *own_fields: str) -> ReceivedBody:
     A file field that is not in `own_fields` counts as `file`. Several files in one field become
     a tar.
     """
-    require_size(current_registry(), request.content_length or 0)
+    require_space(current_registry(), request.content_length or 0)
     if request.mimetype != "multipart/form-data":
         target = _temporary_file(stack)
         target.writelines(_within_limit(_blocks()))
@@ -140,6 +140,7 @@ def _within_limit(blocks: Iterable[bytes]) -> Iterator[bytes]:
     size = 0
     for block in blocks:
         require_size(current_registry(), size := size + len(block))
+        require_space(current_registry(), len(block))
         yield block
 
 

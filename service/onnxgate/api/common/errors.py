@@ -9,16 +9,12 @@ from werkzeug.exceptions import HTTPException
 
 from onnxgate.domain.base import ProblemView
 from onnxgate.domain.documents.validation import invalid_document
-from onnxgate.domain.errors import Problem, Unavailable, is_disk_full
+from onnxgate.domain.errors import DiskFull, Problem, Unavailable, is_disk_full
 from onnxgate.store.database import DATABASE_UNAVAILABLE
 
 PROBLEM_JSON = "application/problem+json"
 
 log = logging.getLogger("onnxgate.api.errors")  # operators filter logs by this name
-
-
-class DiskFull(Problem):
-    status = 507
 
 
 def install(app: APIFlask) -> None:

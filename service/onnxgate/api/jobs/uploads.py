@@ -35,7 +35,7 @@ class PartOptions(Document):
 @allow("writer")
 def start_upload(model: str, options: StartOptions) -> UploadView:
     """Start a resumable upload with its first part. If no job uses it, it expires after a day."""
-    uploads.require_size(current_registry(), options.total)
+    uploads.require_space(current_registry(), options.total)
     with ExitStack() as stack:
         return uploads.start_upload(
             current_registry(), current_actor(), model, _receive_part(stack)

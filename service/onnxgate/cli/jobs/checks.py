@@ -131,7 +131,7 @@ def _as_row(outcome: _Outcome) -> list[object]:
         job.pool,
         report and report.runtime.get("onnxruntime"),
         job.verdict or ("error" if job.error else job.state),
-        " ".join(reasons) or (job.error and job.error.detail),
+        reasons[0] if reasons else job.error and job.error.detail,
     ]
 
 

@@ -15,6 +15,7 @@ from onnxgate.domain.base import model_name
 from onnxgate.domain.errors import Conflict, NotFound, Problem, TooLarge, byte_size
 from onnxgate.domain.jobs import UploadView
 from onnxgate.registry.context import Registry
+from onnxgate.store import disk
 from onnxgate.store.columns import now
 from onnxgate.store.database import after_commit
 from onnxgate.store.storage.base import INCOMING
@@ -52,6 +53,13 @@ def get_upload(registry: Registry, actor: Actor, name: str, key: str) -> UploadV
 
 def attach_to_job(session: Session, actor: Actor, name: str, key: str, job: Job) -> None:
     _unused(session, actor, name, key).job_id = job.key
+
+
+def require_space(registry: Registry, size: int) -> None:
+    """Refuse bytes that have yet to arrive, if the limit or the disk has no room for them."""
+    require_size(registry, size)
+    if size:
+        disk.require_room(registry.settings, size)
 
 
 def require_size(registry: Registry, size: int) -> None:

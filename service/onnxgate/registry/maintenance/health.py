@@ -10,6 +10,7 @@ from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem, Reason, Unavailable
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.workers import running_workers
+from onnxgate.store.disk import is_nearly_full
 from onnxgate.store.schema import require_current
 from onnxgate.store.tables.jobs import Job
 
@@ -23,7 +24,7 @@ class Readiness(Record):
 def readiness(registry: Registry) -> Readiness:
     """Raise if the database or the storage is down. No answer names a host or a path.
 
-    A rollback must work with no broker and no worker, so their loss leaves the API in service.
+    A rollback must work with no broker, no worker or a full disk, so the API stays in service.
     """
     faults = [
         *_fault("database", lambda: require_current(registry.database)),
@@ -35,6 +36,8 @@ def readiness(registry: Registry) -> Readiness:
         faults.append(
             Reason("broker_unavailable", "The broker is unreachable, so jobs start late.")
         )
+    if is_nearly_full(registry.settings):
+        faults.append(Reason("disk_full", "The disk is full or nearly so, and uploads will stop."))
     faults += _missing_workers(registry)
     return Readiness(status="degraded" if faults else "ok", reasons=faults)
 

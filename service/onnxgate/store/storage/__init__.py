@@ -11,17 +11,23 @@ from onnxgate.store.storage.cache import BlobCache
 from onnxgate.store.storage.folder import FolderStorage
 
 
-def open_storage(settings: Settings) -> Storage:
+def storage_folder(settings: Settings) -> Path | None:
+    """None unless the storage is a folder."""
     url = urlsplit(settings.storage_url or "")
     if url.scheme == "file":
-        return FolderStorage(Path(url2pathname(url.path)))
+        return Path(url2pathname(url.path))
+    return None if url.scheme else Path(settings.storage_url or settings.data_dir).resolve()
+
+
+def open_storage(settings: Settings) -> Storage:
+    if folder := storage_folder(settings):
+        return FolderStorage(folder)
+    url = urlsplit(settings.storage_url or "")
     if url.scheme == "s3" and url.netloc:
         return _open_s3(url.netloc, url.path.strip("/"), settings)
-    if url.scheme:
-        raise Invalid(
-            "invalid_setting", "ONNXGATE_STORAGE_URL must be a folder, or s3://bucket/prefix."
-        )
-    return FolderStorage(Path(settings.storage_url or settings.data_dir).resolve())
+    raise Invalid(
+        "invalid_setting", "ONNXGATE_STORAGE_URL must be a folder, or s3://bucket/prefix."
+    )
 
 
 def _open_s3(bucket: str, prefix: str, settings: Settings) -> Storage:
