@@ -193,12 +193,17 @@ class Worker(Process):
 
 
 class Redis(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, certificate=None):
+        """With `certificate`, a PEM file that also has its key, it speaks only TLS."""
         if not shutil.which("redis-server"):
             pytest.skip("redis-server is not installed")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", folder]
+        if certificate:
+            self.url = self.url.replace("redis:", "rediss:")
+            options += ["--port", 0, "--tls-port", self.port, "--tls-auth-clients", "no"]
+            options += ["--tls-cert-file", certificate, "--tls-key-file", certificate]
         super().__init__(["redis-server", *options], folder / f"redis-{self.port}.log")
 
     def start(self):

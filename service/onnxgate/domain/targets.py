@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 from onnxgate.domain.base import Document, Name, Text
 from onnxgate.domain.documents.yaml import load_yaml
 from onnxgate.domain.errors import Invalid, quoted, suggestion
-from onnxgate.domain.formats.triton import triton_faults
 from onnxgate.domain.signature import Signature
+from onnxgate.domain.triton_rules import triton_faults
 
 _DEFAULT_DOMAIN = "ai.onnx"
 _ML_DOMAIN = "ai.onnx.ml"

@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import time
 from contextlib import closing
+from urllib.parse import parse_qs
 
 from celery import Celery
 
@@ -40,7 +41,7 @@ def celery_app(settings: Settings, pool: str = DEFAULT_POOL) -> Celery:
     )
     if settings.broker_url:
         app.conf.update(
-            broker_url=settings.broker_url,
+            broker_url=_verifying(settings.broker_url),
             broker_connection_timeout=1,
             broker_transport_options={
                 "max_retries": 0,
@@ -57,6 +58,14 @@ def celery_app(settings: Settings, pool: str = DEFAULT_POOL) -> Celery:
     return app
 
 
+def _verifying(url: str) -> str:
+    """Celery checks no certificate unless the URL asks it to."""
+    query = url.partition("?")[2]
+    if not url.lower().startswith("rediss://") or "ssl_cert_reqs" in parse_qs(query):
+        return url
+    return f"{url}{'&' if query else '?'}ssl_cert_reqs=required"
+
+
 class JobNotifier:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -65,13 +74,20 @@ class JobNotifier:
 
     def require_known_kind(self) -> None:
         """An unreachable broker can come back, but one of an unknown kind never works."""
-        if self._settings.broker_url:
+        if url := self._settings.broker_url:
+            if url.lower().startswith("sentinel"):
+                raise Invalid(
+                    "invalid_setting",
+                    "Redis Sentinel is not supported. Set ONNXGATE_BROKER_URL to one Redis server. "
+                    "It needs no failover, because jobs still run while it is down.",
+                )
             try:
                 with self.app.connection() as connection:
                     connection.get_transport_cls()
             except (KeyError, ValueError):
                 raise Invalid(
-                    "invalid_setting", "ONNXGATE_BROKER_URL must be a redis:// URL."
+                    "invalid_setting",
+                    "ONNXGATE_BROKER_URL must be a valid redis:// URL.",
                 ) from None
 
     def install(self) -> None:

@@ -33,6 +33,8 @@ class RunResult:
     run_error: str | None = None
     signature: Signature | None = None
     """As onnxruntime reports it, if the version loaded."""
+    cpu_nodes: list[str] | None = None
+    """Those that the policy's provider left to the CPU, if onnxruntime says."""
     fingerprints: dict[str, str] = field(default_factory=dict)
     """By each output's lineage key, a digest of its values and the inputs that gave them."""
     has_non_finite: bool = False
@@ -113,7 +115,7 @@ class LazyModel:
         except Unrunnable as error:
             result.load_error = error.detail
         else:
-            result.signature = runner.signature
+            result.signature, result.cpu_nodes = runner.signature, runner.cpu_nodes
             self._run_into(result, CaseRunner(runner, self.model), cases, stage, bounds_of)
         return result
 

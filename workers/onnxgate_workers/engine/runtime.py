@@ -4,7 +4,7 @@ import ctypes
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import onnxruntime
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import Invalid, Unavailable, quoted
-from onnxgate.domain.policy import Runtime
+from onnxgate.domain.policy import CPU_PROVIDER, Runtime
 from onnxgate.domain.signature import Port, Signature
 from onnxgate_workers.engine.calls import WorkerConfig
 from onnxgate_workers.engine.content import Content
@@ -28,6 +28,7 @@ _RANDOM_OPERATORS = frozenset(
     | {"RandomUniformLike"}
 )
 _REMOTE_PROVIDER = "AzureExecutionProvider"
+_NVIDIA_PROVIDERS = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 _OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory")
 _MESSAGE_BOILERPLATE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed: ?"
@@ -107,6 +108,20 @@ class Runner:
             outputs=[_with_shape(port, shapes[port.name]) for port in declared.outputs],
         )
 
+    @property
+    def cpu_nodes(self) -> list[str] | None:
+        """The nodes that another provider left to the CPU. None if onnxruntime does not say."""
+        if self._runtime.provider == CPU_PROVIDER:
+            return []
+        if not hasattr(self._session, "get_provider_graph_assignment_info"):
+            return None
+        return [
+            f"{node.name} ({node.op_type})" if node.name else node.op_type
+            for part in self._session.get_provider_graph_assignment_info()
+            if part.ep_name == CPU_PROVIDER
+            for node in part.get_nodes()
+        ]
+
     def run(self, feed: Values) -> Values:
         if self._random and self._used:
             self._session = self._load()
@@ -139,28 +154,68 @@ class Runner:
         return tensors if any(map(_needs_ort_value, self._outputs.values())) else []
 
     def _load(self) -> onnxruntime.InferenceSession:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self._config.threads
-        options.log_severity_level = 4
-        if not self._optimize:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # Spinning changes no result, and would take the cores from hashing and other jobs.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        provider = self._runtime.provider
-        onnxruntime.set_seed(SEED)
-        with _translating_errors():
-            for library in _libraries(self._runtime, self._config):
-                options.register_custom_ops_library(str(library))
-            session = onnxruntime.InferenceSession(
-                self._path,
-                options,
-                providers=[(provider, dict(self._runtime.provider_options))],
-                enable_fallback=0,
-                read_config_from_model=0,
-            )
-        if session.get_providers()[0] != provider or provider == _REMOTE_PROVIDER:
-            raise Unavailable("provider_missing", f"`{provider}` did not start on this worker.")
-        return session
+        try:
+            return _new_session(self._path, self._runtime, self._config, optimize=self._optimize)
+        except Unrunnable:
+            _require_working_provider(self._runtime, self._config)
+            raise
+
+
+def _new_session(
+    model: Path | bytes, runtime: Runtime, config: WorkerConfig, *, optimize: bool = True
+) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = config.threads
+    options.log_severity_level = 4
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Spinning changes no result, and would take the cores from hashing and other jobs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    provider = runtime.provider
+    if provider != CPU_PROVIDER:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if provider in _NVIDIA_PROVIDERS:
+        _load_nvidia_libraries()
+    onnxruntime.set_seed(SEED)
+    with _translating_errors():
+        for library in _libraries(runtime, config):
+            options.register_custom_ops_library(str(library))
+        session = onnxruntime.InferenceSession(
+            model,
+            options,
+            providers=[(provider, dict(runtime.provider_options))],
+            enable_fallback=0,
+            read_config_from_model=0,
+        )
+    if session.get_providers()[0] != provider or provider == _REMOTE_PROVIDER:
+        raise _not_started(provider, "The worker's log has onnxruntime's reason.")
+    return session
+
+
+def _require_working_provider(runtime: Runtime, config: WorkerConfig) -> None:
+    """If not even a model that does nothing loads, the worker or the policy is at fault."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "trivial", [x], [y])
+    trivial = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
+    try:
+        _new_session(trivial.SerializeToString(), runtime, config)
+    except Unrunnable as error:
+        raise _not_started(runtime.provider, error.detail) from None
+
+
+def _not_started(provider: str, cause: str) -> Unavailable:
+    return Unavailable(
+        "provider_missing",
+        f"`{provider}` did not start on this worker. Check its driver and libraries, and the "
+        f"policy's `runtime`. {cause}",
+    )
+
+
+@cache
+def _load_nvidia_libraries() -> None:
+    """Those that pip installed are not on the system's search path."""
+    if hasattr(onnxruntime, "preload_dlls"):  # since 1.21
+        onnxruntime.preload_dlls()
 
 
 def _with_shape(declared: Port, shape: list[Any]) -> Port:

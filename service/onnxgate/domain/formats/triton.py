@@ -1,18 +1,10 @@
-"""Triton's `config.pbtxt` for a signature, and what Triton cannot serve."""
+"""Triton's `config.pbtxt` for a signature."""
 
 from collections.abc import Iterator, Sequence
 
 from onnxgate.domain.errors import Conflict
 from onnxgate.domain.signature import Port, Signature
-
-_TYPES = {
-    "bool": "BOOL",
-    "string": "STRING",
-    "bfloat16": "BF16",
-    **{f"float{bits}": f"FP{bits}" for bits in (16, 32, 64)},
-    **{f"int{bits}": f"INT{bits}" for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": f"UINT{bits}" for bits in (8, 16, 32, 64)},
-}
+from onnxgate.domain.triton_rules import TRITON_TYPES, port_fault, required_ports, triton_faults
 
 
 def triton_config(
@@ -33,7 +25,7 @@ def triton_config(
     if faults:
         raise Conflict("not_for_triton", f"Triton cannot serve this version. {' '.join(faults)}")
     # An input that the config leaves out keeps its default. Triton cannot batch optional ones.
-    optional = [port for port in signature.optional_inputs if not (batched or _fault(port))]
+    optional = [port for port in signature.optional_inputs if not (batched or port_fault(port))]
     lines = [
         f"name: {_literal(name)}",
         'backend: "onnxruntime"',
@@ -48,31 +40,8 @@ def triton_config(
     return "".join(f"{line}\n" for line in lines)
 
 
-def triton_faults(signature: Signature) -> Iterator[str]:
-    """Yield each reason why Triton would refuse every config for this signature."""
-    for side, port in _required_ports(signature):
-        if fault := _fault(port):
-            yield f"The {side} `{port.name}` {fault}."
-
-
-def _required_ports(signature: Signature) -> Iterator[tuple[str, Port]]:
-    yield from (("input", port) for port in signature.inputs)
-    yield from (("output", port) for port in signature.outputs)
-
-
-def _fault(port: Port) -> str | None:
-    if port.dtype not in _TYPES:
-        advice = "the step `remove_zipmap`" if "map<" in port.dtype else "a tensor of a plain type"
-        return f"is a {port.dtype}, which Triton has no type for (use {advice})"
-    if port.shape is None:
-        return "has no known rank (use the step `infer_shapes`)"
-    if 0 in port.shape:
-        return f"is {port}, and Triton takes no dimension of 0 (export it with a dynamic one)"
-    return None
-
-
 def _fixed_batches(signature: Signature) -> Iterator[str]:
-    for side, port in _required_ports(signature):
+    for side, port in required_ports(signature):
         if _sizes(port)[:1] != [-1]:
             yield f"The {side} `{port.name}` is {port}; batching needs a dynamic first dimension."
 
@@ -81,7 +50,7 @@ def _tensor(port: Port, batched: bool) -> str:
     dims = _sizes(port)[1:] if batched else _sizes(port)
     # Triton has no empty `dims`.
     reshape = " reshape { shape: [] }" if batched and not dims else ""
-    kind = f"TYPE_{_TYPES[port.dtype]}"
+    kind = f"TYPE_{TRITON_TYPES[port.dtype]}"
     return f"name: {_literal(port.name)} data_type: {kind} dims: {dims or [1]}{reshape}"
 
 
