@@ -10,6 +10,7 @@ from onnxgate_workers.engine.calls import RUNNING_PARENT, ParentInput
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
+from onnxgate_workers.engine.goldens.dimensions import narrowed, shapes_conflict
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.checker import checker_fault
@@ -61,7 +62,7 @@ class _ParentComparison:
         if not context.request.candidate.identities.inputs.keys() <= self._to_parent.inputs.keys():
             return Assessment("skip", f"The edit takes inputs that {self._label} lacks.")
         for old, new in self._input_pairs():
-            if new and _shapes_conflict(old, new):
+            if new and shapes_conflict(old, new):
                 return Assessment(
                     "skip",
                     f"No value fits both: input `{new.name}` is {new}, and in {self._label} it "
@@ -83,7 +84,7 @@ class _ParentComparison:
 
     def _inputs(self) -> tuple[Callable[[], Iterable[GoldenCase]], str]:
         """Cases in the parent's names that both versions accept, and where they are from."""
-        context, ports = self._context, [_narrowed(*pair) for pair in self._input_pairs()]
+        context, ports = self._context, [narrowed(*pair) for pair in self._input_pairs()]
 
         def fitting() -> Iterator[GoldenCase]:
             return (
@@ -159,22 +160,3 @@ class _ParentComparison:
 
     def _skipped(self, cause: str) -> Assessment:
         return Assessment("skip", f"There is nothing to compare with: {self._label} fails. {cause}")
-
-
-def _shapes_conflict(port: Port, edited: Port) -> bool:
-    """Whether no shape fits both."""
-    pairs = zip(port.shape or (), edited.shape or (), strict=False)
-    return any(isinstance(old, int) and isinstance(new, int) and old != new for old, new in pairs)
-
-
-def _narrowed(port: Port, edited: Port | None) -> Port:
-    """The parent's input, narrowed to what the edit accepts."""
-    if edited is None or edited.shape is None:
-        return port
-    if port.shape is None or len(port.shape) != len(edited.shape):
-        return port.model_copy(update={"shape": port.shape or edited.shape})
-    pairs = zip(port.shape, edited.shape, strict=True)
-    shape = [
-        new if isinstance(new, int) and not isinstance(old, int) else old for old, new in pairs
-    ]
-    return port.model_copy(update={"shape": shape})

@@ -7,31 +7,36 @@ from the most varied inputs to the simplest, until the model runs.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import cycle, product
-from typing import NamedTuple
+from itertools import cycle, islice, product
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from onnxgate.domain.signature import Dimension, Port
-from onnxgate_workers.engine.goldens.conversion import CONTAINER
+from onnxgate_workers.engine.goldens.dimensions import Shapes, formula_of, symbols_of
 from onnxgate_workers.engine.goldens.input_hints import Hint, input_hints
 from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.goldens.sampler import Range, Sampler
 from onnxgate_workers.engine.graph import OnnxModel
-from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.runtime import Unrunnable
-from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, non_finite_kinds
+from onnxgate_workers.engine.values import Values, non_finite_kinds
 
 _SIZES = (32, 512, 224, 8, 3, 1)
 _RANKS = (2, 1, 4, 3)
 _BATCHES = (1, 2, 3)
 _SIZE_FACTORS = (1, 1.5, 2, 1.25)
-_STANDARD_DEVIATIONS = (1, 1, 0.25, 4)
 _MAX_VALUES = 2**22
-_MAX_SETTING_SIZE = 4
-_WORDS = ("red", "green", "blue", "north", "south", "one two", "A longer text.", "")
-
-_Shapes = dict[str, list[int]]
+_RANGES: tuple[Range, ...] = (
+    (0.05, 0.95),
+    (1.05, 4),
+    (-0.95, -0.05),
+    (-4, -1.05),
+    (20, 80),
+    (-80, -20),
+    (0.001, 0.02),
+    (500, 2000),
+)
+_MAX_RANGE_TRIES = 100
 
 
 class _Plan(NamedTuple):
@@ -39,13 +44,17 @@ class _Plan(NamedTuple):
     """Of the dynamic dimensions that are not the batch."""
     rank: int
     """Of the inputs that declare none."""
-    inner_batch: bool
-    """Whether a state such as [2, ?, 128] follows the batch of the other inputs."""
+    batch: Literal["inner", "first", "none"]
+    """`inner` if a state such as [2, ?, 128] follows the batch of the other inputs."""
+    beyond_sum: int | None
+    """How far a mask with a dimension of its own exceeds the sum of the other lengths."""
     simplicity: int
-    """0 for any values, 1 for positive floats and integers 0 and 1, 2 for integers that are 1."""
 
 
-_PLANS = [_Plan(*choice) for choice in product(_SIZES, _RANKS, (True, False), range(3))]
+_PLANS = [
+    _Plan(*choice)
+    for choice in product(_SIZES, _RANKS, ("inner", "first", "none"), (0, 1, None), range(3))
+]
 
 
 def generate_cases(
@@ -76,7 +85,10 @@ class _Search:
         self._ports = ports
         self._run = run
         self._hints = hints
+        self._masks = [name for name, hint in hints.items() if hint.kind == "mask"]
         self._first_plan = 0
+        self._ranges: dict[str, Range] = {}
+        self._other_ranges = islice(_range_choices(ports), _MAX_RANGE_TRIES)
         self.cause = ""
 
     def feed(self, number: int) -> Values | None:
@@ -84,54 +96,85 @@ class _Search:
         tried = set()
         for index in range(self._first_plan, len(_PLANS)):
             plan = _PLANS[index]
-            for shapes in _shape_choices(self._ports, plan, number):
+            for shapes in _shape_choices(self._ports, self._masks, plan, number):
                 if (attempt := (str(shapes), plan.simplicity)) in tried:
                     continue
                 tried.add(attempt)
-                sampler = _Sampler(np.random.default_rng(number), shapes, plan.simplicity, number)
-                feed = {
-                    p.name: sampler.value(p.dtype, p, self._hints.get(p.name)) for p in self._ports
-                }
-                if self._works(feed):
+                if (feed := self._finite_feed(shapes, plan.simplicity, number)) is not None:
                     self._first_plan = index
                     return feed
         return None
 
-    def _works(self, feed: Values) -> bool:
-        try:
-            return not any(map(non_finite_kinds, self._run(feed).values()))
-        except Unrunnable as error:
-            self.cause = self.cause or error.detail
-            return False
+    def _finite_feed(self, shapes: Shapes, simplicity: int, number: int) -> Values | None:
+        """Where the shapes run and even plain values give NaN, try other ranges of floats."""
+        ranges: dict[str, Range] | None = self._ranges
+        while ranges is not None:
+            sampler = Sampler(np.random.default_rng(number), shapes, simplicity, number, ranges)
+            feed = {p.name: sampler.value(p.dtype, p, self._hints.get(p.name)) for p in self._ports}
+            try:
+                if not any(map(non_finite_kinds, self._run(feed).values())):
+                    self._ranges = ranges
+                    return feed
+            except Unrunnable as error:
+                self.cause = self.cause or error.detail
+                return None
+            ranges = next(self._other_ranges, None) if simplicity == 2 else None
+        return None
 
 
-def _shape_choices(ports: Sequence[Port], plan: _Plan, number: int) -> Iterator[_Shapes]:
+def _range_choices(ports: Sequence[Port]) -> Iterator[dict[str, Range]]:
+    """One range for all float inputs, then another for one of them, then any for the first few."""
+    names = [port.name for port in ports if "float" in port.dtype]
+    if names:
+        yield from (dict.fromkeys(names, each) for each in _RANGES)
+    if len(names) > 1:
+        yield from ({name: each} for each in _RANGES[1:4] for name in names)
+        for ranges in product(_RANGES[:4], repeat=min(len(names), 3)):
+            yield dict(zip(names, ranges, strict=False))
+
+
+def _shape_choices(
+    ports: Sequence[Port], masks: Sequence[str], plan: _Plan, number: int
+) -> Iterator[Shapes]:
     """Shapes for one case, from the most varied to the plainest, without any that are huge."""
     batch = _BATCHES[number % len(_BATCHES)]
     one, other = (int(plan.size * _SIZE_FACTORS[number * k % len(_SIZE_FACTORS)]) for k in (1, 3))
-    limit = max(_MAX_VALUES, 4 * _count(_shapes(ports, plan, 1, [1])))
+    limit = max(_MAX_VALUES, 4 * _count(_shapes(ports, masks, plan, 1, [1])))
     for rows, sizes in product((batch, 1), ([one, other], [one], [plan.size])):
-        if _count(shapes := _shapes(ports, plan, rows, sizes)) <= limit:
+        if _count(shapes := _shapes(ports, masks, plan, rows, sizes)) <= limit:
             yield shapes
 
 
-def _shapes(ports: Sequence[Port], plan: _Plan, batch: int, sizes: Sequence[int]) -> _Shapes:
+def _shapes(
+    ports: Sequence[Port], masks: Sequence[str], plan: _Plan, batch: int, sizes: Sequence[int]
+) -> Shapes:
     """Dimensions with one symbol get one size, as do nameless ones on the same axis."""
     declared = {p.name: [None] * plan.rank if p.shape is None else p.shape for p in ports}
-    batch_axes = _batch_axes(declared, plan)
-    known: dict[Dimension, int] = {declared[name][axis]: batch for name, axis in batch_axes.items()}
+    symbols, batch_axes = symbols_of(ports), _batch_axes(declared, plan)
+    batches = {declared[name][axis]: batch for name, axis in batch_axes.items()}
+    lengths: dict[Dimension, int] = {}
+    uses = Counter(size for shape in declared.values() for size in shape)
     next_sizes = cycle(sizes)
+
+    def length_of(symbol: Dimension) -> int:
+        if symbol not in batches and symbol not in lengths:
+            lengths[symbol] = next(next_sizes)
+        return (batches | lengths)[symbol]
 
     def size_of(name: str, axis: int) -> int:
         if isinstance(size := declared[name][axis], int):
             return size
+        if formula := formula_of(size, symbols):
+            return max(formula.size(length_of), 1)
         if batch_axes.get(name) == axis:
             return batch
-        if (symbol := size or axis) not in known:
-            known[symbol] = next(next_sizes)
-        return known[symbol]
+        is_total = name in masks and axis == len(declared[name]) - 1 and size and uses[size] == 1
+        if is_total and lengths and plan.beyond_sum is not None:
+            return sum(lengths.values()) + plan.beyond_sum
+        return length_of(size or axis)
 
-    return {n: [size_of(n, axis) for axis in range(len(shape))] for n, shape in declared.items()}
+    masks_last = sorted(declared, key=masks.__contains__)
+    return {n: [size_of(n, axis) for axis in range(len(declared[n]))] for n in masks_last}
 
 
 def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dict[str, int]:
@@ -140,8 +183,8 @@ def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dic
         for name, shape in declared.items()
     }
     leading = {name: 0 for name, axes in dynamic.items() if 0 in axes}
-    if not leading or not plan.inner_batch:
-        return leading
+    if not leading or plan.batch != "inner":
+        return {} if plan.batch == "none" else leading
     uses = Counter(size for shape in declared.values() for size in shape if isinstance(size, str))
     only_dynamic = {name: axes[0] for name, axes in dynamic.items() if len(axes) == 1}
     return {
@@ -149,74 +192,7 @@ def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dic
     } | leading
 
 
-def _count(shapes: _Shapes) -> int:
+def _count(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes.values()))
 
 
-@dataclass(frozen=True)
-class _Sampler:
-    random: np.random.Generator
-    shapes: _Shapes
-    simplicity: int
-    number: int
-
-    def value(self, dtype: str, port: Port, hint: Hint | None) -> Value:
-        container = CONTAINER.fullmatch(dtype)
-        if container is None:
-            return self._tensor(dtype, port, hint)
-        kind, inner = container.groups()
-        if kind == "optional":
-            return self.value(inner, port, hint)
-        if kind == "sequence":
-            return [self.value(inner, port, hint) for _ in range(2 + self.number % 2)]
-        key_type, _, item_type = inner.partition(",")
-        keys = hint.choices if hint else _WORDS if key_type == "string" else range(len(_WORDS))
-        return {key: np.asarray(self._tensor(item_type, port, None).flat[0]) for key in keys}
-
-    def _tensor(self, name: str, port: Port, hint: Hint | None) -> Array:
-        dtype, shape = numpy_dtype(name), self.shapes[port.name]
-        if dtype is None:
-            raise Unrunnable(f"Cannot generate a {port.dtype} for input `{port.name}`.")
-        if name == "string":
-            words = [each for each in hint.choices if isinstance(each, str)] if hint else []
-            return self._picked(np.array(words or _WORDS, object), shape)
-        if is_inexact(dtype) and not (hint and hint.kind == "index"):
-            return np.asarray(self._floats(shape)).astype(dtype)
-        return np.asarray(self._integers(name, shape, hint)).astype(dtype)
-
-    def _floats(self, shape: list[int]) -> Array:
-        # A few numbers beside larger inputs are settings, such as scales and thresholds.
-        is_setting = len(shape) < 2 and math.prod(shape) <= _MAX_SETTING_SIZE
-        if is_setting and any(len(other) > 1 for other in self.shapes.values()):
-            return self.random.uniform(0.5, 1, shape)
-        if self.simplicity:
-            return self.random.uniform(0.05, 0.95, shape)
-        return (
-            self.random.standard_normal(shape)
-            * _STANDARD_DEVIATIONS[self.number % len(_STANDARD_DEVIATIONS)]
-        )
-
-    def _integers(self, dtype: str, shape: list[int], hint: Hint | None) -> Array:
-        if hint is None or self.simplicity > 1:
-            bound = {"bool": 2, "uint8": 256, "int8": 128}.get(dtype, 10)
-            low, high = [(0, bound), (0, 2), (1, 2)][self.simplicity]
-            return self.random.integers(low, high, shape)
-        if hint.kind == "index":
-            return self.random.integers(0, hint.rows, shape)
-        if hint.kind == "choice":
-            numbers = [each for each in hint.choices if isinstance(each, int)]
-            return self._picked(np.array(numbers or [0, 1]), shape)
-        if hint.kind == "mask":
-            lengths = self._lengths(shape[:-1], shape[-1] if shape else 1)
-            return (np.arange(shape[-1] if shape else 1) < lengths[..., None]).reshape(shape)
-        longest = min((other[1] for other in self.shapes.values() if len(other) > 1), default=1)
-        return self._lengths(shape, longest)
-
-    def _lengths(self, shape: list[int], longest: int) -> Array:
-        """As in a padded batch: the first sequence fills it, and the others are shorter."""
-        lengths = np.asarray(self.random.integers((longest + 1) // 2, longest + 1, shape))
-        lengths.flat[:1] = longest
-        return lengths
-
-    def _picked(self, choices: Array, shape: list[int]) -> Array:
-        return choices[self.random.integers(0, len(choices), math.prod(shape))].reshape(shape)

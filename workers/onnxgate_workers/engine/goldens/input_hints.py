@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
+from onnxgate_workers.engine.values import Array
 
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import text
@@ -21,6 +22,7 @@ _RECURRENT = ("GRU", "LSTM", "RNN")
 _SEQUENCE_LENS = 4
 _CATEGORIES = ("cats", "keys", "pool")
 _MAX_CHOICES = 4096
+_MIN_POSITIONS = 8
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,17 @@ class Hint:
     rows: int = 0
     choices: tuple[int | str, ...] = ()
 
+    @property
+    def values(self) -> Array:
+        """Every valid value, where the graph lists them."""
+        if self.kind == "index":
+            return np.arange(self.rows)
+        texts = [each for each in self.choices if isinstance(each, str)]
+        return np.array(texts, object) if texts else np.array(self.choices)
+
 
 def input_hints(model: OnnxModel) -> dict[str, Hint]:
-    graph = _Graph(model)
+    graph = ValueGraph(model)
     hints = {}
     for port in model.signature.inputs:
         found = list(graph.hints(port.name))
@@ -43,21 +53,36 @@ def input_hints(model: OnnxModel) -> dict[str, Hint]:
             hints[port.name] = min(tables, key=lambda hint: hint.rows)
         elif role := next((hint for hint in found if hint.kind in ("lengths", "mask")), None):
             hints[port.name] = role
-        elif len(choices) > 1 or (
-            choices and is_single_value
-        ):  # one value in a tensor is only a marker
+        elif port.name.endswith("attention_mask") and "float" not in port.dtype:
+            hints[port.name] = Hint("mask")  # a fused attention shows no Sub
+        elif len(choices) > 1 or (choices and is_single_value):  # else it is only a marker
             hints[port.name] = Hint("choice", choices=choices)
     return hints
 
 
-class _Graph:
+def position_tables(model: OnnxModel) -> set[int]:
+    """The rows of each table that is read by position, which limit the length of an input."""
+    graph = ValueGraph(model)
+    indexed = {hint.rows for port in model.signature.inputs for hint in graph.hints(port.name)}
+    sizes: set[int] = set()
+    for node in all_nodes(model.proto):
+        if node.op_type in ("Gather", "Slice") and node.input:
+            table = graph.constants.get(graph.source(node.input[0]))
+            if table is not None and (node.op_type == "Gather" or table.data_type != TensorProto.INT64):
+                sizes.update(table.dims[:-1])
+    return {size for size in sizes - indexed if size >= _MIN_POSITIONS}
+
+
+class ValueGraph:
+    """Which node makes and which nodes read each value, in subgraphs too."""
+
     def __init__(self, model: OnnxModel) -> None:
         self._model = model
-        self._constants = dict(all_tensors(model.proto))
-        self._producers: dict[str, NodeProto] = {}
+        self.constants = dict(all_tensors(model.proto))
+        self.producers: dict[str, NodeProto] = {}
         self._consumers: dict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
         for node in all_nodes(model.proto):
-            self._producers |= dict.fromkeys(node.output, node)
+            self.producers |= dict.fromkeys(node.output, node)
             for position, name in enumerate(node.input):
                 self._consumers[name].append((node, position))
 
@@ -72,17 +97,17 @@ class _Graph:
                     yield hint
 
     def _hint(self, node: NodeProto, position: int) -> Hint | None:
-        other = self._source(node.input[1 - position]) if len(node.input) == 2 else ""
+        other = self.source(node.input[1 - position]) if len(node.input) == 2 else ""
         match node.op_type, position:
-            case "Gather", 1 if other in self._constants:
+            case "Gather", 1 if other in self.constants:
                 axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
-                return Hint("index", rows=self._constants[other].dims[axis])
+                return Hint("index", rows=self.constants[other].dims[axis])
             case "Sub", 1 if self._values(other) == (1,):
                 return Hint("mask")
             case "Equal", _:
                 return Hint("choice", choices=self._values(other))
             case "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual", _ if (
-                other in self._producers and self._producers[other].op_type == "Range"
+                other in self.producers and self.producers[other].op_type == "Range"
             ):
                 return Hint("lengths")
         if node.op_type in _RECURRENT and position == _SEQUENCE_LENS:
@@ -92,10 +117,10 @@ class _Graph:
                 return Hint("choice", choices=(*attribute.ints, *map(text, attribute.strings)))
         return None
 
-    def _source(self, name: str) -> str:
+    def source(self, name: str) -> str:
         """The value that `name` is a reshaped or dequantized copy of."""
-        for _ in range(len(self._producers)):
-            producer = self._producers.get(name)
+        for _ in range(len(self.producers)):
+            producer = self.producers.get(name)
             if not producer or producer.op_type not in ("Cast", "DequantizeLinear", "Unsqueeze"):
                 break
             name = producer.input[0]
@@ -103,7 +128,7 @@ class _Graph:
 
     def _values(self, name: str) -> tuple[int | str, ...]:
         """The strings or integers in a small constant."""
-        tensor = self._constants.get(name)
+        tensor = self.constants.get(name)
         if tensor is None or math.prod(tensor.dims) > _MAX_CHOICES:
             return ()
         values = np.unique(self._model.array(tensor)).tolist()
