@@ -98,6 +98,11 @@ class LazyModel:
             ]
             raise Unrunnable(" ".join(sentences)) from None
 
+    def runner_of(self, variant: OnnxModel) -> Runner:
+        """Load a changed copy of the model in the same runtime."""
+        path = variant.save(self._workspace.scratch)
+        return Runner(variant, path, self._runtime, self._workspace.config)
+
     def run(
         self,
         cases: Iterable[GoldenCase],

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -41,6 +42,10 @@ class Unrunnable(Invalid):
 
     def __init__(self, detail: str) -> None:
         super().__init__("model_unrunnable", detail)
+
+
+class TimedOut(Unrunnable):
+    """A run was ended, because it took too long."""
 
 
 def random_operators(model: ModelProto) -> list[str]:
@@ -127,24 +132,27 @@ class Runner:
             self._session = self._load()
         return self.run_again(feed)
 
-    def run_again(self, feed: Values) -> Values:
+    def run_again(self, feed: Values, seconds: float | None = None) -> Values:
         """Run in the current session, without resetting the random seed."""
-        results = self.run_raw(feed)
+        with _time_limit(seconds) as options:
+            results = self.run_raw(feed, options)
         with _translating_errors():
             return {name: normalized(value) for name, value in results.items()}
 
-    def run_raw(self, feed: Values) -> dict[str, Any]:
+    def run_raw(
+        self, feed: Values, options: onnxruntime.RunOptions | None = None
+    ) -> dict[str, Any]:
         """As `run_again`, with the outputs as onnxruntime gives them."""
         self._used = True
         results: dict[str, Any] = {}
         with _translating_errors():
             if names := self._names_for_ort_values:
                 wrapped = {name: _ort_value(name, value) for name, value in feed.items()}
-                values = self._session.run_with_ort_values(names, wrapped)
+                values = self._session.run_with_ort_values(names, wrapped, options)
                 results |= dict(zip(names, map(_from_ort_value, values), strict=True))
             if names := [name for name in self._outputs if name not in results]:
                 plain = {name: _feedable(name, value) for name, value in feed.items()}
-                results |= dict(zip(names, self._session.run(names, plain), strict=True))
+                results |= dict(zip(names, self._session.run(names, plain, options), strict=True))
             return {name: results[name] for name in self._outputs}
 
     @cached_property
@@ -234,6 +242,26 @@ def _libraries(runtime: Runtime, config: WorkerConfig) -> list[Path]:
             "this worker's ONNXGATE_CUSTOM_OP_DIR.",
         )
     return [folder / name for name in names] if folder else []
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[onnxruntime.RunOptions | None]:
+    """Options that end a run after so long. onnxruntime looks at them between nodes."""
+    if seconds is None:
+        yield None
+        return
+    options = onnxruntime.RunOptions()
+    options.log_severity_level = 4
+    timer = threading.Timer(seconds, setattr, (options, "terminate", True))
+    timer.start()
+    try:
+        yield options
+    except Unrunnable:
+        if options.terminate:
+            raise TimedOut(f"It did not end within {seconds:g} seconds.") from None
+        raise
+    finally:
+        timer.cancel()
 
 
 @contextmanager
