@@ -103,6 +103,22 @@ def test_a_constant_that_float16_rounds_too_far_is_found_by_the_search(edit):
     assert result.steps[0]["keep_nodes"] in (["turn"], ["turn", "wave"])  # a CPU may skip a Cast
 
 
+@pytest.mark.slow
+def test_a_layer_inside_a_subgraph_can_be_kept(edit):
+    branch = "() => (float[N,32] y)" + LAYERS
+    body = """<bool always = {1}> { z = If(always) <then_branch = taken %s,
+        else_branch = other () => (float[N,32] e) { e = Neg(x) }> }"""
+    model = parse(SIGNATURE.replace("y)", "z)") + body % branch)
+    model.graph.initializer.extend(layers().graph.initializer)
+    result = edit(model, QUANTIZE)
+    assert (result.verdict, result.steps[0]["keep_nodes"]) == ("passed", ["third"])
+    assert edit(model, FLOAT16).verdict == "passed"
+
+
+def test_a_model_with_nothing_to_convert_stays_as_it_is(edit):
+    assert not edit(parse(SIGNATURE + "{ y = Relu(x) }"), QUANTIZE).changed
+
+
 def test_if_nothing_passes_it_says_how_near_it_came(edit, samples):
     nearest = r"nearest kept 3 of 4 nodes in float32, at \d+% of the size.*cosine similarity"
     with pytest.raises(StepRefused, match=nearest):

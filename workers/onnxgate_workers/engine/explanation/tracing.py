@@ -80,7 +80,9 @@ class Tracer:
         self._names = names
         self._scratch = workspace.scratch
 
-    def trace(self, case: GoldenCase, output_errors_for: int) -> Trace:
+    def trace(
+        self, case: GoldenCase, output_errors_for: int, has_time: Callable[[], bool] = lambda: True
+    ) -> Trace:
         """Trace a case in the control's names, with the output error of the first suspects."""
         feed = case.renamed(self._names).inputs
         with TemporaryDirectory(dir=self._scratch) as folder:
@@ -95,7 +97,11 @@ class Tracer:
             self._measure_entering(
                 trace, self.candidate.run(feed, actual, replaced), actual, expected
             )
-            self._measure_outputs(case, trace.suspects()[:output_errors_for], actual, expected)
+            wrong = _wrong_values(trace.suspects()[:output_errors_for], actual, expected)
+            for name, error in output_errors(self.control, case.inputs, wrong):
+                trace.measurements[name].output_error = error
+                if not has_time():
+                    break
         return trace
 
     def _pair_values(
@@ -152,23 +158,19 @@ class Tracer:
                 added = min(own, found.total, key=lambda each: each.error)
                 found.entering = _EQUAL if inherited and own.kind == "shape" else added
 
-    def _measure_outputs(
-        self,
-        case: GoldenCase,
-        suspects: list[Measurement],
-        actual: Mapping[str, Value],
-        expected: Mapping[str, Value],
-    ) -> None:
-        wrong = {}
-        for each in suspects:
-            if each.control_value and each.entering.kind in ("values", "non_finite"):
-                theirs = expected[each.control_value]
-                if isinstance(theirs, np.ndarray):
-                    load = partial(_load_array, actual, each.value, theirs.dtype)
-                    wrong[each.value] = each.control_value, load
-        errors = dict(output_errors(self.control, case.inputs, wrong))
-        for each in suspects:
-            each.output_error = errors.get(each.value)
+
+def _wrong_values(
+    suspects: list[Measurement], actual: Mapping[str, Value], expected: Mapping[str, Value]
+) -> dict[str, tuple[str, Callable[[], Array]]]:
+    """For each suspect that can replace a value of the control: that value, and the replacement."""
+    wrong: dict[str, tuple[str, Callable[[], Array]]] = {}
+    for each in suspects:
+        if each.control_value and each.entering.kind in ("values", "non_finite"):
+            theirs = expected[each.control_value]
+            if isinstance(theirs, np.ndarray):
+                load = partial(_load_array, actual, each.value, theirs.dtype)
+                wrong[each.value] = each.control_value, load
+    return wrong
 
 
 def _load_as(store: Mapping[str, Value], name: str, dtype: np.dtype[np.generic] | None) -> Value:

@@ -18,6 +18,8 @@ from onnxgate_workers.engine.precision_search.search import fewest_to_keep
 from onnxgate_workers.engine.precision_search.trials import Trials
 from onnxgate_workers.engine.steps.edit import Edit
 
+#: Of the time, to measure what each node's error does to the outputs.
+_RANKING_SHARE = 0.25
 #: Of the time. The rest is for a second search, if the first one's result fails its proof.
 _FIRST_SEARCH_SHARE = 0.8
 
@@ -70,7 +72,7 @@ class _Fit:
 
     def choose(self) -> LoweringStep:
         """The step to apply. What was found goes into the edit's notes."""
-        if not self._nodes:
+        if not self._overflowing and self._changes_nothing([]):
             return self._step
         kept: list[str] | None = []
         if not self._choose_options():
@@ -107,7 +109,10 @@ class _Fit:
         back = pair_relatives(self._trials.original.result.identities, edit.identities())
         cases = [case.renamed(back) for case in self._judge.differences(trial).worst_cases()]
         nodes = [each for each in self._nodes if each.address not in self._overflowing]
-        return ranking.by_harm(edit, trial.after_step, nodes, cases)
+        until = time.monotonic() + _RANKING_SHARE * self._seconds
+        return ranking.by_harm(
+            edit, trial.after_step, nodes, cases, lambda: time.monotonic() < until
+        )
 
     def _keeping(self, kept: list[str]) -> LoweringStep:
         return choices.keeping(self._step, self._addresses(kept))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,7 +24,11 @@ _LARGEST_ERROR = 1e9
 
 
 def by_harm(
-    edit: Edit, lowered: OnnxModel, nodes: Sequence[KeepableNode], cases: Sequence[GoldenCase]
+    edit: Edit,
+    lowered: OnnxModel,
+    nodes: Sequence[KeepableNode],
+    cases: Sequence[GoldenCase],
+    has_time: Callable[[], bool],
 ) -> list[str]:
     """First the nodes whose keeping removes the most error for its cost."""
     identities = edit.identities()
@@ -32,9 +36,11 @@ def by_harm(
     tracer = Tracer(edit.model, lowered, names, edit.policy.runtime, edit.workspace)
     harm: dict[str | None, float] = defaultdict(float)
     for case in cases:
-        for found in tracer.trace(case, _MAX_MEASURED_VALUES).suspects():
+        for found in tracer.trace(case, _MAX_MEASURED_VALUES, has_time).suspects():
             error = found.entering.error if found.output_error is None else found.output_error
             harm[found.control_value] += min(error, _LARGEST_ERROR) ** 2  # as variances add up
+        if not has_time():
+            break
     ranked = sorted(nodes, key=lambda each: -sum(harm[v] for v in each.outer_values) / each.cost)
     return [each.address for each in ranked]
 

@@ -17,7 +17,7 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.element_types import element_types
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
-from onnxgate_workers.engine.graph.walk import initializer_names
+from onnxgate_workers.engine.graph.walk import defined_names, initializer_names
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.sample_runs import case_fits
 
@@ -83,7 +83,7 @@ def _with_extremes(
 
     return copy, {
         name: (reduced(name, "ReduceMin"), reduced(name, "ReduceMax"))
-        for name in sorted(types.keys() & names)
+        for name in sorted(types.keys() & names & defined_names(proto.graph))
         if types[name] == TensorProto.FLOAT
     }
 
