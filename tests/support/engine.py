@@ -73,10 +73,11 @@ class EngineDriver:
         )
         return {check.name: check for check in self.engine.run_gate(request).checks}
 
-    def check(self, name, version=None, tolerances=None):
+    def check(self, name, version=None, tolerances=None, published=None):
         """One check alone."""
         request = calls.GateRequest(
             candidate=self._paired(version or self.first),
+            baselines={DEFAULT_BASELINE: self._paired(published)} if published else {},
             goldens=self.stored,
             policy=Policy(tolerances=tolerances or {}),
         )
