@@ -48,11 +48,12 @@ def test_every_setting_is_listed_with_its_default(monkeypatch):
 
 def test_the_example_policies_are_valid():
     text = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("policy.md", "access-control.md")
+        (ROOT / "docs" / page).read_text()
+        for page in ("policy.md", "access-control.md", "evaluation.md")
     )
     examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
 
-    assert len([Policy.model_validate(yaml.safe_load(example)) for example in examples]) == 4
+    assert len([Policy.model_validate(yaml.safe_load(example)) for example in examples]) == 8
 
 
 @pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
