@@ -15,9 +15,8 @@ def upgrade() -> None:
     ):
         kind = sa.JSON(none_as_null=True)
         op.add_column(table, sa.Column(column, kind, nullable=False, server_default=default))
-    op.add_column(
-        "golden_sets", sa.Column("graph", sa.Text(), nullable=False, server_default="model")
-    )
+    for table in ("golden_sets", "exports"):
+        op.add_column(table, sa.Column("graph", sa.Text(), nullable=False, server_default="model"))
     op.add_column(
         "versions", sa.Column("graphs_digest", sa.Text(), nullable=False, server_default="unknown")
     )

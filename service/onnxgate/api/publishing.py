@@ -129,11 +129,13 @@ def download_bundle(model: str, ref: str, layout: str, options: LayoutOptions) -
     if layout != "openvino":
         runtime_signatures.wait_until_recorded(registry, current_actor(), model, ref)
     version, files = serving.published_files(registry, current_actor(), model, ref)
-    plan = arrange(version, layout, options)
-    members: list[Member] = [(path, len(text), [text]) for path, text in plan.settings.items()]
-    members += [
-        (f"{plan.files_at}/{file.path}", file.size, serving.verified_blocks(registry, file))
-        for file in files
-    ]
-    file_name = f"{plan.name}-{version.version}-{layout}.tar.gz"
-    return send_tar_gz(file_name, plan.name, members, version.created_at)
+    stored = {file.path: file for file in files}
+    members: list[Member] = []
+    for served in version.served_models():
+        plan = arrange(served, layout, options)
+        members += [(f"{plan.name}/{at}", len(text), [text]) for at, text in plan.settings.items()]
+        for file in served.files:
+            blocks = serving.verified_blocks(registry, stored[served.stored_path(file.path)])
+            members.append((f"{plan.name}/{plan.files_at}/{file.path}", file.size, blocks))
+    file_name = f"{options.name or model}-{version.version}-{layout}.tar.gz"
+    return send_tar_gz(file_name, members, version.created_at)

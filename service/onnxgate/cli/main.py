@@ -1,6 +1,7 @@
 """The `onnxgate` command, and the table of its subcommands."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from onnxgate.cli.catalog import goldens, inspection, models, policies, reports,
 from onnxgate.cli.exit_status import ExitStatus, problem_exit_status
 from onnxgate.cli.failures import expected_problem
 from onnxgate.cli.jobs import checks, explanation, lifecycle, mlflow_import, queries, submissions
+from onnxgate.cli.output.console import print_stderr
 from onnxgate.cli.output.problems import print_problem, print_problem_json
 from onnxgate.domain.errors import Problem
 
@@ -157,6 +159,7 @@ def onnxgate(
 
 def main() -> None:
     as_json = "--json" in sys.argv
+    warnings.showwarning = lambda message, *_, **__: print_stderr(f"Warning: {message}")
     try:
         status = app(prog_name="onnxgate", standalone_mode=False)
     except typer.TyperException as wrong_usage:

@@ -38,6 +38,9 @@ Standardize = Annotated[
         help="Rename inputs and outputs to the policy's contract, or to input_N and output_N.",
     ),
 ]
+Graph = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of several graphs: the one with this file stem.")
+]
 Recipe = Annotated[
     Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON or YAML list of steps.")
 ]
@@ -82,12 +85,15 @@ def is_file_argument(text: str) -> bool:
     return "/" in text or text.lower().endswith(".onnx") or Path(text).is_file()
 
 
-def as_file(file_or_version: str, folder: str) -> Path:
+def as_file(file_or_version: str, folder: str, graph: str | None = None) -> Path:
     """The file, or else the version downloaded into a folder."""
     if is_file_argument(file_or_version):
         return Path(file_or_version)
     with open_client() as client:
-        return client.pull(*split_version(file_or_version), folder)
+        version = client.version(*split_version(file_or_version))
+        path = version.graph_path(graph)
+        client.pull(version.model, version.version, folder)
+        return Path(folder, path)
 
 
 def only_for(what: str, **flags: object) -> None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import get_args
+from urllib.parse import urlencode
 
 from onnxgate.client.connection import Connection, model_path, version_path
 from onnxgate.client.downloads import download_file
@@ -14,7 +15,12 @@ _MAX_GRAPH_PAGE_SIZE = 1000
 
 
 def get_graph(
-    connection: Connection, model: str, version: int, search: str, limit: int | None
+    connection: Connection,
+    model: str,
+    version: int,
+    search: str,
+    limit: int | None,
+    name: str | None,
 ) -> GraphView:
     """Read each of the graph's lists page by page, up to `limit` items."""
     path = version_path(model, version, "graph")
@@ -22,7 +28,7 @@ def get_graph(
     def page(only: str | None, cursor: str | None, received: int) -> GraphView:
         wanted = _MAX_GRAPH_PAGE_SIZE if limit is None else limit - received
         size = min(wanted, _MAX_GRAPH_PAGE_SIZE)
-        params = {"q": search, "only": only, "cursor": cursor, "limit": size}
+        params = {"q": search, "only": only, "cursor": cursor, "limit": size, "graph": name}
         return connection.call(GraphView, "GET", path, params=params)
 
     graph = page(None, None, 0)
@@ -36,9 +42,11 @@ def get_graph(
 
 
 def download_goldens(
-    connection: Connection, model: str, revision: int | str, target: Path
+    connection: Connection, model: str, revision: int | str, target: Path, graph: str | None
 ) -> GoldenView:
-    goldens = connection.call(GoldenView, "GET", model_path(model, "goldens", revision))
+    goldens = connection.call(
+        GoldenView, "GET", model_path(model, "goldens", revision), params={"graph": graph}
+    )
     file = FileView(path=GOLDENS_FILE, size=goldens.size, sha256=goldens.sha256)
     path = model_path(model, "goldens", goldens.revision, file.path)
     download_file(connection, path, file, target)
@@ -46,19 +54,26 @@ def download_goldens(
 
 
 def get_export(
-    connection: Connection, model: str, ref: int | str, export_format: str
+    connection: Connection, model: str, ref: int | str, export_format: str, graph: str | None
 ) -> ExportView:
-    return connection.call(ExportView, "GET", version_path(model, ref, "exports", export_format))
+    path = version_path(model, ref, "exports", export_format)
+    return connection.call(ExportView, "GET", path, params={"graph": graph})
 
 
 def download_export(
-    connection: Connection, model: str, ref: int | str, export_format: str, target: Path
+    connection: Connection,
+    model: str,
+    ref: int | str,
+    export_format: str,
+    graph: str | None,
+    target: Path,
 ) -> ExportView:
-    export = get_export(connection, model, ref, export_format)
+    export = get_export(connection, model, ref, export_format, graph)
     path = version_path(model, export.version, "exports", archive_name(export_format))
+    path += f"?{urlencode({'graph': graph})}" if graph else ""
     if export.file is None or export.stale:
         # Let the server refuse, and say why. If it does not, a newer export has just passed.
         connection.send("GET", path, headers={"Range": "bytes=0-0"})
-        return download_export(connection, model, export.version, export_format, target)
+        return download_export(connection, model, export.version, export_format, graph, target)
     download_file(connection, path, export.file, target)
     return export

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,8 @@ from onnxgate.client.connection import Connection, raise_for_problem, version_pa
 from onnxgate.client.disk import file_matches, hashed_name, locked
 from onnxgate.client.retries import with_retries
 from onnxgate.domain.errors import Problem, Unavailable, byte_size, cause_of
-from onnxgate.domain.files import GRAPH_FILE, FileView, inner_path
+from onnxgate.domain.files import FileView, inner_path
+from onnxgate.domain.selection import is_graph
 from onnxgate.domain.versions import VersionView
 
 _TEMPORARY_ERRORS = (httpx.TransportError, Unavailable)
@@ -35,25 +37,47 @@ class Staging:
 
 def download_version(
     connection: Connection, version: VersionView, folder: Path, reuse_from: Sequence[Path] = ()
-) -> Path:
-    """Put a version's files in a folder, and return the graph's path."""
+) -> None:
+    """Put a version's files in a folder that holds no other version."""
     folder.mkdir(parents=True, exist_ok=True)
-    staging = Staging(folder)
     with locked(folder):
-        missing = [f for f in safe_files(version) if not file_matches(folder / f.path, f)]
-        stage_files(connection, version, missing, staging, reuse_from)
-        # The graph goes first and returns last, so that nobody loads it with the wrong data.
-        if any(file.path != GRAPH_FILE for file in missing) and (folder / GRAPH_FILE).exists():
-            [graph] = (file for file in version.files if file.path == GRAPH_FILE)
-            if graph in missing:
-                (folder / GRAPH_FILE).unlink()
-            else:
-                (folder / GRAPH_FILE).replace(staging.path_of(graph))
-                missing.append(graph)
-        for file in sorted(missing, key=lambda file: file.path == GRAPH_FILE):
-            (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
-            staging.path_of(file).replace(folder / file.path)
-    return folder / GRAPH_FILE
+        replace_files(connection, version, folder, [], reuse_from)
+
+
+def replace_files(
+    connection: Connection,
+    version: VersionView,
+    folder: Path,
+    obsolete: Sequence[str],
+    reuse_from: Sequence[Path] = (),
+) -> None:
+    """Exchange files so that the folder never holds a mix of two versions. The caller locks it.
+
+    The graphs go first and return last. So while one is there, so is all else that it needs.
+    """
+    staging, graphs = Staging(folder), set(version.graph_paths)
+    missing = [f for f in safe_files(version) if not file_matches(folder / f.path, f)]
+    stage_files(connection, version, missing, staging, reuse_from)
+    if obsolete or len(missing) > 1 or any(file.path not in graphs for file in missing):
+        for graph in [f for f in version.files if f.path in graphs and f not in missing]:
+            (folder / graph.path).replace(staging.path_of(graph))
+            missing.append(graph)
+        outdated = [*obsolete, *(file.path for file in missing)]
+        for path in sorted(outdated, key=lambda path: not is_graph(path)):
+            _remove(folder, path)
+    for file in sorted(missing, key=lambda file: file.path in graphs):
+        (folder / file.path).parent.mkdir(parents=True, exist_ok=True)
+        staging.path_of(file).replace(folder / file.path)
+
+
+def _remove(folder: Path, path: str) -> None:
+    """Remove a file, and the folders that this leaves empty."""
+    if not (folder / path).is_file():
+        return
+    (folder / path).unlink()
+    with suppress(OSError):
+        for parent in Path(path).parents[:-1]:
+            (folder / parent).rmdir()
 
 
 def download_file(connection: Connection, path: str, file: FileView, target: Path) -> None:
@@ -78,7 +102,8 @@ def stage_files(
         candidates = (folder / file.path for folder in reuse_from)
         if local_copy := next((each for each in candidates if file_matches(each, file)), None):
             shutil.copyfile(local_copy, staging.path_of(file))  # onnx refuses linked data files
-        path = version_path(version.model, version.version, "files", *file.path.split("/"))
+        names = version.stored_path(file.path).split("/")
+        path = version_path(version.model, version.version, "files", *names)
         _ResumableDownload(connection, path, file).run(staging.path_of(file))
 
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from onnxgate.domain.errors import Invalid
-from onnxgate.domain.files import inner_path
 from onnxgate.domain.formats import protobuf
 
 _BLOCK_BYTES = 2**20
@@ -37,26 +36,10 @@ class UploadSource:
             start, length = max(0, start - size), length - taken
 
 
-def model_source(file: Path) -> UploadSource:
-    """A model with the external data that it names, found next to it."""
-    if file.is_dir():
-        graphs = sorted(file.glob("*.onnx"))
-        if len(graphs) != 1:
-            raise Invalid("no_file", f"{file} has {len(graphs)} .onnx files. Name the one to send.")
-        [file] = graphs
-    _require_content(file)
-    # What is missing or leaves the folder is not sent, and the server says what is wrong with it.
-    inside = filter(None, map(inner_path, external_locations(file)))
-    data = {path: file.parent / path for path in sorted(inside) if (file.parent / path).is_file()}
-    if not data:
-        return UploadSource(file.name, [file])
-    return _tar(file.name, data | {file.name if file.suffix == ".onnx" else "model.onnx": file})
-
-
 def goldens_source(path: Path) -> UploadSource:
     """A golden file, or a folder of them."""
     if not path.is_dir():
-        _require_content(path)
+        require_content(path)
         return UploadSource(path.name, [path])
     found = {file.relative_to(path).as_posix(): file for file in sorted(path.rglob("*"))}
     wanted = {
@@ -64,7 +47,7 @@ def goldens_source(path: Path) -> UploadSource:
     }
     if not wanted:
         raise Invalid("no_file", f"{path} has no golden files.")
-    return _tar(path.name, {f"{path.resolve().name}/{name}": wanted[name] for name in wanted})
+    return tar_source(path.name, {f"{path.resolve().name}/{name}": wanted[name] for name in wanted})
 
 
 def _file_state(file: Path) -> tuple[object, ...]:
@@ -72,7 +55,7 @@ def _file_state(file: Path) -> tuple[object, ...]:
     return file.resolve(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def _require_content(file: Path) -> None:
+def require_content(file: Path) -> None:
     if not file.is_file():
         raise Invalid("no_file", f"There is no file {file}.")
     if not file.stat().st_size:
@@ -89,11 +72,11 @@ def external_locations(file: Path) -> set[str]:
     return set()  # an archive, or no model at all
 
 
-def _tar(name: str, files: Mapping[str, Path]) -> UploadSource:
+def tar_source(name: str, files: Mapping[str, Path | bytes]) -> UploadSource:
     pieces: list[bytes | Path] = []
     for path, file in files.items():
         entry = tarfile.TarInfo(path)
-        entry.size = file.stat().st_size
+        entry.size = len(file) if isinstance(file, bytes) else file.stat().st_size
         pieces += [entry.tobuf(tarfile.PAX_FORMAT), file, bytes(-entry.size % tarfile.BLOCKSIZE)]
     return UploadSource(name, [*pieces, bytes(2 * tarfile.BLOCKSIZE)])
 

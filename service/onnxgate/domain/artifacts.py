@@ -8,6 +8,8 @@ WEIGHTS = "weights.json.gz"
 OUTLINE = "outline.onnx.gz"
 #: Nodes, values and initializers, for inspection and diffs.
 STRUCTURE = "structure.json.gz"
+#: Those that follow from the graph's bytes alone.
+DESCRIPTIONS = (WEIGHTS, OUTLINE, STRUCTURE)
 #: What a control gave on each probe, so that it need not run them again.
 PROBE_OUTPUTS = "probe-outputs.zip"
 
@@ -24,5 +26,5 @@ def with_probe_files(artifacts: list[StoredFile], new: list[StoredFile]) -> list
     """The artifacts with new files in place of their namesakes, and without the oldest inputs."""
     replaced = {file.path for file in new}
     files = [*(file for file in artifacts if file.path not in replaced), *new]
-    inputs = [file.path for file in files if file.path.startswith(_PROBE_INPUT)]
+    inputs = [file.path for file in files if file.path.rpartition("/")[2].startswith(_PROBE_INPUT)]
     return [file for file in files if file.path not in inputs[:-_KEPT_PROBE_INPUTS]]

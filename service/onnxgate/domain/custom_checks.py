@@ -10,6 +10,7 @@ from onnxgate.domain.base import Document, Text
 from onnxgate.domain.documents.text import storable
 from onnxgate.domain.errors import byte_size
 from onnxgate.domain.files import FileView
+from onnxgate.domain.parts import PartView
 from onnxgate.domain.policy import Hook
 from onnxgate.domain.reports import CheckResult, apply_severity
 from onnxgate.domain.signature import Signature
@@ -34,6 +35,8 @@ class CheckRequest(Signature):
     metrics: dict[str, float]
     options: dict[str, JsonValue]
     files: list[LinkedFile]
+    graphs: list[PartView] = []
+    """If there are several, the inputs and outputs are listed here."""
     result_url: str
     token: str
     expires_at: datetime

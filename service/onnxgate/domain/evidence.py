@@ -33,6 +33,8 @@ class Evidence(Record):
     publication: AliasMoveView
     report: ReportView
     goldens: RevisionDigest | None
+    graph_goldens: dict[str, RevisionDigest | None] = {}
+    """In place of `goldens`, for each of several graphs."""
     policy: RevisionDigest | None
     approvals: list[ApprovalView]
     """The decisions on that report before the publication, oldest first."""

@@ -7,15 +7,16 @@ and text it is the share of entries that differ. It is null if it has no finite 
 from collections.abc import Iterable
 from typing import Literal
 
-from onnxgate.domain.base import Document, Label, Record, VersionNumber
+from onnxgate.domain.base import Label, Record, VersionNumber
 from onnxgate.domain.compatibility import Extensible
+from onnxgate.domain.parts import GraphChoice
 from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import CheckResult
 
 SuspectKind = Literal["values", "non_finite", "shape", "crash"]
 
 
-class ExplainRequest(Document):
+class ExplainRequest(GraphChoice):
     against: VersionNumber | Label | None = None
     """A version's number or alias. By default, the control of the check `probes`."""
 
@@ -77,9 +78,13 @@ class Explanation(Record):
 
 def with_explain_command(checks: Iterable[CheckResult], arguments: str) -> list[CheckResult]:
     """The checks, with the command to run in each one that measured a difference and failed."""
-    hint = f" To find where the difference enters, run `onnxgate explain {arguments}`."
+
+    def hint(check: CheckResult) -> str:
+        graph = f" --graph {check.graph}" if check.graph else ""
+        return f" To find where the difference enters, run `onnxgate explain {arguments}{graph}`."
+
     return [
-        check.model_copy(update={"message": check.message + hint})
+        check.model_copy(update={"message": check.message + hint(check)})
         if check.name in ("regression", PROBES_CHECK)
         and check.outcome == "fail"
         and check.details

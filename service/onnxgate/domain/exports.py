@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from onnxgate.domain.base import Document
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.files import FileView
+from onnxgate.domain.parts import GraphChoice
 from onnxgate.domain.reports import CheckResult, ReportBasis, Verdict
 
 PYTORCH = "pytorch"
@@ -29,5 +29,5 @@ def archive_name(export_format: str) -> str:
     return f"{export_format}.zip"
 
 
-class ExportRequest(Document):
+class ExportRequest(GraphChoice):
     format: Literal["pytorch"]

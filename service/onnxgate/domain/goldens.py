@@ -1,7 +1,7 @@
 """Golden revisions: how cases are added, and what callers see of them."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -10,6 +10,8 @@ from onnxgate.domain.base import (
     Label,
     Record,
 )
+from onnxgate.domain.files import StoredFile
+from onnxgate.domain.parts import LONE_GRAPH, about
 
 GoldenMode = Literal["first", "append", "replace", "rerecord"]
 
@@ -22,6 +24,8 @@ REFERENCE_FILE = "reference.zip"
 class GoldensRequest(Document):
     version: Label = "latest"
     """The version whose names the cases use, and which records missing outputs."""
+    graph: Label | None = None
+    """Of several graphs, the only one to change. Otherwise each has a subfolder in the cases."""
     append: bool = False
     replace: bool = False
     rerecord: bool = False
@@ -54,11 +58,34 @@ class GoldenSummary(Record):
     notes: list[str] = []
 
 
+class GoldensDraft(Record):
+    """One graph's goldens, before they have a revision."""
+
+    file: StoredFile | None
+    """None if its stored revision holds these cases already."""
+    summary: GoldenSummary
+    moved: dict[str, float | None]
+
+
+def joint_outcome(outcomes: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """A job's `result.goldens` for several graphs: the totals, and each one's own in `graphs`."""
+    return {
+        "revision": max(each["revision"] for each in outcomes.values()),
+        "cases": sum(each["cases"] for each in outcomes.values()),
+        "changed": any(each["changed"] for each in outcomes.values()),
+        "notes": [about(graph, n) for graph, each in outcomes.items() for n in each["notes"]],
+        "moved": {},
+        "graphs": outcomes,
+    }
+
+
 class GoldenView(GoldenSummary):
     model: str
     revision: int
     version: int
     """The version whose names the cases use."""
+    graph: str = LONE_GRAPH
+    """A model numbers its revisions across its graphs. Each graph uses its own newest one."""
     size: int
     sha256: str
     author: str

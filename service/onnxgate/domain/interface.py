@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnxgate.domain.companions import changed_companions
-from onnxgate.domain.files import FileView
+from onnxgate.domain.files import GRAPH_FILE, FileView
 from onnxgate.domain.lineage import LineageEntry, Pairing, pair_versions
 from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.signature import Signature, signature_breaks
@@ -19,6 +19,7 @@ class GraphInterface:
     summary: GraphSummary
     lineage: Sequence[LineageEntry] = ()
     """The graph, then its ancestors. A local file has none."""
+    path: str = GRAPH_FILE
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ def breaking_changes(
         if (new := candidate.graphs.get(name)) is None:
             yield f"graph `{name}` is removed"
             continue
+        if new.path != old.path:
+            yield f"graph `{name}` moves from `{old.path}` to `{new.path}`"
         where = f"in graph `{name}`, " if len(served.graphs) > 1 else ""
         changes = graph_breaks(old, new, pair_versions(old.lineage, new.lineage))
         yield from (where + change for change in changes)

@@ -5,15 +5,20 @@ workers' `jobs/kinds.py`, and a use case that submits it. Specs are stored with 
 released field keeps its name.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from onnxgate.domain.base import Record
 from onnxgate.domain.goldens import GoldenMode
+from onnxgate.domain.selection import FileSelection
 from onnxgate.domain.steps import Step
 
 
 class JobSpec(Record):
+    graph: str | None = None
+    """The graph that was named. A version of one graph needs none."""
+
     @property
     def uploads(self) -> list[str]:
         """The keys of the resumable uploads that the job consumes."""
@@ -40,9 +45,18 @@ class GoldensSource(Record):
 
 class UploadSpec(JobSpec, Annotations):
     upload: str
+    selection: FileSelection = FileSelection()
     goldens: GoldensSource | None = None
     reference: str | None = None
     steps: list[Step] = []
+    graph_steps: dict[str, list[Step]] = {}
+    """By graph. They take the place of `steps`."""
+    needs_graph: bool = False
+    """Whether the request has something that is for one graph only."""
+
+    def recipes(self, graphs: Iterable[str]) -> dict[str, list[Step]]:
+        """The steps of each graph that has any."""
+        return {g: steps for g in graphs if (steps := self.graph_steps.get(g, self.steps))}
 
     @property
     def uploads(self) -> list[str]:

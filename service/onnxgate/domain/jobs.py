@@ -9,6 +9,7 @@ from onnxgate.domain.base import (
     AliasName,
     Document,
     Label,
+    Name,
     Record,
     Text,
 )
@@ -39,6 +40,12 @@ class PushRequest(Publishing):
 
     upload: Label | None = None
     """A finished resumable upload that holds the model."""
+    all_files: bool = False
+    """Keep every file of the archive that is not hidden, as a companion file."""
+    files: list[Name] = []
+    """Keep these files of the archive."""
+    exclude: list[Name] = []
+    """Patterns for files of the archive to leave out."""
     goldens: Label | None = None
     """A finished resumable upload that holds golden cases, or `generate`."""
     reference: Label | None = None
@@ -47,6 +54,8 @@ class PushRequest(Publishing):
     append_goldens: bool = False
     steps: list[Step] | None = None
     """These replace the policy's `on_upload` steps."""
+    graph: Label | None = None
+    """Of several graphs, the one that the steps are for."""
     description: Text | None = None
     tags: dict[Label, Text] = {}
     metrics: dict[Label, float] = {}
@@ -59,6 +68,8 @@ class PushRequest(Publishing):
 
 class EditRequest(Publishing):
     steps: Annotated[list[Step], Field(min_length=1)]
+    graph: Label | None = None
+    """Of several graphs, the one to edit."""
     dry_run: bool = False
     """Report what would change, and store no version."""
 
@@ -100,7 +111,7 @@ class JobView(Record):
     progress: str | None
     """What a running job is doing, or why a queued one cannot start."""
     result: dict[str, Any]
-    """Other results: `goldens`, `dry_run`, `report`, `export` or `explanation`."""
+    """Other results: `left_out`, `goldens`, `dry_run`, `report`, `export` or `explanation`."""
     attempts: int
     author: str
     created_at: datetime

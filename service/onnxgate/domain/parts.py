@@ -9,7 +9,7 @@ import posixpath
 from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
-from onnxgate.domain.base import Record
+from onnxgate.domain.base import Document, Label, Record
 from onnxgate.domain.errors import Invalid, quoted, suggestion
 from onnxgate.domain.files import GRAPH_FILE, FileView
 from onnxgate.domain.lineage import Identities
@@ -56,24 +56,35 @@ class PartView(Signature, GraphFiles):
     digest: str
     """The digest that it would have as a version of its own."""
     summary: GraphSummary
+    steps: list[dict[str, Any]]
+    """Those of the version's steps that were applied to this graph."""
 
 
 class Part(GraphFiles):
-    """Its other fields are those of a version. It stays the same while its graph does."""
+    """Its other fields are those of a version. An edit of another graph is one with no steps."""
 
     origin: str
+    """Equal for parts that were made in the same way, in any version."""
     digest: str
     signature: Signature
+    runtime_signature: Signature | None = None
     identities: Identities
     summary: GraphSummary
-    parent: int | None = None
-    """The version that it was last edited from, which need not be its own version's parent."""
     steps: list[dict[str, Any]] = []
     effect: int = 0
     notes: list[str] = []
 
     def view(self) -> PartView:
         return PartView.model_validate(dict(self) | dict(self.signature))
+
+
+def about(graph: str, message: str) -> str:
+    return f"Graph `{graph}`: {message}"
+
+
+class GraphChoice(Document):
+    graph: Label | None = None
+    """Of several graphs, the one that this is about."""
 
 
 def graph_names(parts: Iterable[GraphFiles]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import reduce
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import ByteSize, Field, JsonValue, StringConstraints, model_validator
 
@@ -21,7 +21,9 @@ from onnxgate.domain.tolerance import Tolerance
 ANY_OUTPUT = "*"
 #: Used as the alias where a rule compares with "the published version" and names none.
 DEFAULT_BASELINE = ""
+_ABOUT_FILES = {"files", "may_change"}
 
+DocumentT = TypeVar("DocumentT", bound=Document)
 Severity = Literal["fail", "warn"]
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$")]
 
@@ -142,6 +144,32 @@ class OnUpload(Document):
     publish: AliasName | None = None
 
 
+class GraphSteps(Document):
+    steps: list[Step]
+
+
+class GraphPolicy(Document):
+    """The rules for one graph. What they leave out is taken from the top of the policy."""
+
+    contract: Contract | None = None
+    tolerances: dict[Name, Tolerance] = {}
+    checks: Checks = Checks()
+    hooks: list[Hook] = []
+    """Python checks, which run after those at the top."""
+    runtime: Runtime = Runtime()
+    on_upload: GraphSteps | None = None
+
+    @model_validator(mode="after")
+    def _is_about_one_graph(self) -> Self:
+        if self.contract and (self.contract.files or self.contract.may_change):
+            raise ValueError("`files` and `may_change` belong in the contract at the top")
+        if any(hook.http for hook in self.hooks):
+            raise ValueError("a check service judges a whole version, so its hook goes at the top")
+        if "pool" in self.runtime.model_fields_set:
+            raise ValueError("one job checks every graph, so `pool` goes in the runtime at the top")
+        return self
+
+
 class Policy(Document):
     contract: Contract | None = None
     tolerances: dict[Name, Tolerance] = {}
@@ -154,6 +182,28 @@ class Policy(Document):
     aliases: DeclaredAliases | None = None
     """If present, no other alias can be published."""
     on_upload: OnUpload = OnUpload()
+    graphs: dict[Label, GraphPolicy] = {}
+    """By a graph's name, which is its file's stem."""
+
+    def for_graph(self, name: str, *, is_bare: bool = False) -> "Policy":
+        """The rules for one graph. `size` at the top is its own only if no file lies beside it."""
+        own = self.graphs.get(name, GraphPolicy())
+        checks = self.checks if is_bare else self.checks.model_copy(update={"size": None})
+        contract = _overridden(self.contract or Contract(), own.contract)
+        only_files = contract.model_fields_set and contract.model_fields_set <= _ABOUT_FILES
+        return self.model_copy(
+            update={
+                "contract": contract
+                if (self.contract or own.contract) and not only_files
+                else None,
+                "tolerances": self.tolerances | own.tolerances,
+                "checks": _overridden(checks, own.checks),
+                "hooks": self.hooks + own.hooks,
+                "runtime": _overridden(self.runtime, own.runtime),
+                "on_upload": _overridden(self.on_upload, own.on_upload),
+                "graphs": {},
+            }
+        )
 
     @model_validator(mode="after")
     def _detections_have_boxes(self) -> Self:
@@ -224,6 +274,11 @@ class Policy(Document):
     def named_aliases(self) -> set[str]:
         named = {*(self.aliases or ()), *self.approvals, *self.baselines, self.on_upload.publish}
         return {alias for alias in named if alias}
+
+
+def _overridden(base: DocumentT, own: Document | None) -> DocumentT:
+    written = own.model_fields_set if own else ()
+    return base.model_copy(update={key: getattr(own, key) for key in written})
 
 
 def policy_schema() -> dict[str, JsonValue]:

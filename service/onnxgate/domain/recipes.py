@@ -2,12 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
 from onnxgate.domain.policy import Policy
-from onnxgate.domain.steps import FittableStep, QuantizeStatic, Rename, StandardizeNames, Step
+from onnxgate.domain.steps import (
+    Externalize,
+    FittableStep,
+    QuantizeStatic,
+    Rename,
+    StandardizeNames,
+    Step,
+)
+
+#: The steps for each graph that has any.
+Recipes = Mapping[str, list[Step]]
+_INTERFACE = {"contract": {"inputs", "outputs"}}
 
 
 def steps_as_written(steps: Sequence[Step]) -> list[dict[str, Any]]:
@@ -25,15 +36,32 @@ def searches(step: Step) -> bool:
 
 
 def edit_origin(
-    parent: int, steps: Sequence[Step], policy: Policy, goldens: str | None = None
+    parent: int | str, steps: Sequence[Step], policy: Policy, goldens: str | None = None
 ) -> str:
     """Equal for edits that must give the same child. `goldens` is the golden set's digest.
 
+    `parent` is a version's number or, for one of several graphs, that graph's origin.
     No version has the origin of a step with `fit`, because a version records the plain step.
     """
     recipe = [step.model_dump(mode="json", exclude_defaults=True) for step in steps]
     follows_contract = policy.contract and any(isinstance(s, StandardizeNames) for s in steps)
-    contract = policy.model_dump(mode="json", include={"contract"}) if follows_contract else None
+    contract = policy.model_dump(mode="json", include=_INTERFACE) if follows_contract else None
     calibration = [goldens] if any(isinstance(step, QuantizeStatic) for step in steps) else []
     text = json.dumps([parent, recipe, contract, *calibration], sort_keys=True)
     return f"edit:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def joint_origin(parent: int, origins: Mapping[str, str]) -> str:
+    """The origin of an edit of some of several graphs, from that of each."""
+    text = json.dumps([parent, dict(origins)], sort_keys=True)
+    return f"edit:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def with_own_data_file(steps: Sequence[Step], graph: str) -> list[Step]:
+    """Several graphs cannot all keep their weights in `model.onnx.data`."""
+    return [
+        step.model_copy(update={"location": f"{graph}.onnx.data"})
+        if isinstance(step, Externalize) and "location" not in step.model_fields_set
+        else step
+        for step in steps
+    ]

@@ -8,10 +8,17 @@ from pydantic import ValidationError
 from onnxgate.domain.base import Label, Record
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Reason
-from onnxgate.domain.files import FileView, StoredFile, version_digest
+from onnxgate.domain.files import GRAPH_FILE, FileView, StoredFile, version_digest
 from onnxgate.domain.lineage import Identities
 from onnxgate.domain.models import ModelChanges
-from onnxgate.domain.parts import GraphSummary, Part, PartView, graphs_digest
+from onnxgate.domain.parts import (
+    GraphSummary,
+    Part,
+    PartView,
+    choose_graph,
+    graph_names,
+    graphs_digest,
+)
 from onnxgate.domain.policy import OnUpload
 from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.domain.reports import Status
@@ -53,17 +60,67 @@ class VersionView(Signature):
         return sum(file.size for file in self.files)
 
     @property
+    def graph_paths(self) -> list[str]:
+        return [graph.path for graph in self.graphs] or [GRAPH_FILE]
+
+    def graph_path(self, graph: str | None) -> str:
+        names = graph_names(self.graphs)
+        return self.graph_paths[names.index(choose_graph(names, graph))]
+
+    def stored_path(self, path: str) -> str:
+        """The path by which the registry knows one of `files`."""
+        return path
+
+    def path_to_load(self, graph: str | None = None) -> str:
+        """A graph's path. Of several graphs with none named, it is that of their folder: `.`."""
+        return "." if graph is None and self.graphs else self.graph_path(graph)
+
+    @property
     def steps_in_words(self) -> list[str]:
+        if self.graphs:
+            return [f"{g.name}: {_in_words(step)}" for g in self.graphs for step in g.steps]
         return [_in_words(step) for step in self.steps]
 
 
-class ServableVersion(VersionView):
-    """A published version, with what a serving system's configuration needs to know."""
+class ServingFacts(Record):
+    """What a serving system's configuration needs to know of a graph."""
 
     runtime_signature: Signature | None = None
     """As onnxruntime reports it. Null after an upgrade, until a worker has loaded the version."""
     batch_faults: list[str] = []
     """What the gate found that rules out joining several requests into one batch."""
+
+
+class ServableVersion(ServingFacts, VersionView):
+    """A published version."""
+
+    graph_facts: dict[str, ServingFacts] = {}
+    """For each of several graphs."""
+
+    def served_models(self) -> list["ServedModel"]:
+        """One for each graph. Each has all the companions."""
+        if not self.graphs:
+            return [ServedModel(**dict(self))]
+        companions = [file for file in self.files if file.path in self.companions]
+        return [
+            ServedModel(
+                **dict(self)
+                | dict(self.graph_facts[graph.name])
+                | {side: getattr(graph, side) for side in Signature.model_fields}
+                | {"files": graph.own_files(self.files) + companions, "graphs": []},
+                part=graph,
+            )
+            for graph in self.graphs
+        ]
+
+
+class ServedModel(ServableVersion):
+    """One graph with the companions, as a version whose graph is `model.onnx`."""
+
+    part: PartView | None = None
+
+    def stored_path(self, path: str) -> str:
+        return self.part.path_of(path) if self.part and path not in self.companions else path
 
 
 class WithdrawnVersion(VersionView):

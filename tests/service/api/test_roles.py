@@ -123,6 +123,7 @@ PAGE_RULES = {
         "GET /models/<name>/versions/<ref>/graph",
         "GET /netron/",
         "GET /netron/outlines/<name>/<int:number>/model.onnx",
+        "GET /netron/outlines/<name>/<int:number>/<graph>/model.onnx",
         "POST /sign-out",
     ],
     "writer": [

@@ -15,11 +15,12 @@ from onnxgate.domain.gate_context import EarlierProbes
 from onnxgate.domain.goldens import GoldenMode, GoldenSummary
 from onnxgate.domain.limits import Limits
 from onnxgate.domain.lineage import Identities, Pairing
-from onnxgate.domain.parts import GraphSummary
+from onnxgate.domain.parts import GraphFiles, GraphSummary
 from onnxgate.domain.policy import Hook, Policy, Runtime
 from onnxgate.domain.pools import WorkerRuntime
 from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import CheckResult
+from onnxgate.domain.selection import FileSelection
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
 from onnxgate_workers.engine.content import Files
@@ -100,10 +101,15 @@ class StoredGoldens(Record):
 
 class IntakeRequest(Record):
     upload: list[LocalExtent]
+    selection: FileSelection = FileSelection()
 
 
 class IntakeResult(Record):
+    graphs: list[GraphFiles]
     files: Files
+    """The graphs and their external data."""
+    companions: Files
+    left_out: list[str]
     weights: dict[str, list[tuple[int, int]]]
     """For each file, the (offset, length) of its large tensors, which storage can share."""
 
@@ -244,3 +250,16 @@ class ExplanationRequest(GateRequest):
 
 
 EXPLAIN = Call("explain:explain", ExplanationRequest, Explanation)
+
+
+class SplitCasesRequest(Record):
+    upload: list[LocalExtent]
+    graphs: list[str]
+    named: str | None
+
+
+class SplitCases(Record):
+    by_graph: Files
+
+
+SPLIT_CASES = Call("split_cases:split_cases", SplitCasesRequest, SplitCases)

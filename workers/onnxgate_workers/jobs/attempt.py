@@ -5,13 +5,16 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.files import Extent, LocalExtent, StoredFile, joined
+from onnxgate.domain.parts import LONE_GRAPH, about
+from onnxgate.domain.versions import VersionDraft
 from onnxgate.registry import Registry
-from onnxgate.registry.jobs import inputs
+from onnxgate.registry.jobs import graphs, inputs
 from onnxgate.registry.jobs.leases import Lease
 from onnxgate.registry.maintenance.gc import unmark
 from onnxgate.store.storage.base import blob_key
@@ -49,6 +52,22 @@ class Attempt:
         for pool in (self.threads, self._hashers):
             pool.shutdown(wait=False, cancel_futures=True)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextmanager
+    def on_graph(self, name: str | None) -> Iterator[None]:
+        """While the block runs, every version is that graph alone, and a refusal names it."""
+        outer, self.lease = self.lease, replace(self.lease, graph=name)
+        try:
+            yield
+        except Problem as problem:
+            problem.detail = self.about_graph(problem.detail)
+            raise
+        finally:
+            self.lease = outer
+
+    def about_graph(self, message: str) -> str:
+        graph = self.lease.graph
+        return message if graph is None or graph == LONE_GRAPH else about(graph, message)
 
     def call(
         self, call: Call[RequestT, ResultT], request: RequestT, seconds: float | None = None
@@ -104,8 +123,13 @@ class Attempt:
         """The version that an earlier job made from the same origin, unless it is damaged."""
         if (number := inputs.version_with_origin(self.registry, self.lease, origin)) is None:
             return None
-        version = inputs.version_info(self.registry, self.lease, number)
-        return number if self.are_intact(version.files + version.artifacts) else None
+        files = inputs.stored_files(self.registry, self.lease, number)
+        return number if self.are_intact(files) else None
+
+    def intact_graph_with(self, origin: str) -> VersionDraft | None:
+        """The same for one of several graphs."""
+        graph = graphs.earlier_graph(self.registry, self.lease, origin)
+        return graph if graph and self.are_intact(graph.files + graph.artifacts) else None
 
     def _path(self, blob: str) -> str:
         if blob not in self._paths:
@@ -119,7 +143,7 @@ class Attempt:
             return str(self.registry.storage.fetch(key, self.folder))
 
     def _set_stage(self, stage: str) -> None:
-        self.stage = stage
+        self.stage = self.about_graph(stage)
 
 
 @contextmanager

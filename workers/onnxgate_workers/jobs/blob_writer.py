@@ -54,6 +54,22 @@ def store(attempt: Attempt, *groups: Files) -> list[list[StoredFile]]:
     ]
 
 
+def unstored(attempt: Attempt, *groups: Files) -> list[list[StoredFile]]:
+    """What `store` would return, without storing anything, and so without extents."""
+    return [
+        [
+            StoredFile(
+                path=path,
+                size=len(Content(extents)),
+                sha256=attempt.digest(extents).result(),
+                extents=[],
+            )
+            for path, extents in files.items()
+        ]
+        for files in groups
+    ]
+
+
 def store_file(attempt: Attempt, path: str, extents: list[LocalExtent]) -> StoredFile:
     [[file]] = store(attempt, {path: extents})
     return file

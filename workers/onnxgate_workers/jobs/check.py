@@ -1,11 +1,16 @@
 """The job `check`: run the gate on a version. Uploads, edits and new goldens use it too."""
 
+from collections.abc import Iterable
+
+from onnxgate.domain.assembly import WholeVersion
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.job_kinds import CheckSpec
 from onnxgate.domain.probes import meant_to_change
 from onnxgate.domain.reports import CheckResult, ReportDraft
-from onnxgate.registry.jobs import inputs, results
+from onnxgate.domain.steps import Effect
+from onnxgate.domain.versions import inherited_metrics
+from onnxgate.registry.jobs import graphs, inputs, results
 from onnxgate.registry.jobs.inputs import JobInputs
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import GateRequest, GateResult, ParentInput
@@ -27,16 +32,57 @@ def check_version(attempt: Attempt, number: int, *, force: bool = False) -> None
     if not inputs.needs_checking(registry, lease, number, force=force):
         results.reuse_report(registry, lease, number)
         return
-    context, version = inputs.gate_context(registry, lease, number)
-    record = results.record_dry_run if attempt.is_dry_run else results.record_report
+    whole, policy = graphs.whole_version(registry, lease, number)
+    reports, problems = check_graphs(attempt, number, whole, whole.graphs, force=force)
+    damage = []
     try:
-        result = _check(attempt, context, version)
+        with attempt.verifying(whole.companions):
+            pass
     except Problem as problem:
-        # Without a report of the failure, an earlier one that passed would still count.
-        failure = ReportDraft(basis=context.basis, checks=[_as_check(problem)])
-        record(registry, lease, number, failure)
-        raise
-    record(registry, lease, number, as_report(result, context, version.metrics))
+        problems.append(problem)
+        damage.append(_as_check(problem))
+    # Without a report of a failure, an earlier one that passed would still count.
+    record = results.record_dry_run if attempt.is_dry_run else results.record_report
+    record(registry, lease, number, whole.report(reports, policy, damage))
+    if problems:
+        raise problems[0]
+
+
+def check_graphs(
+    attempt: Attempt,
+    number: int,
+    whole: WholeVersion,
+    names: Iterable[str],
+    *,
+    force: bool = False,
+    effect: Effect = Effect.EXACT,
+) -> tuple[dict[str, ReportDraft], list[Problem]]:
+    """A report for each graph, and what ended the run of any.
+
+    One of several that is unchanged keeps its report while that is current. `effect` is that of an
+    edit of the other graphs, which decides whether the version's metrics still count.
+    """
+    reports, problems = {}, []
+    for name in names:
+        with attempt.on_graph(name):
+            context, version = inputs.gate_context(attempt.registry, attempt.lease, number)
+            version.metrics = inherited_metrics(version.metrics, effect)
+            graph, basis = whole.graphs[name], context.basis_for(version.metrics)
+            if len(whole.graphs) > 1 and not force and attempt.are_intact(graph.files):
+                kept = graphs.current_graph_report(
+                    attempt.registry, attempt.lease, graph.origin, basis
+                )
+                if kept:
+                    reports[name] = kept
+                    continue
+            try:
+                result = _check(attempt, context, version)
+                reports[name] = as_report(result, context, version.metrics)
+            except Problem as problem:
+                reports[name] = ReportDraft(basis=context.basis, checks=[_as_check(problem)])
+                problem.detail = attempt.about_graph(problem.detail)
+                problems.append(problem)
+    return reports, problems
 
 
 def run_all_checks(attempt: Attempt, request: GateRequest) -> GateResult:

@@ -1,47 +1,83 @@
 """The job `goldens`: add a golden revision, and check the version that it was recorded from."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from onnxgate.domain.errors import Reason
+from onnxgate.domain.errors import Conflict, Invalid, Reason
+from onnxgate.domain.files import LocalExtent
 from onnxgate.domain.gate_context import GateContext, VersionInfo
-from onnxgate.domain.goldens import GOLDENS_FILE
+from onnxgate.domain.goldens import GOLDENS_FILE, GoldensDraft
 from onnxgate.domain.job_kinds import GoldensSource, GoldensSpec
 from onnxgate.domain.lineage import Pairing, pair_relatives
-from onnxgate.domain.recipes import leading_renames
+from onnxgate.domain.recipes import Recipes, leading_renames
 from onnxgate.domain.steps import Step
 from onnxgate.registry.jobs import inputs, results
 from onnxgate.registry.jobs.inputs import JobInputs
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import ModelInput
+from onnxgate_workers.engine.content import Files
 from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.check import check_version
 
 
 def run_goldens_job(attempt: Attempt, job: JobInputs[GoldensSpec]) -> None:
-    add_goldens(attempt, job, job.source, job.spec.goldens, steps=[])
+    add_goldens(attempt, job, job.source, job.spec.goldens, {}, only=job.spec.graph)
     check_version(attempt, job.source)
 
 
 def add_goldens(
-    attempt: Attempt, job: JobInputs[Any], number: int, goldens: GoldensSource, steps: list[Step]
+    attempt: Attempt,
+    job: JobInputs[Any],
+    number: int,
+    goldens: GoldensSource,
+    recipes: Recipes,
+    only: str | None = None,
 ) -> None:
-    """The cases may use the names that the version will have after `steps`."""
+    """The cases may use the names that each graph will have after its steps in `recipes`."""
     if job.goldens_done:
         return
-    parts = job.uploads[goldens.upload] if goldens.upload else None
-    while not _try_adding(attempt, number, goldens, parts, steps):
+    registry, lease = attempt.registry, attempt.lease
+    names = inputs.graph_names(registry, lease, number)
+    uploads: Mapping[str, list[LocalExtent] | None] = dict.fromkeys(names)
+    if goldens.upload:
+        uploads = cases_by_graph(attempt, job.uploads[goldens.upload], names, job.spec.graph)
+    if only and only not in uploads:
+        raise Invalid("bad_goldens", f"The cases have no subfolder for the graph `{only}`.")
+    while True:
+        revisions, drafts = [], {}
+        for name in [only] if only else uploads:
+            with attempt.on_graph(name):
+                context, version = inputs.gate_context(registry, attempt.lease, number)
+                revisions.append(context.basis.golden_revision)
+                steps = recipes.get(name, [])
+                drafts[name] = _built(attempt, context, version, goldens, uploads[name], steps)
+        if results.record_goldens(registry, lease, goldens, after=revisions[0], drafts=drafts):
+            return
         attempt.stage = "Starting over, because another job changed the goldens"
 
 
-def _try_adding(
+def cases_by_graph(
+    attempt: Attempt, parts: list[tuple[str, int]], graphs: list[str], named: str | None
+) -> Files:
+    """Each graph's share of an upload: its subfolder, or all if it is the graph that was named."""
+    upload = attempt.uploaded(parts)
+    if len(graphs) == 1:
+        return {graphs[0]: upload}
+    request = calls.SplitCasesRequest(upload=upload, graphs=graphs, named=named)
+    return attempt.call(calls.SPLIT_CASES, request).by_graph
+
+
+def _built(
     attempt: Attempt,
-    number: int,
+    context: GateContext,
+    version: VersionInfo,
     goldens: GoldensSource,
-    parts: list[tuple[str, int]] | None,
+    upload: list[LocalExtent] | None,
     steps: list[Step],
-) -> bool:
-    context, version = inputs.gate_context(attempt.registry, attempt.lease, number)
+) -> GoldensDraft:
+    if goldens.mode == "rerecord" and context.goldens is None:
+        raise Conflict("no_goldens", "It has no goldens to record again.")
     if (
         goldens.mode == "replace"
         and context.goldens
@@ -52,7 +88,7 @@ def _try_adding(
     with attempt.verifying(version.files + stored):
         request = calls.BuildGoldensRequest(
             version=_paired_input(attempt, context, version, steps),
-            upload=attempt.uploaded(parts) if parts else None,
+            upload=upload,
             mode=goldens.mode,
             stored=engine_inputs.goldens_of(attempt, context),
             steps=steps,
@@ -60,15 +96,7 @@ def _try_adding(
         )
         built = attempt.call(calls.GOLDENS, request)
     file = blob_writer.store_file(attempt, GOLDENS_FILE, built.extents) if built.extents else None
-    return results.record_goldens(
-        attempt.registry,
-        attempt.lease,
-        goldens,
-        after=context.basis.golden_revision,
-        file=file,
-        summary=built.summary,
-        moved=built.moved,
-    )
+    return GoldensDraft(file=file, summary=built.summary, moved=built.moved)
 
 
 def _paired_input(

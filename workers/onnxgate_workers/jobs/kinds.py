@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from onnxgate.domain.job_kinds import JobKind
+from onnxgate.domain.job_kinds import JOB_KINDS, JobKind
 from onnxgate.registry.jobs.inputs import JobInputs, job_inputs
 from onnxgate_workers.jobs.attempt import Attempt
 from onnxgate_workers.jobs.check import run_check_job
@@ -24,4 +24,7 @@ JOB_FUNCTIONS: dict[JobKind, Callable[[Attempt, JobInputs[Any]], None]] = {
 
 
 def run_job(attempt: Attempt) -> None:
-    JOB_FUNCTIONS[attempt.lease.kind](attempt, job_inputs(attempt.registry, attempt.lease))
+    kind, job = attempt.lease.kind, job_inputs(attempt.registry, attempt.lease)
+    # A verdict is on all graphs, so the jobs that give one go through the graphs themselves.
+    with attempt.on_graph(None if JOB_KINDS[kind].runs_gate else job.spec.graph):
+        JOB_FUNCTIONS[kind](attempt, job)

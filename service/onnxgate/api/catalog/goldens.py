@@ -8,6 +8,7 @@ from onnxgate.api.common.downloads import send_stored
 from onnxgate.api.common.openapi import gives_file
 from onnxgate.domain.goldens import GoldenView
 from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.parts import GraphChoice
 from onnxgate.registry.catalog import goldens
 
 blueprint = APIBlueprint("goldens", __name__, tag="Goldens")
@@ -23,18 +24,24 @@ def list_goldens(model: str, page: PageRequest) -> Page[GoldenView]:
 
 
 @blueprint.get("/models/<model>/goldens/<revision>")
+@blueprint.input(GraphChoice, location="query", arg_name="choice")
 @blueprint.output(GoldenView)
 @allow("reader")
-def get_goldens(model: str, revision: str) -> GoldenView:
+def get_goldens(model: str, revision: str, choice: GraphChoice) -> GoldenView:
     """Read a golden revision, by number or `latest`."""
-    view, _ = goldens.get_goldens(current_registry(), current_actor(), model, revision)
+    view, _ = goldens.get_goldens(
+        current_registry(), current_actor(), model, revision, choice.graph
+    )
     return view
 
 
 @blueprint.get("/models/<model>/goldens/<revision>/goldens.zip")
+@blueprint.input(GraphChoice, location="query", arg_name="choice")
 @blueprint.doc(responses=gives_file("application/zip"))
 @allow("reader")
-def download_goldens(model: str, revision: str) -> Response:
+def download_goldens(model: str, revision: str, choice: GraphChoice) -> Response:
     """Download a revision as a zip of ONNX test data, which can be uploaded again."""
-    _, file = goldens.get_goldens(current_registry(), current_actor(), model, revision)
+    _, file = goldens.get_goldens(
+        current_registry(), current_actor(), model, revision, choice.graph
+    )
     return send_stored(file, "application/zip")

@@ -14,17 +14,15 @@ GZIP = "application/gzip"
 Member = tuple[str, int, Iterable[bytes]]
 
 
-def send_tar_gz(
-    file_name: str, folder: str, members: Iterable[Member], modified_at: datetime
-) -> Response:
-    response = Response(_gzip(_tar(folder, members, int(modified_at.timestamp()))), mimetype=GZIP)
+def send_tar_gz(file_name: str, members: Iterable[Member], modified_at: datetime) -> Response:
+    response = Response(_gzip(_tar(members, int(modified_at.timestamp()))), mimetype=GZIP)
     set_file_name(response, file_name)
     return response
 
 
-def _tar(folder: str, members: Iterable[Member], mtime: int) -> Iterator[bytes]:
+def _tar(members: Iterable[Member], mtime: int) -> Iterator[bytes]:
     for path, size, blocks in members:
-        entry = tarfile.TarInfo(f"{folder}/{path}")
+        entry = tarfile.TarInfo(path)
         entry.size, entry.mtime = size, mtime
         yield entry.tobuf(tarfile.PAX_FORMAT)
         yield from blocks

@@ -43,6 +43,7 @@ def send_stored(file: StoredFile, mimetype: str = OCTET_STREAM) -> Response:
 
 
 def set_file_name(response: Response, name: str) -> None:
+    """Make it a download. A user's file may be a page, which a browser must never render."""
     response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
 
 

@@ -30,7 +30,7 @@ blueprint = APIBlueprint("submissions", __name__, tag="Versions")
 Accepted = tuple[JobView, dict[str, str]]
 
 _MAX_KEY_LENGTH = 255
-_DOCUMENT_OPTIONS = ("steps", "tags", "metrics")
+_DOCUMENT_OPTIONS = ("steps", "tags", "metrics", "files", "exclude")
 _PUSH_DOCUMENT = {
     "type": "object",
     "description": "`upload`, the id of a resumable upload, and any of the query's options.",
@@ -40,8 +40,16 @@ _PUSH_DOCUMENT = {
 class PushOptions(Publishing):
     """Each can also be a field of a multipart body."""
 
+    all_files: bool = False
+    """Keep every file of the archive that is not hidden, as a companion file."""
+    files: str | None = None
+    """A JSON list of the archive's files to keep."""
+    exclude: str | None = None
+    """A JSON list of patterns for files to leave out."""
     steps: str | None = None
     """A JSON list of steps, which replace the policy's `on_upload` steps."""
+    graph: Label | None = None
+    """Of several graphs, the one that the steps are for."""
     goldens: Label | None = None
     """A resumable upload's id, or `generate`. In a multipart body, the golden file itself."""
     reference: Label | None = None
@@ -63,7 +71,7 @@ class PushOptions(Publishing):
 )
 @allow("writer")
 def push(model: str, query: PushOptions) -> Accepted:
-    """Upload a model: an ONNX file, or a zip or tar with one and its external data.
+    """Upload a model: an ONNX file, or a zip or tar with one or more and their other files.
 
     One job stores it, reads its goldens, checks it, applies the steps and publishes the result.
     """

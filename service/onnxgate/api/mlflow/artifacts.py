@@ -1,9 +1,11 @@
 """A published version as the folder that MLflow loads, at `<model>/<number>`."""
 
+import posixpath
+
 from flask import Blueprint, Response, request
 
 from onnxgate.api.common.context import allow, current_actor, current_registry
-from onnxgate.api.common.downloads import OCTET_STREAM
+from onnxgate.api.common.downloads import OCTET_STREAM, set_file_name
 from onnxgate.api.mlflow.search import Entity
 from onnxgate.domain.errors import Conflict, NotFound
 from onnxgate.domain.formats.mlflow import MLMODEL, mlmodel
@@ -43,6 +45,7 @@ def download(location: str) -> Response:
         raise NotFound("file_not_found", f"Version {ref} of `{model}` has no file `{path}`.")
     response = Response(serving.verified_blocks(current_registry(), file), mimetype=OCTET_STREAM)
     response.content_length = file.size
+    set_file_name(response, posixpath.basename(path))
     return response
 
 

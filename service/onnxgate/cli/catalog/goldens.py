@@ -24,10 +24,11 @@ def pull_goldens(
     output: Annotated[
         Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
     ] = Path("goldens.zip"),
+    graph: options.Graph = None,
     as_json: options.Json = False,
 ) -> None:
     """Download a revision as a zip of ONNX test data."""
     with options.open_client() as client:
-        view = client.pull_goldens(model, output, revision)
+        view = client.pull_goldens(model, output, revision, graph=graph)
     sentence = f"Wrote revision {view.revision} ({counted(view.cases, 'case')}) to {output}."
     print_result(view, sentence, as_json)

@@ -44,6 +44,7 @@ def inspect(
             "against your own profile.",
         ),
     ] = None,
+    graph: options.Graph = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a model's interface, operators and weights, with advice."""
@@ -56,9 +57,10 @@ def inspect(
     if options.is_file_argument(subject):
         from onnxgate_workers import local
 
+        options.only_for("a version", graph=graph)
         result = local.inspect(subject, search=search, limit=limit, target=profile)
     else:
-        result = _inspect_version(subject, search, limit, profile)
+        result = _inspect_version(subject, graph, search, limit, profile)
     if as_json:
         print_json(result)
     else:
@@ -78,13 +80,14 @@ def diff(
             min=1, help="Show at most this many changes per part. [default: 20; JSON: all]"
         ),
     ] = None,
+    graph: options.Graph = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the differences between two models. A rename shows as a rename."""
     from onnxgate.cli.output.inspection import SHOWN_CHANGES, print_diff
     from onnxgate.domain.inspection.changes import MAX_LIMIT
 
-    result = _diff(first, second, limit or (MAX_LIMIT if as_json else SHOWN_CHANGES))
+    result = _diff(first, second, graph, limit or (MAX_LIMIT if as_json else SHOWN_CHANGES))
     if as_json:
         print_json(result)
     else:
@@ -106,20 +109,20 @@ def _load_profile(target: str) -> "TargetProfile":
 
 
 def _inspect_version(
-    version: str, search: str, limit: int | None, target: "TargetProfile | None"
+    version: str, name: str | None, search: str, limit: int | None, target: "TargetProfile | None"
 ) -> "Inspection":
     from onnxgate.domain.inspection.findings import Inspection, target_check
 
     model, ref = options.split_version(version)
     with options.open_client() as client:
         number = client.version(model, ref).version
-        graph = client.graph(model, number, search=search, limit=limit)
-        advice = _advice(client, model, number)
+        graph = client.graph(model, number, graph=name, search=search, limit=limit)
+        advice = _advice(client, model, number, name)
     check = None if target is None else target_check(target, graph.needs)
     return Inspection(**dict(graph), advice=advice, target=check)
 
 
-def _advice(client: "Client", model: str, number: int) -> "list[Advice]":
+def _advice(client: "Client", model: str, number: int, graph: str | None) -> "list[Advice]":
     """The advice in the newest report, if there is one yet."""
     from onnxgate.domain.inspection.findings import Advice
 
@@ -127,19 +130,21 @@ def _advice(client: "Client", model: str, number: int) -> "list[Advice]":
         Advice.model_validate(item)
         for report in client.reports(model, number, limit=1)
         for check in report.checks
-        if check.name == "advice"
+        if check.name == "advice" and check.graph in (None, graph)
         for item in check.details.get("items", ())
     ]
 
 
-def _diff(first: str, second: str, limit: int) -> "Diff":
+def _diff(first: str, second: str, graph: str | None, limit: int) -> "Diff":
     if not (options.is_file_argument(first) or options.is_file_argument(second)):
         (model, ref), (other_model, other) = map(options.split_version, (first, second))
         with options.open_client() as client:
-            return client.diff(model, ref, other, other_model=other_model, limit=limit)
+            return client.diff(model, ref, other, other_model=other_model, graph=graph, limit=limit)
     from onnxgate_workers import local
 
     with TemporaryDirectory(prefix="onnxgate-") as folder:
         return local.diff(
-            options.as_file(first, folder), options.as_file(second, folder), limit=limit
+            options.as_file(first, folder, graph),
+            options.as_file(second, folder, graph),
+            limit=limit,
         )

@@ -32,6 +32,7 @@ def explain(
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="For a file: a policy with its `runtime`."),
     ] = None,
+    graph: options.Graph = None,
     no_wait: options.NoWait = False,
     as_json: options.Json = False,
 ) -> None:
@@ -40,13 +41,15 @@ def explain(
         options.only_for("a version", no_wait=no_wait)
         if against is None:
             raise typer.BadParameter("Give --against with the model to compare it with.")
-        _explain_files(subject, against, goldens, policy, as_json)
+        _explain_files(subject, against, graph, goldens, policy, as_json)
         return
 
     options.only_for("a file", goldens=goldens, policy=policy)
     model, ref = options.split_version(subject)
     with options.open_client() as client:
-        job = client.explain(model, ref, against=_ref_in(model, against), wait=not no_wait)
+        job = client.explain(
+            model, ref, against=_ref_in(model, against), graph=graph, wait=not no_wait
+        )
     if as_json and "explanation" in job.result:
         print_json(job.result["explanation"])
     else:
@@ -67,13 +70,18 @@ def _ref_in(model: str, against: str | None) -> str | None:
 
 
 def _explain_files(
-    subject: str, against: str, goldens: Path | None, policy: Path | None, as_json: bool
+    subject: str,
+    against: str,
+    graph: str | None,
+    goldens: Path | None,
+    policy: Path | None,
+    as_json: bool,
 ) -> None:
     from onnxgate.cli.output.progress import progress_bars
     from onnxgate_workers import local
 
     with TemporaryDirectory(prefix="onnxgate-") as folder:
-        candidate, control = (options.as_file(each, folder) for each in (subject, against))
+        candidate, control = (options.as_file(each, folder, graph) for each in (subject, against))
         with progress_bars() as bars:
             explanation = local.explain(
                 candidate,

@@ -19,7 +19,20 @@ class FormatChoice(StrEnum):
 
 def push(
     model: options.ModelArgument,
-    file: Annotated[Path, typer.Argument(exists=True, help="An ONNX file, or a zip or tar.")],
+    file: Annotated[
+        Path, typer.Argument(exists=True, help="An ONNX file, a folder, or a zip or tar.")
+    ],
+    all_files: Annotated[
+        bool, typer.Option("--all-files", help="Keep every file that is not hidden or excluded.")
+    ] = False,
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--file", metavar="PATH", help="Keep this file too. Repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Leave out the files that match. Repeatable."),
+    ] = None,
     goldens: Annotated[
         str | None, typer.Option(metavar="PATH", help="A file or folder of cases, or `generate`.")
     ] = None,
@@ -36,6 +49,7 @@ def push(
     rename: options.Renames = None,
     standardize: options.Standardize = False,
     recipe: options.Recipe = None,
+    graph: options.Graph = None,
     publish: options.Publish = None,
     allow_breaking: options.AllowBreaking = False,
     description: Annotated[str | None, typer.Option(help="The version's description.")] = None,
@@ -51,6 +65,9 @@ def push(
         job = client.push(
             model,
             file,
+            all_files=all_files,
+            files=files or (),
+            exclude=exclude or (),
             goldens=goldens,
             reference=reference,
             replace_goldens=replace_goldens,
@@ -58,6 +75,7 @@ def push(
             rename=options.parse_renames(rename),
             standardize=standardize,
             steps=options.read_recipe(recipe),
+            graph=graph,
             publish=publish,
             allow_breaking=allow_breaking,
             description=description,
@@ -76,6 +94,7 @@ def edit(
     recipe: options.Recipe = None,
     rename: options.Renames = None,
     standardize: options.Standardize = False,
+    graph: options.Graph = None,
     publish: options.Publish = None,
     allow_breaking: options.AllowBreaking = False,
     dry_run: Annotated[
@@ -106,7 +125,11 @@ def edit(
     file_flags = {"goldens": goldens, "policy": policy, "force": force}
     if options.is_file_argument(subject):
         options.only_for(
-            "a version", publish=publish, allow_breaking=allow_breaking, no_wait=no_wait
+            "a version",
+            graph=graph,
+            publish=publish,
+            allow_breaking=allow_breaking,
+            no_wait=no_wait,
         )
         if output is None and not dry_run:
             raise typer.BadParameter("Give -o with a file to write, or --dry-run.")
@@ -120,6 +143,7 @@ def edit(
         job = client.edit(
             *options.split_version(subject),
             steps,
+            graph=graph,
             publish=publish,
             allow_breaking=allow_breaking,
             dry_run=dry_run,
@@ -141,6 +165,7 @@ def add_goldens(
     cases: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder, or `generate`.")],
     append: Annotated[bool, typer.Option("--append", help="Add to the stored cases.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the stored cases.")] = False,
+    graph: options.Graph = None,
     as_json: options.Json = False,
 ) -> None:
     """Store golden cases, and run the gate on a version.
@@ -149,15 +174,17 @@ def add_goldens(
     """
     with options.open_client() as client:
         model, ref = options.split_version(version)
-        job = client.add_goldens(model, ref, cases, append=append, replace=replace)
+        job = client.add_goldens(model, ref, cases, append=append, replace=replace, graph=graph)
         report = job_report(client, job)
     exit_with_job(job, report, as_json)
 
 
-def rerecord_goldens(version: options.VersionArgument, as_json: options.Json = False) -> None:
+def rerecord_goldens(
+    version: options.VersionArgument, graph: options.Graph = None, as_json: options.Json = False
+) -> None:
     """Record the expected outputs again from a version. Inputs and labels are kept."""
     with options.open_client() as client:
-        job = client.rerecord_goldens(*options.split_version(version))
+        job = client.rerecord_goldens(*options.split_version(version), graph=graph)
         report = job_report(client, job)
     exit_with_job(job, report, as_json)
 
@@ -174,6 +201,7 @@ def export(
     existing: Annotated[
         bool, typer.Option("--existing", help="Download the last export. A reader may do this.")
     ] = False,
+    graph: options.Graph = None,
     as_json: options.Json = False,
 ) -> None:
     """Convert a version to PyTorch. The result is downloaded if it passes on the goldens."""
@@ -184,16 +212,17 @@ def export(
     report = target = None
     with options.open_client() as client:
         if existing:
-            report = client.export_report(model, ref, export_format)
+            report = client.export_report(model, ref, export_format, graph=graph)
             job = client.job(report.job)
         else:
-            job = client.export(model, ref, export_format)
+            job = client.export(model, ref, export_format, graph=graph)
             if job.state == "done":
                 report = read_answer(ExportView, job.result["export"])
         if report and report.file:
-            name = Path(f"{model}-{report.version}-{export_format}.zip")
+            stem = f"{model}-{graph}" if graph else model
+            name = Path(f"{stem}-{report.version}-{export_format}.zip")
             target = output / name if output and output.is_dir() else output or name
-            client.pull_export(model, report.version, target, export_format)
+            client.pull_export(model, report.version, target, export_format, graph=graph)
 
     if report is None:
         exit_with_job(job, None, as_json)

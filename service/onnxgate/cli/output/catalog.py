@@ -1,6 +1,6 @@
 """Print a version and its reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from onnxgate.cli.output.console import print_line, print_table
@@ -9,6 +9,7 @@ from onnxgate.domain.errors import byte_size
 
 if TYPE_CHECKING:
     from onnxgate.domain.approvals import ApprovalView
+    from onnxgate.domain.parts import PartView
     from onnxgate.domain.reports import CheckResult, ReportView
     from onnxgate.domain.versions import VersionView
 
@@ -30,6 +31,7 @@ def print_version(
         *(("Metric", f"{name}={value:g}") for name, value in version.metrics.items()),
         *(("Input", f"{port.name}  {port}") for port in version.inputs),
         *(("Output", f"{port.name}  {port}") for port in version.outputs),
+        *(fact for graph in version.graphs for fact in _graph_facts(graph)),
         *(("File", f"{file.path}  {byte_size(file.size)}") for file in version.files),
         *(("Decision", f"{each.decision} by {each.actor}  {each.comment}") for each in decisions),
     ]
@@ -37,6 +39,12 @@ def print_version(
     for report in reports:
         print_line(f"Report {report.id}:")
         print_checks(report.checks)
+
+
+def _graph_facts(graph: "PartView") -> Iterator[tuple[str, str]]:
+    yield "Graph", graph.name
+    yield from (("  Input", f"{port.name}  {port}") for port in graph.inputs)
+    yield from (("  Output", f"{port.name}  {port}") for port in graph.outputs)
 
 
 def version_origin(version: "VersionView") -> str:

@@ -67,4 +67,14 @@ def _print_rows(output: str, rows: Sequence[dict[str, str | None]], most: int) -
 
 
 def _regression_details(checks: "Sequence[CheckResult]") -> dict[str, Any]:
-    return next((check.details for check in checks if check.name == "regression"), {})
+    """Of all graphs together. Where there are several, an output's name starts with its graph's."""
+    joint: dict[str, Any] = {"outputs": {}, "evaluation": []}
+    for check in (check for check in checks if check.name == "regression"):
+        graph, details = f"{check.graph}: " if check.graph else "", check.details
+        joint["outputs"] |= {
+            graph + name: each for name, each in details.get("outputs", {}).items()
+        }
+        joint["evaluation"] += [
+            entry | {"output": graph + entry["output"]} for entry in details.get("evaluation", [])
+        ]
+    return joint

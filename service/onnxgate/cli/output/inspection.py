@@ -56,6 +56,11 @@ def print_diff(diff: Diff, limit: int = SHOWN_CHANGES) -> None:
         _print_lines(map(str, changes[:limit]))
         if more := len(changes[limit:]) + diff.omitted.get(part, 0):
             print_line(f"  and {more:,} more")
+    if diff.files:
+        print_line()
+        print_line("Files")
+    for file in diff.files:
+        _print_lines([str(file), *(f"  {line}" for line in file.lines)])
     if diff.breaking_changes:
         print_line()
         print_line("Existing callers would break")

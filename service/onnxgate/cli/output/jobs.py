@@ -60,7 +60,8 @@ def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
     if reference := job.result.get("reference"):
         _print_reference(reference)
     if goldens := job.result.get("goldens"):
-        _print_goldens(goldens)
+        for graph, outcome in goldens.get("graphs", {"": goldens}).items():
+            _print_goldens(outcome, f" for `{graph}`" if graph else "")
     for note in job.result.get("notes", ()):
         print_line(note)
     if explanation := job.result.get("explanation"):
@@ -89,10 +90,10 @@ def _print_reference(reference: dict[str, Any]) -> None:
         print_line(f"  {note}")
 
 
-def _print_goldens(goldens: dict[str, Any]) -> None:
+def _print_goldens(goldens: dict[str, Any], for_graph: str) -> None:
     state = "is new" if goldens["changed"] else "already has these cases"
     cases = counted(goldens["cases"], "case")
-    print_line(f"Golden revision {goldens['revision']} {state} ({cases}).")
+    print_line(f"Golden revision {goldens['revision']}{for_graph} {state} ({cases}).")
     for note in goldens["notes"]:
         print_line(f"  {note}")
     for output, distance in goldens["moved"].items():

@@ -41,4 +41,5 @@ def _print_sentence(name: str, result: "Synced | Problem") -> None:
         print_stderr(f"Error: {name} stays as it is. {result.detail}")
     else:
         verb = "now serves" if result.changed else "serves"
-        print_line(f"{result.path} {verb} {result.model}:{result.version}.")
+        for path in result.graphs.values() or [result.path]:
+            print_line(f"{path} {verb} {result.model}:{result.version}.")

@@ -28,7 +28,10 @@ def as_junit(report: ReportView) -> str:
     suite = ElementTree.SubElement(suites, "testsuite", counts, name=name, tests=str(len(outcomes)))
     for check in report.checks:
         message = printable(check.message)
-        case = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(check.name))
+        group = f"{name}.{check.graph}" if check.graph else name
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=group, name=printable(check.name)
+        )
         if element := _JUNIT_ELEMENTS.get(check.outcome):
             ElementTree.SubElement(case, element, message=message).text = message
         else:

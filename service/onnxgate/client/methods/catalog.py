@@ -6,9 +6,9 @@ from typing import Any
 
 from onnxgate.client import catalog
 from onnxgate.client.connection import api_path, model_path, version_path
-from onnxgate.client.downloads import download_version
 from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
 from onnxgate.client.publishing.evidence import get_signed_evidence, update_evidence
+from onnxgate.client.pulls import pull_version
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.exports import PYTORCH, ExportView
 from onnxgate.domain.goldens import GoldenView
@@ -74,6 +74,9 @@ class CatalogMethods(ConnectionMethods):
     def pull(self, model: str, ref: Ref, folder: AnyPath, *, evidence: bool = False) -> Path:
         """Download a version's files into `folder`, and return the path of `model.onnx`.
 
+        For a version of several graphs, it returns the folder. Files that an earlier pull wrote
+        there are removed if this version lacks them.
+
         It verifies each file's SHA-256, and resumes an interrupted download. It takes any version,
         even one that failed the gate: to serve a model, use `fetch`, `session` or `sync`.
 
@@ -82,9 +85,9 @@ class CatalogMethods(ConnectionMethods):
         """
         version = self.version(model, ref)
         signed = get_signed_evidence(self._connection, version) if evidence else None
-        path = download_version(self._connection, version, Path(folder))
+        pull_version(self._connection, version, Path(folder))
         update_evidence(Path(folder), version, signed)
-        return path
+        return Path(folder, version.path_to_load())
 
     def report(self, model: str, ref: Ref = LATEST) -> ReportView:
         """Get a version's newest report, without running the gate."""
@@ -98,12 +101,14 @@ class CatalogMethods(ConnectionMethods):
         """List a model's golden revisions, newest first."""
         return self._connection.get_list(GoldenView, model_path(model, "goldens"), limit)
 
-    def pull_goldens(self, model: str, target: AnyPath, revision: Ref = LATEST) -> GoldenView:
+    def pull_goldens(
+        self, model: str, target: AnyPath, revision: Ref = LATEST, *, graph: str | None = None
+    ) -> GoldenView:
         """Download a golden revision to the file `target`, as a zip of ONNX test data.
 
-        `revision` is a number or `"latest"`.
+        `revision` is a number or `"latest"`. Of several graphs, `graph` names whose cases to get.
         """
-        return catalog.download_goldens(self._connection, model, revision, Path(target))
+        return catalog.download_goldens(self._connection, model, revision, Path(target), graph)
 
     def policy(self, model: str) -> dict[str, Any]:
         """Get a model's policy."""
@@ -126,14 +131,20 @@ class CatalogMethods(ConnectionMethods):
         return self._connection.get_list(PolicyRevisionView, path, limit)
 
     def graph(
-        self, model: str, ref: Ref = LATEST, *, search: str = "", limit: int | None = None
+        self,
+        model: str,
+        ref: Ref = LATEST,
+        *,
+        graph: str | None = None,
+        search: str = "",
+        limit: int | None = None,
     ) -> GraphView:
         """Get a version's structure: its interface, nodes, values and initializers.
 
         Each list has the first `limit` items with `search` in a name or an operator.
         """
         number = self.version(model, ref).version  # an alias could move between two pages
-        return catalog.get_graph(self._connection, model, number, search, limit)
+        return catalog.get_graph(self._connection, model, number, search, limit, graph)
 
     def diff(
         self,
@@ -142,26 +153,35 @@ class CatalogMethods(ConnectionMethods):
         other: Ref,
         *,
         other_model: str | None = None,
+        graph: str | None = None,
         limit: int = DEFAULT_LIMIT,
     ) -> Diff:
         """Get what changes from version `ref` to version `other`.
 
         Give `other_model` if `other` belongs to another model. Each part of the diff lists at most
-        `limit` changes.
+        `limit` changes. `graph` compares only that one of several graphs.
         """
         path = version_path(model, ref, "diff", other)
-        params = {"other_model": other_model, "limit": limit}
+        params = {"other_model": other_model, "limit": limit, "graph": graph}
         return self._connection.call(Diff, "GET", path, params=params)
 
-    def export_report(self, model: str, ref: Ref, format: str = PYTORCH) -> ExportView:
+    def export_report(
+        self, model: str, ref: Ref, format: str = PYTORCH, *, graph: str | None = None
+    ) -> ExportView:
         """Get the report of a version's newest export."""
-        return catalog.get_export(self._connection, model, ref, format)
+        return catalog.get_export(self._connection, model, ref, format, graph)
 
     def pull_export(
-        self, model: str, ref: Ref, target: AnyPath, format: str = PYTORCH
+        self,
+        model: str,
+        ref: Ref,
+        target: AnyPath,
+        format: str = PYTORCH,
+        *,
+        graph: str | None = None,
     ) -> ExportView:
         """Download a version's newest export to the file `target`, and return its report.
 
         Raises `Problem` if the export failed its checks or is stale.
         """
-        return catalog.download_export(self._connection, model, ref, format, Path(target))
+        return catalog.download_export(self._connection, model, ref, format, graph, Path(target))

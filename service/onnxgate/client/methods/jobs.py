@@ -1,6 +1,8 @@
 """The methods of `Client` for starting jobs, and following them."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +10,16 @@ from onnxgate.client.cases import Cases, cases_source
 from onnxgate.client.connection import api_path, model_path, version_path
 from onnxgate.client.jobs import Steps, build_recipe, start_job, wait_for_job
 from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
-from onnxgate.client.sources import model_source
+from onnxgate.client.model_files import FilesLeftOut, model_upload
 from onnxgate.client.uploads import upload
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.documents.validation import validate
+from onnxgate.domain.errors import NotFound, Problem
 from onnxgate.domain.exports import PYTORCH
 from onnxgate.domain.goldens import GENERATE
 from onnxgate.domain.jobs import JobView, PushRequest
 from onnxgate.domain.pools import WorkerView
+from onnxgate.domain.selection import FileSelection, left_out_warning
 
 
 class JobsMethods(ConnectionMethods):
@@ -24,6 +28,9 @@ class JobsMethods(ConnectionMethods):
         model: str,
         file: AnyPath,
         *,
+        all_files: bool = False,
+        files: Sequence[AnyPath] = (),
+        exclude: Sequence[str] = (),
         goldens: Cases | None = None,
         reference: Cases | None = None,
         replace_goldens: bool = False,
@@ -31,6 +38,7 @@ class JobsMethods(ConnectionMethods):
         rename: Mapping[str, str] | None = None,
         standardize: bool = False,
         steps: Steps | None = None,
+        graph: str | None = None,
         publish: str | None = None,
         allow_breaking: bool = False,
         description: str | None = None,
@@ -40,15 +48,18 @@ class JobsMethods(ConnectionMethods):
     ) -> JobView:
         """Upload a model, store its goldens, run the gate, edit it and publish it, as one job.
 
-        - `file` is an ONNX file, a folder with one, or a zip or tar. External data is found next
-          to the ONNX file.
+        - `file` is an ONNX file, or a folder, zip or tar with one or more. External data is found
+          next to its ONNX file.
+        - `all_files` keeps the other files too, such as a tokenizer, except hidden ones and those
+          that match a pattern in `exclude`. `files` keeps single ones. Any other file is left out,
+          with a warning.
         - `goldens` is a file, a folder, a DataFrame, a dict of arrays, a list of such dicts, or
           `"generate"`. Cases that differ from the stored ones need `append_goldens` or
           `replace_goldens`.
         - `reference` holds inputs with the training framework's own outputs, in the same forms.
           The upload must give those outputs.
         - `steps`, `rename` and `standardize` work as in `edit`. They replace the policy's
-          `on_upload` steps, so `steps=[]` turns those off.
+          `on_upload` steps, so `steps=[]` turns those off. Of several graphs, they are for `graph`.
         - `publish` is the alias to move if the result passes. With `allow_breaking`, it moves even
           if the alias's current callers would break.
         """
@@ -62,15 +73,23 @@ class JobsMethods(ConnectionMethods):
             "description": description,
             "tags": dict(tags or {}),
             "metrics": dict(metrics or {}),
+            **_named(graph),
         }
         validate(PushRequest, body, "the push")  # before gigabytes are sent
-        source = model_source(Path(file))
+        selection = FileSelection(
+            all_files=all_files, files=[str(each) for each in files], exclude=list(exclude)
+        )
+        found = model_upload(Path(file), selection, partial(self._required_files, model))
+        _warn_of(found.left_out)
+        body |= found.options
         body["goldens"] = None if goldens is None else self._upload_goldens(model, goldens)
         if reference is not None:
             cases = cases_source(reference)
             body["reference"] = upload(self._connection, model, cases, self.part_bytes)
-        body["upload"] = upload(self._connection, model, source, self.part_bytes)
-        return self._run_job(model_path(model, "versions"), wait, json=body)
+        body["upload"] = upload(self._connection, model, found.source, self.part_bytes)
+        job = self._run_job(model_path(model, "versions"), wait, json=body)
+        _warn_of(job.result.get("left_out", []))
+        return job
 
     def edit(
         self,
@@ -80,6 +99,7 @@ class JobsMethods(ConnectionMethods):
         *,
         rename: Mapping[str, str] | None = None,
         standardize: bool = False,
+        graph: str | None = None,
         publish: str | None = None,
         allow_breaking: bool = False,
         dry_run: bool = False,
@@ -90,6 +110,7 @@ class JobsMethods(ConnectionMethods):
         - `steps` are applied first, such as `[{"op": "simplify"}]`.
         - `rename` then maps old names of inputs and outputs to new ones.
         - `standardize` then renames them to the policy's contract, or to `input_N` and `output_N`.
+        - `graph` names the one to edit, if the version has several.
         - `publish` and `allow_breaking` work as in `push`.
         - `dry_run` stores no version. The job's `result["dry_run"]` says what would change.
         """
@@ -98,6 +119,7 @@ class JobsMethods(ConnectionMethods):
             "publish": publish,
             "allow_breaking": allow_breaking,
             "dry_run": dry_run,
+            **_named(graph),
         }
         return self._run_job(version_path(model, ref, "edits"), wait, json=body)
 
@@ -130,32 +152,52 @@ class JobsMethods(ConnectionMethods):
         *,
         append: bool = False,
         replace: bool = False,
+        graph: str | None = None,
         wait: bool = True,
     ) -> JobView:
         """Store golden cases, and run the gate on version `ref`.
 
         `goldens` takes the same forms as in `push`. The cases use that version's input and output
         names, and missing expected outputs are recorded from it. Cases that differ from the stored
-        ones need `append` or `replace`.
+        ones need `append` or `replace`. Of several graphs, each has its cases in a subfolder of its
+        name, or `graph` names one.
         """
         upload_id = self._upload_goldens(model, goldens)
         params = {"version": ref, "append": append, "replace": replace, "upload": upload_id}
-        return self._run_job(model_path(model, "goldens"), wait, params=params)
+        return self._run_job(model_path(model, "goldens"), wait, params=params | _named(graph))
 
-    def rerecord_goldens(self, model: str, ref: Ref, *, wait: bool = True) -> JobView:
+    def rerecord_goldens(
+        self, model: str, ref: Ref, *, graph: str | None = None, wait: bool = True
+    ) -> JobView:
         """Record the expected outputs again from version `ref`. Inputs and labels are kept."""
-        params = {"version": ref, "rerecord": True}
+        params = {"version": ref, "rerecord": True, **_named(graph)}
         return self._run_job(model_path(model, "goldens"), wait, params=params)
 
-    def export(self, model: str, ref: Ref, format: str = PYTORCH, *, wait: bool = True) -> JobView:
+    def export(
+        self,
+        model: str,
+        ref: Ref,
+        format: str = PYTORCH,
+        *,
+        graph: str | None = None,
+        wait: bool = True,
+    ) -> JobView:
         """Convert a version to another format, and verify the result on the goldens.
 
         The report is the job's `result["export"]`. Download the result with `pull_export`.
         """
-        return self._run_job(version_path(model, ref, "exports"), wait, json={"format": format})
+        return self._run_job(
+            version_path(model, ref, "exports"), wait, json={"format": format, **_named(graph)}
+        )
 
     def explain(
-        self, model: str, ref: Ref = LATEST, *, against: Ref | None = None, wait: bool = True
+        self,
+        model: str,
+        ref: Ref = LATEST,
+        *,
+        against: Ref | None = None,
+        graph: str | None = None,
+        wait: bool = True,
     ) -> JobView:
         """Find the nodes at which a version starts to differ from the version `against`.
 
@@ -163,7 +205,7 @@ class JobsMethods(ConnectionMethods):
         the `suspects`, worst first.
         """
         path = version_path(model, ref, "explanations")
-        return self._run_job(path, wait, json={"against": against})
+        return self._run_job(path, wait, json={"against": against, **_named(graph)})
 
     def jobs(
         self, model: str | None = None, *, state: str | None = None, limit: int | None = None
@@ -197,7 +239,26 @@ class JobsMethods(ConnectionMethods):
         job = start_job(self._connection, path, **options)
         return self.wait(job) if wait else job
 
+    def _required_files(self, model: str) -> list[str]:
+        try:
+            policy = self._connection.send("GET", model_path(model, "policy")).json()
+        except Problem as problem:
+            if problem.status != NotFound.status:
+                raise
+            return []
+        return list((policy.get("contract") or {}).get("files", ()))
+
     def _upload_goldens(self, model: str, goldens: Cases) -> str:
         if isinstance(goldens, str) and goldens == GENERATE:
             return GENERATE
         return upload(self._connection, model, cases_source(goldens), self.part_bytes)
+
+
+def _warn_of(left_out: Sequence[str]) -> None:
+    if left_out:
+        warnings.warn(left_out_warning(left_out), FilesLeftOut, stacklevel=3)
+
+
+def _named(graph: str | None) -> dict[str, str]:
+    """An older server refuses the key, even with no value."""
+    return {} if graph is None else {"graph": graph}

@@ -13,7 +13,7 @@ from onnxgate.client.publishing.runtime import import_onnxruntime
 from onnxgate.client.publishing.sync import Synced, sync_model
 from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.formats.layouts import Layout, LayoutOptions
-from onnxgate.domain.versions import ServableVersion
+from onnxgate.domain.versions import ServableVersion, VersionView
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions
@@ -29,31 +29,39 @@ class ServingMethods(ConnectionMethods):
         """
         return self._connection.call(ServableVersion, "GET", model_path(model, "published", ref))
 
-    def fetch(self, model: str, ref: Ref, *, offline_ok: bool = False) -> Path:
+    def fetch(
+        self, model: str, ref: Ref, *, graph: str | None = None, offline_ok: bool = False
+    ) -> Path:
         """Download a published version into the local cache, and return the path of `model.onnx`.
+
+        Companion files are beside it. Of several graphs, `graph` names the one whose path to
+        return. Without it, the result is their folder.
 
         Cached files are verified too. With `offline_ok`, if the registry is down, it warns and
         returns the version that `ref` named when it was last fetched.
         """
-        resolve = partial(self.published, model, ref)
-        return fetch_through_cache(self._connection, model, ref, resolve, offline_ok=offline_ok)
+        version, folder = self._fetch(model, ref, offline_ok)
+        return folder / version.path_to_load(graph)
 
     def session(
         self,
         model: str,
         ref: Ref,
         *,
+        graph: str | None = None,
         providers: Sequence[Provider] = ("CPUExecutionProvider",),
         options: "SessionOptions | None" = None,
         offline_ok: bool = False,
     ) -> "InferenceSession":
         """Get a published version with `fetch`, and open it in the installed onnxruntime.
 
-        `providers` and `options` are passed to `onnxruntime.InferenceSession`.
+        `providers` and `options` are passed to `onnxruntime.InferenceSession`. A version of several
+        graphs needs `graph`.
         """
         onnxruntime = import_onnxruntime()
-        graph = self.fetch(model, ref, offline_ok=offline_ok)
-        return onnxruntime.InferenceSession(str(graph), options, providers=list(providers))
+        version, folder = self._fetch(model, ref, offline_ok)
+        path = folder / version.graph_path(graph)
+        return onnxruntime.InferenceSession(str(path), options, providers=list(providers))
 
     def bundle(
         self,
@@ -95,6 +103,10 @@ class ServingMethods(ConnectionMethods):
         options = _layout_options(name, max_batch_size)
         root = Path(repository)
         return sync_model(self._connection, model, ref, root, layout, options, extra_config)
+
+    def _fetch(self, model: str, ref: Ref, offline_ok: bool) -> tuple[VersionView, Path]:
+        resolve = partial(self.published, model, ref)
+        return fetch_through_cache(self._connection, model, ref, resolve, offline_ok=offline_ok)
 
 
 def _layout_options(name: str | None, max_batch_size: int) -> LayoutOptions:

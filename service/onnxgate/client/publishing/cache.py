@@ -14,7 +14,7 @@ from onnxgate.client.disk import cache_folder, file_matches, hashed_name, locked
 from onnxgate.client.downloads import download_version
 from onnxgate.domain.compatibility import read_answer
 from onnxgate.domain.errors import Problem, Unavailable
-from onnxgate.domain.files import GRAPH_FILE, version_digest
+from onnxgate.domain.files import version_digest
 from onnxgate.domain.versions import VersionView
 
 _MAX_UNUSED_SECONDS = 30 * 24 * 3600
@@ -27,8 +27,8 @@ def fetch_through_cache(
     resolve: Callable[[], VersionView],
     *,
     offline_ok: bool,
-) -> Path:
-    """The path of a version's graph in the cache. `resolve` asks the registry what `ref` is."""
+) -> tuple[VersionView, Path]:
+    """A version, and its folder in the cache. `resolve` asks the registry what `ref` is."""
     cache = _Cache(connection.url)
     try:
         version = resolve()
@@ -39,16 +39,17 @@ def fetch_through_cache(
         if not all(file_matches(folder / file.path, file) for file in last.files):
             raise
         message = f"{connection.url} is down. Using the cached version {last.version} of {model}."
-        warnings.warn(message, stacklevel=3)  # the caller of `Client.fetch`
-        return folder / GRAPH_FILE
+        warnings.warn(message, stacklevel=4)  # the caller of `Client.fetch`
+        return last, folder
     except Problem as problem:
         if problem.code == "not_published":
             cache.delete_ref(model, ref)
         raise
-    graph = download_version(connection, version, cache.folder_of(version), cache.folders())
+    folder = cache.folder_of(version)
+    download_version(connection, version, folder, cache.folders())
     cache.save_ref(ref, version)
     cache.delete_unused()
-    return graph
+    return version, folder
 
 
 class _Cache:

@@ -5,7 +5,7 @@ from pathlib import Path
 from onnxgate.client.connection import Connection, model_path
 from onnxgate.client.disk import locked
 from onnxgate.client.downloads import stage_files
-from onnxgate.client.publishing.repository import ModelFolder
+from onnxgate.client.publishing.repository import ModelFolder, drop_other_graphs
 from onnxgate.domain.base import Record
 from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.formats.layouts import Layout, LayoutOptions, arrange
@@ -21,7 +21,10 @@ class Synced(Record):
     version: int
     digest: str
     path: Path
+    """The model's folder. For several graphs, the repository."""
     changed: bool
+    graphs: dict[str, Path] = {}
+    """The folder of each of several graphs."""
 
 
 def sync_model(
@@ -42,32 +45,49 @@ def sync_model(
     with locked(repository):
         version = resolve()
         while True:
-            model_layout = arrange(version, layout, options, extra_config)
-            folder = ModelFolder(repository, version, model_layout)
-            folder.require_made_by_sync()
-            folder.clear_scratch()
-            if had_files := folder.has_files():
+            folders = [
+                ModelFolder(repository, served, arrange(served, layout, options, extra_config))
+                for served in version.served_models()
+            ]
+            if not (lacking := _stage_lacking(connection, folders)):
                 break
-            stage_files(connection, version, version.files, folder.staging, folder.file_folders())
             # The alias may have been rolled back during the download.
             staged, version = version, resolve()
             if version.version == staged.version:
-                folder.add_staged_files()
                 break
-        fallback = _fallback(connection, model, folder) if model_layout.has_fallback else None
-        changed = folder.serve_this_version(fallback) or not had_files
+        fallbacks = [_fallback(connection, model, folder) for folder in folders]
+        # All is on disk before any graph changes, so they change within moments of each other.
+        for folder in lacking:
+            folder.add_staged_files()
+        changes = [folder.serve_this_version() for folder in folders]
+        changes += map(ModelFolder.drop_other_versions, folders, fallbacks)
+        paths = [folder.path for folder in folders]
+        changes.append(drop_other_graphs(repository, options.name or version.model, paths))
     return Synced(
         model=version.model,
         version=version.version,
         digest=version.digest,
-        path=folder.path,
-        changed=changed,
+        path=repository if version.graphs else paths[0],
+        changed=any(changes) or bool(lacking),
+        graphs={graph.name: path for graph, path in zip(version.graphs, paths, strict=False)},
     )
+
+
+def _stage_lacking(connection: Connection, folders: list[ModelFolder]) -> list[ModelFolder]:
+    """Download the files of each folder that lacks them, and return those folders."""
+    for folder in folders:
+        folder.require_made_by_sync()
+        folder.clear_scratch()
+    lacking = [folder for folder in folders if not folder.has_files()]
+    for folder in lacking:
+        served = folder.version
+        stage_files(connection, served, served.files, folder.staging, folder.file_folders())
+    return lacking
 
 
 def _fallback(connection: Connection, model: str, folder: ModelFolder) -> int | None:
     """The highest of the folder's lower versions that is intact and may still be served."""
-    for number in folder.lower_versions():
+    for number in folder.lower_versions() if folder.layout.has_fallback else ():
         try:
             version = connection.call(
                 ServableVersion, "GET", model_path(model, "published", number)
@@ -76,6 +96,6 @@ def _fallback(connection: Connection, model: str, folder: ModelFolder) -> int | 
             return number
         except Problem:
             continue
-        if folder.has_files_of(version):
+        if any(map(folder.has_files_of, version.served_models())):
             return number
     return None

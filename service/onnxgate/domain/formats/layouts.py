@@ -9,7 +9,7 @@ from onnxgate.domain.base import MAX_INTEGER, Document, Label, model_name
 from onnxgate.domain.errors import Invalid, NotFound, quoted
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate.domain.formats.triton import triton_config
-from onnxgate.domain.versions import ServableVersion
+from onnxgate.domain.versions import ServedModel
 
 #: KServe runs ONNX models with Triton, so its layout is Triton's.
 Layout = Literal["triton", "kserve", "openvino"]
@@ -41,9 +41,10 @@ def _require_known(text: str) -> None:
 
 
 def arrange(
-    version: ServableVersion, layout: str, options: LayoutOptions, extra_config: str = ""
+    version: ServedModel, layout: str, options: LayoutOptions, extra_config: str = ""
 ) -> ModelLayout:
-    name, number = model_name(options.name or version.model), version.version
+    name, number = options.name or version.model, version.version
+    name = model_name(f"{name}-{version.part.name}" if version.part else name)
     _require_known(layout)
     if layout == "openvino":
         if options.max_batch_size or extra_config:
@@ -52,6 +53,7 @@ def arrange(
     # Without onnxruntime's word on the inputs with defaults, Triton might refuse them.
     signature = version.runtime_signature or version.model_copy(update={"optional_inputs": []})
     config = triton_config(name, number, signature, options.max_batch_size, version.batch_faults)
-    # Triton takes a model of several files as a folder that is named like a model's file.
-    files_at = f"{number}/{GRAPH_FILE}" if len(version.files) > 1 else str(number)
+    # Triton takes a graph with external data as a folder that is named like a model's file.
+    has_data_files = len(version.files) - len(version.companions) > 1
+    files_at = f"{number}/{GRAPH_FILE}" if has_data_files else str(number)
     return ModelLayout(name, files_at, {"config.pbtxt": (config + extra_config).encode()})

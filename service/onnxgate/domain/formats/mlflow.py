@@ -38,6 +38,8 @@ def mlmodel(version: VersionView) -> bytes:
         "metadata": {"onnxgate_version": version.version, "onnxgate_digest": version.digest},
         "model_size_bytes": version.size,
     }
+    if version.graphs:  # a flavor has one graph, so MLflow can download these but not load them
+        document["flavors"] = {}
     # MLflow enforces a signature, and would drop an optional input that it does not list.
     if not version.optional_inputs and (inputs := _schema(version.inputs)):
         document["signature"] = {"inputs": inputs, "outputs": _schema(version.outputs)}

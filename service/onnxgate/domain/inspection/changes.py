@@ -6,8 +6,9 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from onnxgate.domain.base import Document, Label, Record
+from onnxgate.domain.base import Label, Record
 from onnxgate.domain.compatibility import Extensible
+from onnxgate.domain.parts import GraphChoice
 
 Part = Literal["inputs", "outputs", "model", "opsets", "metadata", "nodes", "values", "weights"]
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -18,7 +19,7 @@ _SINGULAR = {"model": "model property", "metadata": "metadata entry"}
 _PLURAL = {"model": "model properties", "metadata": "metadata entries"}
 
 
-class DiffRequest(Document):
+class DiffRequest(GraphChoice):
     limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT
     """The maximum number of changes to list per part."""
     other_model: Label | None = None
@@ -33,8 +34,13 @@ class Change(Record):
     """What changed about it, such as `type`, `values` or `attribute axis`."""
     before: str | None = None
     after: str | None = None
+    graph: str | None = None
+    """The graph that it is in, if there are several."""
 
     def __str__(self) -> str:
+        return f"{self.graph}: {self._in_words()}" if self.graph else self._in_words()
+
+    def _in_words(self) -> str:
         if self.kind == "renamed":
             return f"renamed `{self.before}` to `{self.after}`"
         if self.kind != "changed":
@@ -43,6 +49,11 @@ class Change(Record):
         aspect = f" ({self.aspect})" if self.aspect else ""
         sides = f": {self.before} → {self.after}" if self.before or self.after else ""
         return f"changed `{self.name}`{aspect}{sides}"
+
+
+class FileChange(Change):
+    lines: list[str] = []
+    """A unified diff, if both files are small and are text."""
 
 
 class Diff(Record):
@@ -64,6 +75,8 @@ class Diff(Record):
     """Internal values that were renamed."""
     weights: list[Change]
     """Initializers, and Constants too large to show as an attribute."""
+    files: list[FileChange] = []
+    """Companion files, and graphs that only one version has. No limit applies."""
     omitted: dict[Extensible[Part], int]
     """For each part, the number of changes that the limit left out."""
     unchanged_nodes: int

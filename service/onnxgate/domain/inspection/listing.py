@@ -15,12 +15,13 @@ from onnxgate.domain.inspection.structure import (
     WeightStorage,
 )
 from onnxgate.domain.paging import ItemT, Page, PageRequest
+from onnxgate.domain.parts import GraphChoice
 from onnxgate.domain.signature import Port
 
 Section = Literal["nodes", "values", "initializers"]
 
 
-class GraphSearch(PageRequest):
+class GraphSearch(PageRequest, GraphChoice):
     cursor: Annotated[str, StringConstraints(pattern=r"^[0-9]{1,12}$")] | None = None
     """The `next_cursor` of the page before."""
     q: Text = ""

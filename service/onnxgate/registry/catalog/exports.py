@@ -7,6 +7,7 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import Conflict, NotFound
 from onnxgate.domain.exports import ExportView
 from onnxgate.domain.files import FileView, StoredFile
+from onnxgate.domain.parts import choose_graph
 from onnxgate.domain.reports import blocking, changes_since
 from onnxgate.registry.catalog.lookup import baseline_aliases, find_model, find_version
 from onnxgate.registry.catalog.status import model_state
@@ -15,19 +16,29 @@ from onnxgate.store.tables.catalog import Export, Model, Version
 
 
 def get_export(
-    registry: Registry, actor: Actor, name: str, ref: str, export_format: str
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: str,
+    export_format: str,
+    graph: str | None = None,
 ) -> ExportView:
     with registry.read() as session:
         model = find_model(session, actor, name)
-        return export_view(session, model, _newest(session, model, ref, export_format))
+        return export_view(session, model, _newest(session, model, ref, export_format, graph))
 
 
 def find_archive(
-    registry: Registry, actor: Actor, name: str, ref: str, export_format: str
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: str,
+    export_format: str,
+    graph: str | None = None,
 ) -> StoredFile:
     with registry.read() as session:
         model = find_model(session, actor, name)
-        export = _newest(session, model, ref, export_format)
+        export = _newest(session, model, ref, export_format, graph)
         subject = f"The export of version {export.version} of `{name}`"
         if export.file is None:
             faults = " ".join(check.message for check in blocking(export.checks))
@@ -38,10 +49,16 @@ def find_archive(
         return export.file
 
 
-def _newest(session: Session, model: Model, ref: str, export_format: str) -> Export:
-    number = find_version(session, model, ref).number
+def _newest(
+    session: Session, model: Model, ref: str, export_format: str, graph: str | None
+) -> Export:
+    version = find_version(session, model, ref)
+    number, graph = version.number, choose_graph(version.graph_names, graph)
     query = select(Export).where(
-        Export.model_id == model.id, Export.version == number, Export.format == export_format
+        Export.model_id == model.id,
+        Export.version == number,
+        Export.graph == graph,
+        Export.format == export_format,
     )
     if (export := session.scalar(query.order_by(Export.id.desc()).limit(1))) is None:
         raise NotFound(

@@ -8,10 +8,12 @@ from onnxgate.domain.errors import NotFound
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.goldens import GoldenView
 from onnxgate.domain.paging import Page, PageRequest
+from onnxgate.domain.parts import choose_graph
+from onnxgate.registry.catalog.graphs import goldens_at
 from onnxgate.registry.catalog.lookup import find_model
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first, whole_number
-from onnxgate.store.tables.catalog import GoldenSet
+from onnxgate.store.tables.catalog import GoldenSet, Version
 
 
 def list_goldens(
@@ -24,14 +26,22 @@ def list_goldens(
 
 
 def get_goldens(
-    registry: Registry, actor: Actor, name: str, revision: str
+    registry: Registry, actor: Actor, name: str, revision: str, graph: str | None = None
 ) -> tuple[GoldenView, StoredFile]:
-    """`revision` is a number or `latest`."""
+    """`revision` is a number or `latest`. With `graph`, it is what that graph had by then."""
     with registry.read() as session:
         model = find_model(session, actor, name)
         number = model.golden_revision if revision == LATEST else whole_number(revision)
-        if (row := session.get(GoldenSet, (model.id, number or 0))) is None:
-            raise NotFound("goldens_not_found", f"`{name}` has no golden revision {revision}.")
+        row = session.get(GoldenSet, (model.id, number or 0))
+        if row and graph is None and revision == LATEST:
+            choose_graph(session.get_one(Version, (model.id, row.version)).graph_names, None)
+        if row and graph is not None:
+            row = goldens_at(session, model, graph, number)
+        if row is None:
+            of_graph = f" for the graph `{graph}`" if graph else ""
+            raise NotFound(
+                "goldens_not_found", f"`{name}` has no golden revision {revision}{of_graph}."
+            )
         return _view(name, row), row.file
 
 
@@ -41,6 +51,7 @@ def _view(name: str, row: GoldenSet) -> GoldenView:
         model=name,
         revision=row.revision,
         version=row.version,
+        graph=row.graph,
         size=row.file.size,
         sha256=row.file.sha256,
         author=row.author,

@@ -34,7 +34,9 @@ def _interface(session: Session, version: Version) -> Interface:
         ]
 
     graphs = {
-        name: GraphInterface(graph.signature, graph.summary, lineage(name))
+        name: GraphInterface(
+            graph.signature, graph.summary, lineage(name), version.graph_paths[name]
+        )
         for name in version.graph_names
         if (graph := version.graph(name))
     }

@@ -10,6 +10,7 @@ from onnxgate.domain.auth import ALL_MODELS, Actor, Role
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.errors import NotFound, quoted
 from onnxgate.domain.lineage import LineageEntry
+from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.registry.paging import whole_number
 from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Model, PolicyRevision, Version
@@ -125,12 +126,17 @@ def versions_with_same_graphs(version: Version) -> Select[int]:
     )
 
 
-def lineage_entries(session: Session, which: ColumnElement[bool]) -> list[LineageEntry]:
-    """Oldest first."""
-    columns = (Version.number, Version.root, Version.parent, Version.identities)
+def lineage_entries(
+    session: Session, which: ColumnElement[bool], graph: str = LONE_GRAPH
+) -> list[LineageEntry]:
+    """Oldest first. The versions must have that graph."""
+    columns = (Version.number, Version.root, Version.parent, Version.identities, Version.parts)
     query = select(*columns, WAS_SERVED.label("was_served")).where(which)
-    rows = session.execute(query.order_by(Version.number))
-    return [LineageEntry(**row._asdict()) for row in rows]
+    entries = []
+    for row in session.execute(query.order_by(Version.number)):
+        own = next((part.identities for part in row.parts if part.name == graph), row.identities)
+        entries.append(LineageEntry(**row._asdict() | {"identities": own}))
+    return entries
 
 
 def in_scope(actor: Actor, name: InstrumentedAttribute[Any]) -> ColumnElement[bool]:

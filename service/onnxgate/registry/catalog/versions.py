@@ -9,6 +9,7 @@ from onnxgate.domain.files import StoredFile
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.versions import VersionChanges, VersionView
 from onnxgate.registry import events
+from onnxgate.registry.catalog.graphs import find_graph
 from onnxgate.registry.catalog.lookup import find_model, find_version, lock_model
 from onnxgate.registry.catalog.models import merged_tags
 from onnxgate.registry.catalog.status import version_view, version_views
@@ -63,11 +64,16 @@ def find_file(registry: Registry, actor: Actor, name: str, ref: int | str, path:
 
 
 def find_artifact(
-    registry: Registry, actor: Actor, name: str, ref: int | str, artifact: str
+    registry: Registry,
+    actor: Actor,
+    name: str,
+    ref: int | str,
+    artifact: str,
+    graph: str | None = None,
 ) -> StoredFile:
     with registry.read() as session:
         version = find_version(session, find_model(session, actor, name), ref)
-        return _named(version.artifacts, artifact)
+        return _named(find_graph(version, graph).artifacts, artifact)
 
 
 def _named(files: list[StoredFile], path: str) -> StoredFile:

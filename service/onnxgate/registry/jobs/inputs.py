@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from onnxgate.domain.errors import NotFound
+from onnxgate.domain.files import StoredFile
 from onnxgate.domain.gate_context import (
     ControlInfo,
     EarlierProbes,
@@ -18,18 +19,23 @@ from onnxgate.domain.gate_context import (
     VersionInfo,
 )
 from onnxgate.domain.job_kinds import JOB_KINDS, JobSpec
-from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import ReportBasis, baseline_version
 from onnxgate.domain.steps import Effect
 from onnxgate.registry.catalog.controls import controls_of
+from onnxgate.registry.catalog.graphs import (
+    current_goldens,
+    find_graph,
+    goldens_changed_since,
+    graph_report,
+)
 from onnxgate.registry.catalog.lookup import ancestry, baseline_aliases, lineage_entries
 from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.leases import Lease
 from onnxgate.registry.jobs.queues import require_same_route
-from onnxgate.store.tables.catalog import Chunk, GoldenSet, Model, Report, Version
+from onnxgate.store.tables.catalog import Chunk, Model, Report, Version
 from onnxgate.store.tables.jobs import Job, Upload
 
 SpecT = TypeVar("SpecT", bound=JobSpec)
@@ -70,15 +76,19 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
     """A version, and what it and its edits are judged against."""
     with registry.read() as session:
         model = session.get_one(Model, lease.model_id)
-        version = _version_info(session, model, number)
-        if not version.files:
+        row = _row(session, model, number)
+        if row.deleted_at:
             raise NotFound("version_not_found", f"Version {number} was deleted.")
-        policy = policy_of(session, model)
+        graph = find_graph(row, lease.graph)
+        version, name = _version_info(session, graph), graph.graph_name
+        policy = policy_of(session, model).for_graph(name, is_bare=graph is row)
         aliases = baseline_aliases(session, model) if policy.baselines else {}
         require_same_route(session, lease.job, policy.runtime)
         compared = {against: baseline_version(against, aliases) for against in policy.baselines}
         baselines = {
-            against: _version_info(session, model, n) for against, n in compared.items() if n
+            against: _version_info(session, baseline)
+            for against, n in compared.items()
+            if n and (baseline := _row(session, model, n).graph(name))
         }
         roots = {info.lineage[0].root for info in (version, *baselines.values())}
         return GateContext(
@@ -87,17 +97,17 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
                 golden_revision=model.golden_revision,
                 policy_revision=model.policy_revision,
                 baselines=compared,
-                references=session.get_one(Version, (model.id, number)).reference_digests,
+                references=row.reference_digests,
             ),
-            goldens=_goldens_info(session, model, roots),
+            goldens=_goldens_info(session, model, name, roots),
             baselines=baselines,
-            reference=_reference_info(session, model, number),
+            reference=_reference_info(session, model, graph),
         ), version
 
 
 def version_info(registry: Registry, lease: Lease, number: int) -> VersionInfo:
     with registry.read() as session:
-        return _version_info(session, session.get_one(Model, lease.model_id), number)
+        return _version_info(session, _graph(session, lease, number))
 
 
 def controls(registry: Registry, lease: Lease, number: int) -> list[ControlInfo]:
@@ -105,9 +115,11 @@ def controls(registry: Registry, lease: Lease, number: int) -> list[ControlInfo]
     with registry.read() as session:
         model = session.get_one(Model, lease.model_id)
         found = []
-        for control in controls_of(session, model, session.get_one(Version, (model.id, number))):
-            version = _version_info(session, model, control.number)
-            goldens = _goldens_info(session, model, {version.lineage[0].root})
+        graph = _graph(session, lease, number)
+        for control in controls_of(session, model, graph):
+            row = _row(session, model, control.number)
+            version = _version_info(session, find_graph(row, graph.graph_name))
+            goldens = _goldens_info(session, model, graph.graph_name, {version.lineage[0].root})
             names = goldens.names_for(version.lineage) if goldens else None
             found.append(
                 ControlInfo(version=version, golden_names=names, same_values=control.same_values)
@@ -119,12 +131,13 @@ def earlier_probes(registry: Registry, lease: Lease, number: int) -> EarlierProb
     """None if the version's newest report ran no probe."""
     with registry.read() as session:
         model = session.get_one(Model, lease.model_id)
-        report_id = session.get_one(Version, (model.id, number)).report_id
-        if report_id is None:
+        graph = _graph(session, lease, number)
+        if (report := graph_report(session, graph)) is None:
             return None
-        report = session.get_one(Report, report_id)
-        then = report.basis.golden_revision, report.basis.policy_revision
-        current = then == (model.golden_revision, model.policy_revision)
+        then = report.basis
+        current = then.policy_revision == model.policy_revision and not goldens_changed_since(
+            session, model, graph.graph_name, then.golden_revision
+        )
         results = (each for each in report.checks if each.name == PROBES_CHECK and each.details)
         return next((EarlierProbes(result=each, current=current) for each in results), None)
 
@@ -133,6 +146,18 @@ def version_with_origin(registry: Registry, lease: Lease, origin: str) -> int | 
     query = select(Version.number).where(Version.model_id == lease.model_id)
     row = registry.database.one(query.where(Version.origin == origin))
     return row[0] if row else None
+
+
+def graph_names(registry: Registry, lease: Lease, number: int) -> list[str]:
+    with registry.read() as session:
+        return session.get_one(Version, (lease.model_id, number)).graph_names
+
+
+def stored_files(registry: Registry, lease: Lease, number: int) -> list[StoredFile]:
+    """All that is stored for a version, of every graph."""
+    with registry.read() as session:
+        version = _row(session, session.get_one(Model, lease.model_id), number)
+        return [] if version.deleted_at else version.stored_files + version.artifacts
 
 
 def needs_checking(registry: Registry, lease: Lease, number: int, *, force: bool) -> bool:
@@ -161,44 +186,53 @@ def known_chunks(registry: Registry, digests: Collection[str]) -> dict[str, tupl
     return found
 
 
-def _version_info(session: Session, model: Model, number: int) -> VersionInfo:
-    version = session.get_one(Version, (model.id, number), options=[undefer("*")])
-    fingerprints = select(Report.fingerprints).where(Report.id == version.report_id)
+def _row(session: Session, model: Model, number: int) -> Version:
+    return session.get_one(Version, (model.id, number), options=[undefer("*")])
+
+
+def _graph(session: Session, lease: Lease, number: int) -> Version:
+    return find_graph(_row(session, session.get_one(Model, lease.model_id), number), lease.graph)
+
+
+def _version_info(session: Session, version: Version) -> VersionInfo:
+    report = graph_report(session, version)
     return VersionInfo(
-        number=number,
+        number=version.number,
         digest=version.digest,
         files=[] if version.deleted_at else version.stored_files,
         artifacts=version.artifacts,
-        lineage=lineage_entries(session, ancestry(version))[::-1],
+        lineage=lineage_entries(session, ancestry(version), version.graph_name)[::-1],
         effect=Effect(version.effect),
         ops=[step["op"] for step in version.steps],
         metrics=version.metrics,
-        fingerprints=session.scalar(fingerprints) or {},
+        fingerprints=report.fingerprints if report else {},
     )
 
 
-def _reference_info(session: Session, model: Model, number: int) -> ReferenceInfo | None:
-    version = session.get_one(Version, (model.id, number))
-    if (file := (version.reference_files or {}).get(LONE_GRAPH)) is None:
+def _reference_info(session: Session, model: Model, version: Version) -> ReferenceInfo | None:
+    name = version.graph_name
+    if (file := (version.reference_files or {}).get(name)) is None:
         return None
-    effects = session.scalars(select(Version.effect).where(ancestry(version)))
+    rows = session.execute(select(Version.effect, Version.parts).where(ancestry(version)))
+    effects = {next((p.effect for p in parts if p.name == name), own) for own, parts in rows}
     return ReferenceInfo(
         file=file,
-        holds=Effect.CHANGES not in set(effects),
-        upload=_version_info(session, model, version.root),
+        holds=Effect.CHANGES not in effects,
+        upload=_version_info(session, find_graph(_row(session, model, version.root), name)),
     )
 
 
-def _goldens_info(session: Session, model: Model, roots: set[int]) -> GoldensInfo | None:
-    if model.golden_revision is None:
+def _goldens_info(
+    session: Session, model: Model, graph: str, roots: set[int]
+) -> GoldensInfo | None:
+    if (goldens := current_goldens(session, model, graph)) is None:
         return None
-    goldens = session.get_one(GoldenSet, (model.id, model.golden_revision))
     of_model = Version.model_id == model.id
-    [owner] = lineage_entries(session, of_model & (Version.number == goldens.version))
+    [owner] = lineage_entries(session, of_model & (Version.number == goldens.version), graph)
     # Only a version outside the owner's lineage is matched against its relatives.
     family = (
         []
         if roots == {owner.root}
-        else lineage_entries(session, of_model & (Version.root == owner.root))
+        else lineage_entries(session, of_model & (Version.root == owner.root), graph)
     )
     return GoldensInfo(file=goldens.file, summary=goldens.summary, owner=owner, family=family)

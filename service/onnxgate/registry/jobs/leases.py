@@ -33,6 +33,8 @@ class Lease:
     attempt: int
     kind: JobKind
     model_id: int
+    graph: str | None = None
+    """The graph that is being worked on. What a worker reads of any version is that graph alone."""
 
     @property
     def is_valid(self) -> ColumnElement[bool]:

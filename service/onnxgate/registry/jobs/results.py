@@ -10,7 +10,7 @@ from onnxgate.domain.artifacts import with_probe_files
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.explanation import with_explain_command
 from onnxgate.domain.files import FileView, StoredFile, version_digest
-from onnxgate.domain.goldens import GoldenSummary
+from onnxgate.domain.goldens import GoldensDraft, GoldenSummary, joint_outcome
 from onnxgate.domain.job_kinds import Annotations, GoldensSource, UploadSpec
 from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.domain.recipes import steps_as_written
@@ -26,6 +26,7 @@ from onnxgate.domain.steps import Effect, effect_of
 from onnxgate.domain.versions import VersionChanges, VersionDraft, inherited_metrics
 from onnxgate.registry import events
 from onnxgate.registry.catalog.exports import export_view
+from onnxgate.registry.catalog.graphs import current_goldens
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
 from onnxgate.registry.catalog.reference_outputs import set_reference
 from onnxgate.registry.catalog.versions import annotate
@@ -110,6 +111,8 @@ def record_probe_files(
     """Keep a control's outputs, and the inputs of the newest findings against it."""
     with leased_transaction(registry, lease) as (session, model, _):
         version = session.get_one(Version, (model.id, number))
+        if version.parts:
+            files = [f.model_copy(update={"path": f"{lease.graph}/{f.path}"}) for f in files]
         if not version.deleted_at:
             version.artifacts = with_probe_files(version.artifacts, files)
 
@@ -129,6 +132,12 @@ def record_outcome(
         job.verdict, job.result = verdict, job.result | dict(result)
 
 
+def record_notes(registry: Registry, lease: Lease, notes: list[str]) -> None:
+    """Add to what the job's steps have said."""
+    with leased_transaction(registry, lease) as (_, _, job):
+        job.result = job.result | {"notes": [*dict.fromkeys(job.result.get("notes", []) + notes)]}
+
+
 def clear_job_version(registry: Registry, lease: Lease) -> None:
     """Record that the job did not produce the version that it was asked for."""
     with leased_transaction(registry, lease) as (_, _, job):
@@ -141,35 +150,46 @@ def record_goldens(
     source: GoldensSource,
     *,
     after: int | None,
-    file: StoredFile | None,
-    summary: GoldenSummary,
-    moved: Mapping[str, float | None],
+    drafts: Mapping[str, GoldensDraft],
 ) -> bool:
-    """Add a revision, if there is a `file`. False if the goldens are no longer at `after`."""
+    """Add a revision for each graph that has a file. False if the goldens are no longer `after`."""
     with leased_transaction(registry, lease) as (session, model, job):
         if model.golden_revision != after:
             return False
-        if file:
-            require_may_change_gate(session, Actor(job.author, job.author_role), model, "goldens")
-            model.golden_revision = (after or 0) + 1
-            session.add(
-                GoldenSet(
-                    model_id=model.id,
-                    revision=model.golden_revision,
-                    version=job.source_version,
-                    file=file,
-                    summary=summary,
-                    author=job.author,
-                )
-            )
-        outcome = {"revision": model.golden_revision, "cases": summary.cases, "moved": dict(moved)}
-        if file:
-            details = outcome | {"mode": source.mode}
-            events.record(session, "goldens.changed", job.author, model, job.version, **details)
-        extra = {"changed": file is not None, "notes": summary.notes}
-        job.result = job.result | {"goldens": outcome | extra}
+        outcomes = {
+            graph: _add_goldens(session, model, job, source, graph, draft)
+            for graph, draft in drafts.items()
+        }
+        outcome = outcomes.get(LONE_GRAPH) if len(outcomes) == 1 else None
+        job.result = job.result | {"goldens": outcome or joint_outcome(outcomes)}
         uploads.discard(registry, session, Upload.key == source.upload)
         return True
+
+
+def _add_goldens(
+    session: Session, model: Model, job: Job, source: GoldensSource, graph: str, draft: GoldensDraft
+) -> dict[str, Any]:
+    outcome = {"cases": draft.summary.cases, "moved": draft.moved}
+    if draft.file:
+        require_may_change_gate(session, Actor(job.author, job.author_role), model, "goldens")
+        revision = model.golden_revision = (model.golden_revision or 0) + 1
+        session.add(
+            GoldenSet(
+                model_id=model.id,
+                revision=revision,
+                version=job.source_version,
+                graph=graph,
+                file=draft.file,
+                summary=draft.summary,
+                author=job.author,
+            )
+        )
+        named = {} if graph == LONE_GRAPH else {"graph": graph}
+        details = {"revision": revision, **outcome, "mode": source.mode, **named}
+        events.record(session, "goldens.changed", job.author, model, job.version, **details)
+    current = current_goldens(session, model, graph)
+    extra = {"changed": draft.file is not None, "notes": draft.summary.notes}
+    return {"revision": current.revision if current else None} | outcome | extra
 
 
 def record_reference(
@@ -177,16 +197,21 @@ def record_reference(
     lease: Lease,
     upload: str,
     number: int,
-    file: StoredFile,
-    summary: GoldenSummary,
+    by_graph: Mapping[str, tuple[StoredFile, GoldenSummary]],
 ) -> None:
     with leased_transaction(registry, lease) as (session, model, job):
-        actor, version = (
-            Actor(job.author, job.author_role),
-            session.get_one(Version, (model.id, number)),
-        )
-        changed = set_reference(session, actor, model, version, LONE_GRAPH, file)
-        outcome = {"cases": summary.cases, "changed": changed, "notes": summary.notes}
+        actor = Actor(job.author, job.author_role)
+        version = session.get_one(Version, (model.id, number))
+        changed = [
+            set_reference(session, actor, model, version, graph, file)
+            for graph, (file, _) in by_graph.items()
+        ]
+        summaries = [summary for _, summary in by_graph.values()]
+        outcome = {
+            "cases": sum(summary.cases for summary in summaries),
+            "changed": any(changed),
+            "notes": [note for summary in summaries for note in summary.notes],
+        }
         job.result = job.result | {"reference": outcome}
         uploads.discard(registry, session, Upload.key == upload)
 
@@ -260,6 +285,13 @@ def _add_report(
     version.report_id = report.id
     if draft_report.runtime_signature:
         version.runtime_signature = draft_report.runtime_signature
+    loaded = {name: each.runtime_signature for name, each in draft_report.graphs.items()}
+    version.parts = [
+        part.model_copy(
+            update={"runtime_signature": loaded.get(part.name) or part.runtime_signature}
+        )
+        for part in version.parts
+    ]
 
     revision = draft_report.basis.policy_revision
     hooks = policy_of(session, model, revision).hooks if revision else []
@@ -303,6 +335,7 @@ def record_export(
             model_id=model.id,
             version=number,
             job_id=job.key,
+            graph=lease.graph or LONE_GRAPH,
             format=export_format,
             basis=draft_report.basis,
             verdict=verdict_of(draft_report.checks),

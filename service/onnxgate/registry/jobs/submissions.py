@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 from uuid import uuid4
 
 from sqlalchemy import select
@@ -27,6 +28,9 @@ from onnxgate.domain.job_kinds import (
     UploadSpec,
 )
 from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest, RecheckRequest
+from onnxgate.domain.parts import choose_graph
+from onnxgate.domain.policy import Policy
+from onnxgate.domain.selection import FileSelection
 from onnxgate.registry.catalog.lookup import find_version, lock_model
 from onnxgate.registry.catalog.models import lock_or_create_model
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
@@ -74,15 +78,20 @@ def push(
         mode = golden_mode(append=request.append_goldens, replace=request.replace_goldens)
         if request.goldens is None and mode != "first":
             raise Invalid("no_file", f"`{mode}_goldens` needs goldens to go with it.")
-        defaults = policy_of(session, model).on_upload
+        policy = policy_of(session, model)
+        defaults = policy.on_upload
         goldens = (
             _goldens(session, actor, model, request.goldens, mode) if request.goldens else None
         )
         spec = UploadSpec(
             upload=request.upload,
+            selection=FileSelection(
+                **request.model_dump(include={"all_files", "files", "exclude"}),
+                required=policy.contract.files if policy.contract else [],
+            ),
             goldens=goldens,
             reference=request.reference,
-            steps=defaults.steps if request.steps is None else request.steps,
+            **_upload_steps(policy, request),
             description=request.description,
             tags=request.tags,
             metrics=request.metrics,
@@ -102,8 +111,8 @@ def edit(
     key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        spec = EditSpec(steps=request.steps, dry_run=request.dry_run)
-        source = find_version(session, model, ref).number
+        spec = EditSpec(steps=request.steps, dry_run=request.dry_run, graph=request.graph)
+        source = _with_graph(session, model, ref, request.graph)
         return _Plan(spec, source, None if request.dry_run else request)
 
     return _submit(registry, actor, name, "edit", plan, key)
@@ -139,8 +148,11 @@ def add_goldens(
             raise Invalid("no_file", "Send either golden cases or `rerecord`.")
         if request.rerecord and model.golden_revision is None:
             raise Conflict("no_goldens", f"`{name}` has no goldens to record again.")
-        spec = GoldensSpec(goldens=_goldens(session, actor, model, request.upload, mode))
-        return _Plan(spec, find_version(session, model, request.version).number)
+        source = _goldens(session, actor, model, request.upload, mode)
+        version = find_version(session, model, request.version)
+        if request.graph:
+            choose_graph(version.graph_names, request.graph)
+        return _Plan(GoldensSpec(goldens=source, graph=request.graph), version.number)
 
     return _submit(registry, actor, name, "goldens", plan, key)
 
@@ -154,7 +166,8 @@ def export(
     key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        return _Plan(ExportSpec(export=request.format), find_version(session, model, ref).number)
+        spec = ExportSpec(export=request.format, graph=request.graph)
+        return _Plan(spec, _with_graph(session, model, ref, request.graph))
 
     return _submit(registry, actor, name, "export", plan, key)
 
@@ -168,11 +181,28 @@ def explain(
     key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        source, against = find_version(session, model, ref).number, request.against
-        control = None if against is None else find_version(session, model, against).number
-        return _Plan(ExplainSpec(against=control), source)
+        source, against = _with_graph(session, model, ref, request.graph), request.against
+        control = None if against is None else _with_graph(session, model, against, request.graph)
+        return _Plan(ExplainSpec(against=control, graph=request.graph), source)
 
     return _submit(registry, actor, name, "explain", plan, key)
+
+
+def _with_graph(session: Session, model: Model, ref: int | str, graph: str | None) -> int:
+    """The number of a version, for a job that needs one of its graphs."""
+    version = find_version(session, model, ref)
+    choose_graph(version.graph_names, graph)
+    return version.number
+
+
+def _upload_steps(policy: Policy, request: PushRequest) -> dict[str, Any]:
+    """A push's own steps replace the policy's: those of the graph that it names, or else all."""
+    if request.steps is not None and request.graph is None:
+        return {"steps": request.steps, "needs_graph": bool(request.steps)}
+    by_graph = {name: own.on_upload.steps for name, own in policy.graphs.items() if own.on_upload}
+    if request.graph and request.steps is not None:
+        by_graph[request.graph] = request.steps
+    return {"steps": policy.on_upload.steps, "graph_steps": by_graph, "graph": request.graph}
 
 
 def _goldens(

@@ -17,6 +17,8 @@ from onnxgate.domain.evidence import (
     policy_sha256,
 )
 from onnxgate.domain.formats.model_signing import sign_folder
+from onnxgate.domain.parts import LONE_GRAPH
+from onnxgate.registry.catalog.graphs import goldens_at
 from onnxgate.registry.catalog.lookup import find_model
 from onnxgate.registry.catalog.reports import report_views
 from onnxgate.registry.context import Registry
@@ -25,7 +27,7 @@ from onnxgate.registry.publishing.approvals import approval_view
 from onnxgate.registry.publishing.serving import find_servable
 from onnxgate.registry.publishing.signing_keys import current_key
 from onnxgate.store.columns import now
-from onnxgate.store.tables.catalog import GoldenSet, Model, PolicyRevision, Report, Version
+from onnxgate.store.tables.catalog import Model, PolicyRevision, Report, Version
 from onnxgate.store.tables.publishing import AliasMove, Approval
 
 
@@ -45,7 +47,11 @@ def get_evidence(registry: Registry, actor: Actor, name: str, ref: int | str) ->
             files=version.files,
             publication=move_view(publication),
             report=report_views(session, model, version, [report])[0],
-            goldens=_goldens_digest(session, report),
+            goldens=None if version.parts else _goldens_digest(session, model, report, LONE_GRAPH),
+            graph_goldens={
+                part.name: _goldens_digest(session, model, report, part.name)
+                for part in version.parts
+            },
             policy=_policy_digest(session, report),
             approvals=list(map(approval_view, session.scalars(approvals.order_by(Approval.id)))),
             issued_at=now(),
@@ -75,11 +81,12 @@ def _latest_publication(session: Session, model: Model, version: Version) -> Ali
     return session.scalars(query.order_by(AliasMove.id.desc()).limit(1)).one()
 
 
-def _goldens_digest(session: Session, report: Report) -> RevisionDigest | None:
-    if (revision := report.basis.golden_revision) is None:
+def _goldens_digest(
+    session: Session, model: Model, report: Report, graph: str
+) -> RevisionDigest | None:
+    if (goldens := goldens_at(session, model, graph, report.basis.golden_revision)) is None:
         return None
-    goldens = session.get_one(GoldenSet, (report.model_id, revision))
-    return RevisionDigest(revision=revision, sha256=goldens.file.sha256)
+    return RevisionDigest(revision=goldens.revision, sha256=goldens.file.sha256)
 
 
 def _policy_digest(session: Session, report: Report) -> RevisionDigest | None:

@@ -12,7 +12,8 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.errors import Conflict, NotFound, Problem
 from onnxgate.domain.files import StoredFile
-from onnxgate.domain.versions import ServableVersion
+from onnxgate.domain.versions import ServableVersion, ServingFacts
+from onnxgate.registry.catalog.graphs import find_graph
 from onnxgate.registry.catalog.lookup import (
     aliases_of,
     find_model,
@@ -146,8 +147,16 @@ def get_servable(registry: Registry, actor: Actor, name: str, ref: int | str) ->
 
 def _servable_view(session: Session, model: Model, version: Version) -> ServableVersion:
     return ServableVersion(
-        **dict(version_view(session, model, version)), runtime_signature=version.runtime_signature
+        **dict(version_view(session, model, version)),
+        **dict(_serving_facts(version)),
+        graph_facts={
+            part.name: _serving_facts(find_graph(version, part.name)) for part in version.parts
+        },
     )
+
+
+def _serving_facts(graph: Version) -> ServingFacts:
+    return ServingFacts(runtime_signature=graph.runtime_signature)
 
 
 def find_servable(session: Session, model: Model, ref: int | str) -> Version:

@@ -70,6 +70,7 @@ def check_request(registry: Registry, session: Session, inquiry: Inquiry) -> Che
         metrics=version.metrics,
         options=inquiry.hook.options,
         files=[LinkedFile(**dict(f), url=f"{base}/files/{quote(f.path)}") for f in version.files],
+        graphs=[part.view() for part in version.parts],
         result_url=f"{base}/result",
         token=token,
         expires_at=inquiry.deadline or now(),

@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
-from onnxgate.domain.files import Extent, FileView, StoredFile
+from onnxgate.domain.files import GRAPH_FILE, Extent, FileView, StoredFile
 from onnxgate.domain.goldens import GoldenSummary
 from onnxgate.domain.lineage import Identities
 from onnxgate.domain.parts import LONE_GRAPH, GraphFiles, GraphSummary, Part, graph_names
@@ -108,6 +108,9 @@ class Version(WithCreatedAt, Base):
     #: A deleted version keeps its row, without extents, so that lineage and history stay whole.
     deleted_at: Mapped[datetime | None]
 
+    #: Which graph this is, in what `graph` returns.
+    graph_name = LONE_GRAPH
+
     @property
     def stored_files(self) -> list[StoredFile]:
         return [StoredFile(**dict(file), extents=self.extents[file.path]) for file in self.files]
@@ -125,6 +128,10 @@ class Version(WithCreatedAt, Base):
     def graph_names(self) -> list[str]:
         return graph_names(self.parts)
 
+    @property
+    def graph_paths(self) -> dict[str, str]:
+        return {part.name: part.path for part in self.parts} or {LONE_GRAPH: GRAPH_FILE}
+
     def graph(self, name: str) -> "Version | None":
         """One graph, as a version with nothing else. Only read it: it may not be a stored row."""
         if name not in self.graph_names:
@@ -132,7 +139,7 @@ class Version(WithCreatedAt, Base):
         if not (self.parts or self.companions):
             return self
         graph = Version(**{key: getattr(self, key) for key in inspect(Version).column_attrs.keys()})  # noqa: SIM118
-        graph.companions, graph.parts = [], []
+        graph.graph_name, graph.companions, graph.parts = name, [], []
         if not self.parts:
             graph.files = [file for file in self.files if file.path not in self.companions]
             graph.digest = self.graphs_digest
@@ -219,6 +226,7 @@ class Export(WithId, WithCreatedAt, Base):
     model_id: Mapped[int] = mapped_column(RowId)
     version: Mapped[int]
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.key"), unique=True)
+    graph: Mapped[str] = mapped_column(server_default=LONE_GRAPH)
     format: Mapped[str]
     basis: Mapped[ReportBasis] = mapped_column(Json(ReportBasis))
     verdict: Mapped[Verdict] = mapped_column(Text)

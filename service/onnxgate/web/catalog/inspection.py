@@ -12,6 +12,7 @@ from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.paging import PageRequest
+from onnxgate.domain.parts import choose_graph, graph_names
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry import overview
 from onnxgate.registry.catalog import inspection, models, versions
@@ -46,7 +47,9 @@ def compare(name: str) -> Response:
 @authenticated
 def graph(name: str, ref: str) -> Response:
     version = versions.get_version(current_registry(), current_actor(), name, ref)
-    return render("catalog/graph.html", version=version)
+    names = graph_names(version.graphs)
+    shown = choose_graph(names, request.args.get("graph") or names[0])
+    return render("catalog/graph.html", version=version, graph=shown if version.graphs else None)
 
 
 @blueprint.get("/netron/")
@@ -55,13 +58,17 @@ def viewer() -> Response:
     """Netron looks for its code beside its page. With one page for all, browsers fetch it once."""
     name, ref = request.args["model"], request.args["version"]
     version = versions.get_version(current_registry(), current_actor(), name, ref)
-    return viewer_page(f"outlines/{quote(version.model)}/{version.version}/{GRAPH_FILE}")
+    graph = f"{quote(request.args['graph'], safe='')}/" if "graph" in request.args else ""
+    return viewer_page(f"outlines/{quote(version.model)}/{version.version}/{graph}{GRAPH_FILE}")
 
 
 @blueprint.get(f"/netron/outlines/<name>/<int:number>/{GRAPH_FILE}")
+@blueprint.get(f"/netron/outlines/<name>/<int:number>/<graph>/{GRAPH_FILE}")
 @authenticated
-def outline(name: str, number: int) -> Response:
-    stored = versions.find_artifact(current_registry(), current_actor(), name, number, OUTLINE)
+def outline(name: str, number: int, graph: str | None = None) -> Response:
+    stored = versions.find_artifact(
+        current_registry(), current_actor(), name, number, OUTLINE, graph
+    )
     response = send_stored(stored)
     response.headers["Content-Encoding"] = "gzip"
     return response
