@@ -7,6 +7,7 @@ from onnxgate_workers.engine import calls
 from onnxgate_workers.jobs.attempt import Attempt
 from tests.support.models import FEED, WEIGHT, run
 from tests.support.refusals import reasons, refusal
+from tests.support.serving import heavy
 from tests.support.whole_models import export, goldens_for, visible
 
 
@@ -108,9 +109,15 @@ def test_the_policys_steps_are_not_repeated_for_an_unchanged_graph(client, sampl
     assert [g.inputs[0].name for g in client.version("m", 4).graphs] == ["x", "audio"]
 
 
-def test_an_edit_changes_one_graph_and_keeps_every_other_file(client, first, tmp_path):
-    steps = [{"op": "externalize", "min_bytes": 1}]
-    job = client.edit("m", 1, steps, rename={"y": "hidden"}, graph="encoder")
+def test_an_edit_changes_one_graph_and_keeps_every_other_file(client, samples, first, tmp_path):
+    first = with_decoder(samples, first, 2, **{"onnx/encoder.onnx": heavy(samples.folder)})
+    job = client.edit(
+        "m",
+        client.push("m", first).version,
+        [{"op": "externalize"}],
+        rename={"y": "hidden"},
+        graph="encoder",
+    )
     client.pull("m", job.version, tmp_path)
     before, after = visible(first), visible(tmp_path)
     changed = {path for path in after if after[path] != before.get(path)}
@@ -126,8 +133,8 @@ def test_an_edit_changes_one_graph_and_keeps_every_other_file(client, first, tmp
 
 def test_a_graphs_own_rules_come_before_those_at_the_top(client, samples, first):
     client.set_policy("m", {"graphs": {"decoder": {"tolerances": {"*": {"rtol": 0.01}}}}})
-    assert client.push("m", with_decoder(samples, first, 2.002)).verdict == "passed"
-    noisy = with_decoder(samples, first, 2.002, **{"onnx/encoder.onnx": 1.001})
+    assert client.push("m", with_decoder(samples, first, 2.01)).verdict == "passed"
+    noisy = with_decoder(samples, first, 2.01, **{"onnx/encoder.onnx": 1.005})
     assert {graph for graph, _ in blocking(client, client.push("m", noisy).version)} == {"encoder"}
 
 
