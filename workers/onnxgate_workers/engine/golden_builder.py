@@ -136,7 +136,7 @@ class _Builder:
 
     def _new_cases(self) -> Iterator[GoldenCase]:
         """The incoming cases whose inputs are not stored. None may contradict a stored one."""
-        stored = StoredRows(self._stored())
+        stored = StoredRows(self._stored)
         for case in self._incoming():
             novelty = stored.compare(case)
             if novelty.expectations.any():

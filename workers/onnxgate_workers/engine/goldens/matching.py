@@ -1,7 +1,8 @@
 """Whether cases are the ones that are stored, however their rows are grouped into blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from itertools import repeat, zip_longest
 
@@ -9,9 +10,17 @@ import numpy as np
 
 from onnxgate_workers.engine.goldens.columns import as_text, row_of
 from onnxgate_workers.engine.goldens.pack import GoldenCase
-from onnxgate_workers.engine.values import Array, Value, Values, dtype_text, kind_of, leaves
+from onnxgate_workers.engine.values import (
+    Array,
+    Value,
+    Values,
+    dtype_text,
+    kind_of,
+    leaves,
+    value_digest,
+)
 
-_DIGEST = np.dtype("V16")
+_DIGEST = np.dtype(np.uint64)
 _MAX_EXACT_FLOAT = 2**53
 
 
@@ -26,17 +35,26 @@ class Novelty:
 
 
 class StoredRows:
-    """A sorted array of digests: one for each row's inputs, and one for each fact about them."""
+    """Digests of the stored cases: one for each row's inputs, and one for each fact about them."""
 
-    def __init__(self, cases: Iterable[GoldenCase]) -> None:
+    def __init__(self, cases: Callable[[], Iterable[GoldenCase]]) -> None:
+        self._cases = cases
+        self._whole = {digest for case in cases() for digest in _whole_digests(case)}
+
+    @cached_property
+    def _digests(self) -> Array:
         digests = bytearray()
-        for case in cases:
+        for case in self._cases():
             inputs, facts = _digests(case)
             digests += b"".join(inputs)
             digests += b"".join(digest for column in facts.values() for digest in column)
-        self._digests = np.sort(np.frombuffer(digests, _DIGEST))
+        return np.sort(np.frombuffer(digests, _DIGEST))
 
     def compare(self, case: GoldenCase) -> Novelty:
+        if self._whole.issuperset(
+            _whole_digests(case)
+        ):  # the same file again needs no row's digest
+            return Novelty(np.zeros(case.count, bool), np.zeros(case.count, bool), [])
         inputs, facts = _digests(case)
         new = self._lacks(inputs)
         expectations, slices = np.zeros(case.count, bool), []
@@ -67,6 +85,15 @@ def _rows(cases: Iterable[GoldenCase]) -> Iterator[tuple[object, dict[str, int]]
         inputs, facts = _digests(case)
         for row, digests in enumerate(zip(inputs, *facts.values(), strict=True)):
             yield (case.row_name(row), case.generated, set(digests)), case.recorded
+
+
+def _whole_digests(case: GoldenCase) -> Iterator[bytes]:
+    """As `_digests`, for all of a block's rows at once."""
+    yield (inputs := case.inputs_digest() + bytes([case.rows is None]))
+    for role, values in (("output", case.outputs), ("label", case.labels), ("slice", case.slices)):
+        for name, value in values.items():
+            gaps = case.unlabelled.get(name) if role == "label" else None
+            yield f"{role} {name}".encode() + inputs + value_digest([value, gaps])
 
 
 def _digests(case: GoldenCase) -> tuple[list[bytes], dict[tuple[str, str], list[bytes]]]:

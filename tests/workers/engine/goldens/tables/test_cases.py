@@ -82,6 +82,19 @@ def test_the_same_rows_are_the_same_cases_in_every_form(
         assert driver.send(part.to_parquet()).extents is None
 
 
+def test_rows_that_the_release_stored_with_labels_of_two_types_are_the_same_cases(tmp_path):
+    labels = [row // 2 if row % 2 == 0 else row / 2 for row in range(ROWS)]
+    driver = EngineDriver(tmp_path, MATRIX)
+    driver.send(
+        [
+            {"name": f"row_{row + 1}", "inputs": {"x": [[row, 1]]}, "labels": [label]}
+            for row, label in enumerate(labels)
+        ]
+    )
+    table = "a,b,label\n" + "".join(f"{row},1,{label}\n" for row, label in enumerate(labels))
+    assert [driver.send(table, mode).extents for mode in ("first", "replace")] == [None, None]
+
+
 def test_only_new_rows_are_appended_and_a_changed_row_is_named(tmp_path, frame):
     driver = EngineDriver(tmp_path, MATRIX)
     driver.send(frame[:120].to_parquet())

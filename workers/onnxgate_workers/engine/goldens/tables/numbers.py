@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them, with one decimal mark for the whole file."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
@@ -22,7 +23,7 @@ _NUMBER = {
 _ANY_NUMBER = "|".join(_NUMBER.values())
 _SPELLINGS = {
     "\u2212": "-",
-    "[\u2019\xa0\u2009\u202f]": " ",
+    "\u2019": "'",
     r"^\s+|\s+$": "",
     "^true$": "1",
     "^false$": "0",
@@ -31,7 +32,7 @@ _MAX_EXACT_FLOAT = 2**53
 
 
 def looks_numeric(cell: str) -> bool:
-    cell = cell.lower()
+    cell = unicodedata.normalize("NFKC", cell).lower()
     for pattern, replacement in _SPELLINGS.items():
         cell = re.sub(pattern, replacement, cell)
     return re.match(_ANY_NUMBER, cell) is not None
@@ -152,6 +153,8 @@ def _parsed(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def _respelled(cells: pa.Array) -> pa.Array:
+    if first_true(pc.match_substring_regex(cells, r"\p{No}")) is None:  # 10² is not 102
+        cells = pc.utf8_normalize(cells, "NFKC")
     cells = pc.ascii_lower(cells)
     for pattern, replacement in _SPELLINGS.items():
         cells = pc.replace_substring_regex(cells, pattern, replacement)
