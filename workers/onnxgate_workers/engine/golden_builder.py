@@ -39,7 +39,7 @@ from onnxgate_workers.engine.goldens.raw import ReadContext, bad_goldens
 from onnxgate_workers.engine.goldens.reading import read_cases
 from onnxgate_workers.engine.lazy_model import LazyModel
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
-from onnxgate_workers.engine.steps import STEPS
+from onnxgate_workers.engine.steps import apply_step
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.values import Values, non_finite_kinds
 
@@ -272,7 +272,7 @@ def _names_after_renames(request: BuildGoldensRequest, workspace: Workspace) -> 
     )
     try:
         for step in renames:
-            STEPS[type(step)](edit, step)
+            apply_step(edit, step)
     except StepRefused:
         if renames == leading_renames(request.steps):
             raise  # before a mistyped push has changed the goldens
