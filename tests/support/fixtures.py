@@ -17,6 +17,7 @@ from tests.support.peers import Peer
 from tests.support.receivers import Receiver
 from tests.support.seaweed import Relay, Seaweed, aws_settings
 from tests.support.servers import Postgres, Redis, Server
+from tests.support.team import Team
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +80,11 @@ def inproc_each_db(request, tmp_path_factory, sandbox):
     url = request.getfixturevalue("postgres").new_database() if on_postgres else None
     with InProcessRegistry(tmp_path_factory.mktemp("inproc"), sandbox, database_url=url) as inproc:
         yield inproc
+
+
+@pytest.fixture
+def team(inproc, samples):
+    return Team(inproc, samples)
 
 
 @pytest.fixture

@@ -61,6 +61,9 @@ def read_everything(client):
         client.policy_revisions(model.name)
         for alias in model.aliases:
             client.resolve(model.name, alias)
+        moves = client.events(model.name, kind="alias")
+        created = client.events(model.name, kind="model.created")[0]
+        for alias in {move.details["alias"] for move in moves if move.id > created.id}:
             client.alias_history(model.name, alias)
         for version in client.history(model.name):
             client.reports(model.name, version.version)

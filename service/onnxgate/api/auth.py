@@ -2,6 +2,7 @@
 
 from apiflask import APIBlueprint
 
+from onnxgate.api.common.api_version import for_caller
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.domain.auth import NewToken, TokenRequest, TokenView
 from onnxgate.domain.paging import Page, PageRequest
@@ -25,7 +26,7 @@ def create_token(body: TokenRequest) -> NewToken:
 @allow("admin")
 def list_tokens(page: PageRequest) -> Page[TokenView]:
     """List tokens, without their secrets."""
-    return tokens.list_tokens(current_registry(), current_actor(), page)
+    return for_caller(tokens.list_tokens(current_registry(), current_actor(), page))
 
 
 @blueprint.delete("/tokens/<path:name>")
@@ -33,4 +34,4 @@ def list_tokens(page: PageRequest) -> Page[TokenView]:
 @allow("admin")
 def revoke_token(name: str) -> TokenView:
     """Revoke a token, and with it its browser sessions."""
-    return tokens.revoke_token(current_registry(), current_actor(), name)
+    return for_caller(tokens.revoke_token(current_registry(), current_actor(), name))

@@ -17,7 +17,7 @@ blueprint = APIBlueprint("evidence", __name__, tag="Evidence")
 
 @blueprint.get(f"{_PUBLISHED}/evidence")
 @blueprint.output(Evidence)
-@allow("reader")
+@allow("consumer")
 def get_evidence(model: str, ref: str) -> Evidence:
     """Read a version's publication, with the report and the approvals that allowed it."""
     return evidence.get_evidence(current_registry(), current_actor(), model, ref)
@@ -25,7 +25,7 @@ def get_evidence(model: str, ref: str) -> Evidence:
 
 @blueprint.get(f"{_PUBLISHED}/signed-evidence")
 @blueprint.output(SignedEvidence)
-@allow("reader")
+@allow("consumer")
 def sign_evidence(model: str, ref: str) -> SignedEvidence:
     """Get the text of `evidence.json`, and of the `model.sig` that signs it with the files."""
     return evidence.sign_evidence(current_registry(), current_actor(), model, ref)
@@ -33,7 +33,7 @@ def sign_evidence(model: str, ref: str) -> SignedEvidence:
 
 @blueprint.get("/signing-key")
 @blueprint.doc(responses=gives_file(_PEM, ranges=False))
-@allow("reader")
+@allow("consumer")
 def get_signing_key() -> Response:
     """Download the public key that verifies new evidence."""
     return Response(signing_keys.get_public_key(current_registry(), current_actor()), mimetype=_PEM)
@@ -41,7 +41,7 @@ def get_signing_key() -> Response:
 
 @blueprint.get("/signing-keys")
 @blueprint.output(Page[SigningKeyView])
-@allow("reader")
+@allow("consumer")
 def list_signing_keys() -> Page[SigningKeyView]:
     """List the current public key and all earlier ones, newest first."""
     return signing_keys.list_public_keys(current_registry(), current_actor())

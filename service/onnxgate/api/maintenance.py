@@ -1,4 +1,4 @@
-"""Deleting versions, health checks and metrics."""
+"""Deleting versions and models, health checks and metrics."""
 
 from http import HTTPStatus
 from typing import Any
@@ -11,6 +11,7 @@ from onnxgate.api.common.context import EXTENSION, allow, current_actor, current
 from onnxgate.api.common.paths import VERSION
 from onnxgate.domain.auth import ALL_MODELS
 from onnxgate.domain.base import Record
+from onnxgate.domain.deletion import Cleanup, CleanupRequest
 from onnxgate.domain.errors import Forbidden, Invalid
 from onnxgate.registry.maintenance import deletion
 from onnxgate.registry.maintenance.health import Readiness, readiness
@@ -50,6 +51,25 @@ def delete_version(model: str, ref: str) -> Response:
     if (number := whole_number(ref)) is None:
         raise Invalid("number_required", f"Name the version by its number, and not as `{ref}`.")
     deletion.delete_version(current_registry(), current_actor(), model, number)
+    return Response(status=HTTPStatus.NO_CONTENT)
+
+
+@blueprint.post("/models/<model>/delete-unpublished")
+@blueprint.input(CleanupRequest, arg_name="body")
+@blueprint.output(Cleanup)
+@allow("admin")
+def delete_unpublished(model: str, body: CleanupRequest) -> Cleanup:
+    """Delete the old versions that no alias, rollback, approval or probe needs."""
+    return deletion.delete_unpublished(current_registry(), current_actor(), model, body)
+
+
+@blueprint.delete("/models/<model>")
+@blueprint.output({}, status_code=204)
+@blueprint.doc(tags=["Models"])
+@allow("admin")
+def delete_model(model: str) -> Response:
+    """Delete a model whose aliases serve nothing. Its name keeps its withdrawals and rejections."""
+    deletion.delete_model(current_registry(), current_actor(), model)
     return Response(status=HTTPStatus.NO_CONTENT)
 
 

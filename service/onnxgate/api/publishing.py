@@ -17,6 +17,7 @@ from onnxgate.domain.publishing import (
     AliasMoveView,
     PublishRequest,
     RollbackRequest,
+    UnpublishRequest,
     WithdrawRequest,
 )
 from onnxgate.domain.versions import ServableVersion, VersionView, WithdrawnVersion
@@ -41,7 +42,7 @@ class PublishedOptions(Record):
 
 @blueprint.get(ALIAS)
 @blueprint.output(VersionView)
-@allow("reader")
+@allow("consumer")
 def resolve_alias(model: str, alias: str) -> Response:
     """Read the version that an alias serves."""
     version_json = aliases.resolve_alias(current_registry(), current_actor(), model, alias)
@@ -55,6 +56,15 @@ def resolve_alias(model: str, alias: str) -> Response:
 def publish(model: str, alias: str, body: PublishRequest) -> VersionView:
     """Publish a version. A refusal is 409, and lists every reason."""
     return publications.publish(current_registry(), current_actor(), model, alias, body)
+
+
+@blueprint.delete(ALIAS)
+@blueprint.input(UnpublishRequest, location="query", arg_name="options")
+@blueprint.output(AliasMoveView)
+@allow("writer")
+def unpublish(model: str, alias: str, options: UnpublishRequest) -> AliasMoveView:
+    """Make an alias serve nothing. Its next version is still compared with its last."""
+    return publications.unpublish(current_registry(), current_actor(), model, alias, options)
 
 
 @blueprint.post(f"{ALIAS}/rollback")
@@ -111,7 +121,7 @@ def withdraw(model: str, ref: str, body: WithdrawRequest) -> WithdrawnVersion:
 @blueprint.input(PublishedOptions, location="query", arg_name="options")
 @blueprint.output(ServableVersion)
 @blueprint.doc(tags=["Versions"])
-@allow("reader")
+@allow("consumer")
 def get_published(model: str, ref: str, options: PublishedOptions) -> ServableVersion:
     """Read a version that was published and is not withdrawn. `latest` is the newest of those."""
     registry, actor = current_registry(), current_actor()
@@ -122,7 +132,7 @@ def get_published(model: str, ref: str, options: PublishedOptions) -> ServableVe
 @blueprint.get(f"{VERSION}/bundles/<layout>.tar.gz")
 @blueprint.input(LayoutOptions, location="query", arg_name="options")
 @blueprint.doc(responses=gives_file(GZIP, ranges=False), tags=["Bundles"])
-@allow("reader")
+@allow("consumer")
 def download_bundle(model: str, ref: str, layout: str, options: LayoutOptions) -> Response:
     """Download a published version as a model repository for `triton`, `kserve` or `openvino`."""
     registry = current_registry()

@@ -28,6 +28,7 @@ DatabaseDataDir = Annotated[
 
 
 class RoleChoice(StrEnum):
+    consumer = "consumer"
     reader = "reader"
     writer = "writer"
     approver = "approver"
@@ -80,7 +81,10 @@ def list_tokens(data_dir: DatabaseDataDir = None, as_json: options.Json = False)
         from onnxgate.domain.paging import PageRequest
         from onnxgate.registry.auth import tokens
 
-        return tokens.list_tokens(registry, LOCAL, PageRequest(limit=1000)).items
+        pages = [tokens.list_tokens(registry, LOCAL, PageRequest())]
+        while cursor := pages[-1].next_cursor:
+            pages.append(tokens.list_tokens(registry, LOCAL, PageRequest(cursor=cursor)))
+        return [token for page in pages for token in page.items]
 
     views = _in_database_or_by_api(data_dir, in_database, lambda client: client.tokens())
     print_list(views, columns.TOKENS, as_json)

@@ -1,4 +1,4 @@
-"""Maintain a registry. All commands but `delete` use the server's settings, not its API."""
+"""Maintain a registry. Only deleting uses its API: the other commands use the server's settings."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 from onnxgate.cli import options
 from onnxgate.cli.exit_status import ExitStatus
 from onnxgate.cli.output.console import print_json, print_result, print_stderr
-from onnxgate.cli.output.maintenance import print_backup_result, print_fsck_result
+from onnxgate.cli.output.maintenance import print_backup_result, print_cleanup, print_fsck_result
 from onnxgate.domain.errors import NotFound, byte_size, quoted
 
 if TYPE_CHECKING:
@@ -20,10 +20,25 @@ BackupFolder = Annotated[Path, typer.Argument(metavar="FOLDER", file_okay=False,
 
 
 def delete(
-    version: Annotated[str, typer.Argument(metavar="VERSION", help="By number, as in ocr:2.")],
+    version: Annotated[
+        str, typer.Argument(metavar="VERSION|MODEL", help="ocr:2, or ocr with --unpublished.")
+    ],
+    unpublished: Annotated[
+        bool, typer.Option("--unpublished", help="Delete the old versions that nothing needs.")
+    ] = False,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="With --unpublished: such as 90d or 12h.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With --unpublished: only list the versions.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Delete a version that no alias serves or would next roll back to."""
+    """Delete a version that no alias serves or would next roll back to, or many old ones."""
+    if unpublished:
+        _delete_unpublished(_model_name(version), older_than, dry_run, as_json)
+        return
+    options.only_for("--unpublished", older_than=older_than, dry_run=dry_run)
     model, ref = options.split_version(version)
     if not (ref.isascii() and ref.isdigit()):
         raise typer.BadParameter(f"Name the version by its number, as in {model}:2.")
@@ -31,6 +46,16 @@ def delete(
         client.delete_version(model, int(ref))
     deleted = {"model": model, "version": int(ref), "deleted": True}
     print_result(deleted, f"Deleted {model}:{ref}. `onnxgate gc` frees its space.", as_json)
+
+
+def delete_model(
+    model: Annotated[str, typer.Argument(metavar="MODEL")], as_json: options.Json = False
+) -> None:
+    """Delete a model whose aliases serve nothing, with its versions and goldens."""
+    with options.open_client() as client:
+        client.delete_model(_model_name(model))
+    sentence = f"Deleted {model}. `onnxgate gc` frees its space."
+    print_result({"model": model, "deleted": True}, sentence, as_json)
 
 
 def gc(
@@ -107,6 +132,22 @@ def restore(
     print_backup_result("Restored", result, as_json)
     if result.damaged:
         raise typer.Exit(ExitStatus.ERROR)
+
+
+def _delete_unpublished(model: str, older_than: str | None, dry_run: bool, as_json: bool) -> None:
+    from onnxgate.domain.deletion import AGE
+
+    if older_than is None or not AGE.fullmatch(older_than):
+        advice = "Give an age of up to four digits and a unit (s, m, h, d or w), such as 90d."
+        raise typer.BadParameter(advice, param_hint="--older-than")
+    with options.open_client() as client:
+        print_cleanup(client.delete_unpublished(model, older_than, dry_run=dry_run), as_json)
+
+
+def _model_name(text: str) -> str:
+    if (model := options.split_version(text)[0]) != text:
+        raise typer.BadParameter(f"Name the model alone, as in {model}.")
+    return model
 
 
 def _open_existing_registry(data_dir: Path | None) -> "AbstractContextManager[Registry]":

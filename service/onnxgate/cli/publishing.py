@@ -14,7 +14,12 @@ from onnxgate.cli import options
 from onnxgate.cli.exit_status import ExitStatus
 from onnxgate.cli.failures import os_problem
 from onnxgate.cli.output.console import print_result
-from onnxgate.cli.output.publishing import print_sync_results, print_sync_update
+from onnxgate.cli.output.publishing import (
+    move_in_words,
+    print_sync_results,
+    print_sync_update,
+    print_warnings,
+)
 from onnxgate.domain.errors import Problem
 
 if TYPE_CHECKING:
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
 ExpectedVersion = Annotated[
     int | None, typer.Option(min=0, help="Refuse unless the alias serves this version now.")
 ]
+AliasArgument = Annotated[str, typer.Argument(metavar="MODEL@ALIAS")]
 Comment = Annotated[str, typer.Option("--comment", "-m", help="The reason for your decision.")]
 LayoutOption = Annotated[
     Literal["triton", "kserve", "openvino"], typer.Option(help="The serving system.")
@@ -51,21 +57,31 @@ def publish(
             allow_breaking=allow_breaking,
         )
     print_result(view, f"Published: {view.model}@{alias} is version {view.version}.", as_json)
+    print_warnings(view.warnings)
+
+
+def unpublish(
+    target: AliasArgument, expected_version: ExpectedVersion = None, as_json: options.Json = False
+) -> None:
+    """Make an alias serve nothing. Its history stays."""
+    model, alias = _split_alias(target)
+    with options.open_client() as client:
+        move = client.unpublish(model, alias, expected_version=expected_version)
+    print_result(move, move_in_words(model, move), as_json)
 
 
 def rollback(
-    target: Annotated[str, typer.Argument(metavar="MODEL@ALIAS")],
+    target: AliasArgument,
     alias: Annotated[str | None, typer.Argument(hidden=True)] = None,
     expected_version: ExpectedVersion = None,
     as_json: options.Json = False,
 ) -> None:
     """Move an alias back to the version that it served before. This needs no worker."""
-    model, alias = (target, alias) if alias else options.split_version(target)
-    if alias == "latest":
-        raise typer.BadParameter(f"Name the alias, as in {model}@production.")
+    model, alias = _split_alias(f"{target}@{alias}" if alias else target)
     with options.open_client() as client:
         view = client.rollback(model, alias, expected_version=expected_version)
     print_result(view, f"Rolled back: {model}@{alias} is version {view.version}.", as_json)
+    print_warnings(view.warnings)
 
 
 def approve(
@@ -104,12 +120,18 @@ def withdraw(
     roll_back: Annotated[
         bool, typer.Option("--rollback", help="Roll back the aliases that serve it.")
     ] = False,
+    unpublish: Annotated[
+        bool, typer.Option("--unpublish", help="Unpublish those that are not rolled back.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Take a version out of service permanently."""
+    """Take a version out of service permanently, with its copies and descendants."""
+    model, ref = options.split_version(version)
     with options.open_client() as client:
-        view = client.withdraw(*options.split_version(version), reason, rollback=roll_back)
-    print_result(view, f"Withdrew {view.model}:{view.version}.", as_json)
+        view = client.withdraw(model, ref, reason, rollback=roll_back, unpublish=unpublish)
+    moves = (move_in_words(model, move) for move in view.moves)
+    print_result(view, " ".join([f"Withdrew {model}:{view.version}.", *moves]), as_json)
+    print_warnings(view.warnings)
 
 
 def bundle(
@@ -171,6 +193,13 @@ def sync(
     print_sync_results(results, as_json)
     if any(isinstance(result, Problem) for result in results.values()):
         raise typer.Exit(ExitStatus.ERROR)
+
+
+def _split_alias(target: str) -> tuple[str, str]:
+    model, alias = options.split_version(target)
+    if alias == "latest":
+        raise typer.BadParameter(f"Name the alias, as in {model}@production.")
+    return model, alias
 
 
 def _targets_by_name(versions: list[str]) -> dict[str, tuple[str, str]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from ipaddress import ip_address
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, StringConstraints
 
@@ -16,7 +16,7 @@ from onnxgate.domain.base import (
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Forbidden
 
-Role = Literal["reader", "writer", "approver", "admin"]
+Role = Literal["consumer", "reader", "writer", "approver", "admin"]
 #: Each role can do all that the ones before it can.
 ROLES: tuple[Role, ...] = get_args(Role)
 ALL_MODELS = "*"
@@ -32,6 +32,10 @@ class Actor:
 
     def has_role(self, role: Role) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
+
+    @property
+    def sees_only_published(self) -> bool:
+        return not self.has_role("reader")
 
     def reaches(self, model: str) -> bool:
         return fnmatchcase(model, self.models)
@@ -77,10 +81,15 @@ class TokenRequest(Document):
 class TokenView(Record):
     name: str
     role: Extensible[Role]
+    published_only: bool = False
+    """True of a `consumer`, whose `role` is given as `reader` in API version 1."""
     models: str
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+
+    def for_api_v1(self) -> Self:
+        return self.model_copy(update={"role": "reader"}) if self.published_only else self
 
 
 class NewToken(TokenView):

@@ -46,6 +46,12 @@ class Blocked:
         """An exact copy is only kept from being published by a job, or by a rollback."""
         return self.relation is not Relation.EXACT_COPY and not self.overridden
 
+    def is_withdrawn(self) -> bool:
+        return self.stops_serving and self.block.kind == "withdrawn"
+
+    def is_rejected(self) -> bool:
+        return self.stops_serving and self.block.kind == "rejected"
+
     def yields_to(self, *, direct: bool, approver: bool) -> bool:
         if self.relation is Relation.SAME_GRAPHS:
             return direct and approver

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from flask import Response, request, url_for
 
 from onnxgate.api.common.context import allow, current_registry
-from onnxgate.domain.errors import Unauthorized
+from onnxgate.domain.errors import Forbidden, Unauthorized
 from onnxgate.registry.auth import sessions, tokens
 from onnxgate.web.common import cookies
 from onnxgate.web.common.auth import authenticated, require_csrf_token
@@ -32,7 +32,7 @@ def sign_in() -> Response:
     require_csrf_token()
     try:
         secret = sessions.start_session(registry, request.form.get("token", "").strip())
-    except Unauthorized as problem:
+    except (Unauthorized, Forbidden) as problem:
         return render("auth/sign_in.html", HTTPStatus.FORBIDDEN, problem=problem)
     sessions.end_session(registry, cookies.browser_secret())
     cookies.replace_secret(secret)

@@ -42,11 +42,13 @@ _DECISION_TEXTS = {"approve": "approved", "reject": "rejected", "lift": "lifted 
 def alias_history(name: str, alias: str) -> Response:
     args = (current_registry(), current_actor(), name)
     moves = aliases.alias_history(*args, alias, page_request("cursor"))
+    served = models.get_model(*args).aliases.get(alias)
     return render(
         "publishing/alias.html",
+        name=name,
         alias=alias,
         moves=moves,
-        version=versions.get_version(*args, alias),
+        version=served and versions.get_version(*args, served),
     )
 
 
@@ -151,7 +153,10 @@ def withdraw(name: str, number: int) -> Response:
 
     def submit() -> Response:
         form = validate_form(
-            WithdrawRequest, reason=form_field("reason"), rollback="rollback" in request.form
+            WithdrawRequest,
+            reason=form_field("reason"),
+            rollback="rollback" in request.form,
+            unpublish="unpublish" in request.form,
         )
         withdrawals.withdraw(*args, str(number), form)
         return redirect(model_url(name), f"Version {number} is withdrawn.")

@@ -4,7 +4,9 @@ import json
 import sqlite3
 
 import pytest
+from sqlalchemy import insert
 
+from onnxgate.store.tables.auth import Token
 from tests.support.refusals import refusal
 from tests.support.servers import run_cli
 
@@ -43,3 +45,16 @@ def test_an_operator_makes_tokens_without_one_and_only_hashes_are_stored(inproc)
     assert secret[4:] not in "".join(sqlite3.connect(data / "registry.db").iterdump())
     assert run_cli("token", "revoke", "ci", data_dir=data).returncode == 0
     assert inproc.http(secret).get("/models").status_code == 401
+
+
+@pytest.mark.slow
+def test_the_operators_list_has_every_token(inproc):
+    rows = [
+        {"name": f"t{n}", "sha256": str(n), "role": "reader", "models": "*"} for n in range(1001)
+    ]
+    with inproc.registry.write() as session:
+        session.execute(insert(Token), rows)
+
+    listed = run_cli("token", "list", "--json", data_dir=inproc.registry.settings.data_dir)
+
+    assert len(json.loads(listed.stdout)["items"]) == 1001

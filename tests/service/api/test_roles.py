@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from unittest.mock import patch
 
 import pytest
 
@@ -9,7 +10,7 @@ from onnxgate.registry.auth import sessions
 from tests.support.in_process import URL, InProcessRegistry
 from tests.support.models import Samples
 
-ROLES = ["anyone", "reader", "writer", "approver", "admin"]
+ROLES = ["anyone", "consumer", "reader", "writer", "approver", "admin"]
 MODEL = "/api/v1/models/<model>"
 VERSION = f"{MODEL}/versions/<ref>"
 MLFLOW = "/api/2.0/mlflow"
@@ -24,21 +25,10 @@ RULES = {
         "GET /docs/<name>",
         "GET /api/v1/schemas/policy.json",
     ],
-    "reader": [
-        "GET /metrics",
+    "consumer": [
         "GET /api/v1/models",
-        "GET /api/v1/jobs",
-        "GET /api/v1/workers",
-        "GET /api/v1/jobs/<job>",
-        "GET /api/v1/events",
         f"GET {MODEL}",
-        f"GET {MODEL}/policy",
-        f"GET {MODEL}/policy/revisions",
-        f"GET {MODEL}/goldens",
-        f"GET {MODEL}/goldens/<revision>",
-        f"GET {MODEL}/goldens/<revision>/goldens.zip",
         f"GET {MODEL}/aliases/<alias>",
-        f"GET {MODEL}/aliases/<alias>/history",
         f"GET {MODEL}/published/<ref>",
         f"GET {MODEL}/published/<ref>/evidence",
         f"GET {MODEL}/published/<ref>/signed-evidence",
@@ -48,14 +38,7 @@ RULES = {
         f"GET {MODEL}/versions",
         f"GET {VERSION}",
         f"GET {VERSION}/files/<path:path>",
-        f"GET {VERSION}/report",
-        f"GET {VERSION}/reports",
-        f"GET {VERSION}/approvals",
-        f"GET {VERSION}/graph",
-        f"GET {VERSION}/diff/<other>",
         f"GET {VERSION}/bundles/<layout>.tar.gz",
-        f"GET {VERSION}/exports/pytorch",
-        f"GET {VERSION}/exports/pytorch.zip",
         f"GET {MLFLOW}/registered-models/get",
         f"GET {MLFLOW}/registered-models/search",
         f"GET {MLFLOW}/registered-models/alias",
@@ -68,6 +51,26 @@ RULES = {
         f"{EVERY_METHOD} {MLFLOW}/<path:call>",
         f"{EVERY_METHOD} {MLFLOW}-artifacts/<path:call>",
     ],
+    "reader": [
+        "GET /metrics",
+        "GET /api/v1/jobs",
+        "GET /api/v1/workers",
+        "GET /api/v1/jobs/<job>",
+        "GET /api/v1/events",
+        f"GET {MODEL}/policy",
+        f"GET {MODEL}/policy/revisions",
+        f"GET {MODEL}/goldens",
+        f"GET {MODEL}/goldens/<revision>",
+        f"GET {MODEL}/goldens/<revision>/goldens.zip",
+        f"GET {MODEL}/aliases/<alias>/history",
+        f"GET {VERSION}/report",
+        f"GET {VERSION}/reports",
+        f"GET {VERSION}/approvals",
+        f"GET {VERSION}/graph",
+        f"GET {VERSION}/diff/<other>",
+        f"GET {VERSION}/exports/pytorch",
+        f"GET {VERSION}/exports/pytorch.zip",
+    ],
     "writer": [
         "POST /api/v1/jobs/<job>/cancel",
         f"PATCH {MODEL}",
@@ -75,7 +78,7 @@ RULES = {
         f"POST {MODEL}/goldens",
         f"POST {MODEL}/uploads",
         f"GET PATCH {MODEL}/uploads/<upload>",
-        f"PUT {MODEL}/aliases/<alias>",
+        f"PUT DELETE {MODEL}/aliases/<alias>",
         f"POST {MODEL}/aliases/<alias>/rollback",
         f"POST {MODEL}/versions",
         f"PATCH {VERSION}",
@@ -89,6 +92,8 @@ RULES = {
     "approver": [f"POST {VERSION}/approvals"],
     "admin": [
         f"DELETE {VERSION}",
+        f"DELETE {MODEL}",
+        f"POST {MODEL}/delete-unpublished",
         "GET POST /api/v1/tokens",
         "DELETE /api/v1/tokens/<path:name>",
         "GET POST /api/v1/webhooks",
@@ -186,8 +191,16 @@ def test_a_route_serves_its_role_and_those_above(method, path, min_role, with_to
         assert status(with_tokens, with_tokens.outsider, method, path) == 403
 
 
+def session_of(inproc, token):
+    """A consumer cannot sign in. It gets a session here, to show that no page would serve it."""
+    if token is None:
+        return "stranger"
+    with patch.object(sessions, "authenticate_digest"):
+        return sessions.start_session(inproc.registry, token)
+
+
 def is_allowed(inproc, token, method, path):
-    secret = sessions.start_session(inproc.registry, token) if token else "stranger"
+    secret = session_of(inproc, token)
     values = {"name": "m", "alias": "production", "key": inproc.job.id}
     url = URL + re.sub("<([^>]+)>", lambda part: values.get(part[1], "1"), path)
     form = FORM | {"csrf": hmac.new(secret.encode(), b"form", "sha256").hexdigest()}

@@ -13,7 +13,7 @@ from onnxgate.domain.gate_context import EarlierProbes
 from onnxgate.domain.inspection.structure import Structure
 from onnxgate.domain.lineage import Identities, Pairing
 from onnxgate.domain.probes import PROBES_CHECK, ProbeDetails, meant_to_change
-from onnxgate.domain.reports import PROOF_CHECK, CheckResult
+from onnxgate.domain.reports import PROOF_CHECK, CheckResult, blocking
 from onnxgate.domain.steps import Effect, Step, effect_of
 from onnxgate.domain.versions import inherited_metrics
 from onnxgate_workers.engine.calls import (
@@ -107,6 +107,10 @@ def prove_edit(engine: Engine, edit: AppliedEdit) -> tuple[Description, GateResu
     for check in result.checks:
         if check.outcome == "fail" and (fault := _proof_fault(check, request.parent)):
             raise ProofFailed(fault)
+    proof = [check for check in result.checks if check.name == PROOF_CHECK]
+    # A proof that could not run stops the edit too.
+    if faults := blocking(proof or result.checks):
+        raise ProofFailed(faults[0].message)
     return description, result
 
 

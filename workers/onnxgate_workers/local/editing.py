@@ -9,13 +9,12 @@ from typing import Any
 
 from onnxgate.domain.artifacts import WEIGHTS
 from onnxgate.domain.documents.validation import validate
-from onnxgate.domain.errors import ProofFailed
 from onnxgate.domain.explanation import with_explain_command
 from onnxgate.domain.inspection.diff import compare
 from onnxgate.domain.inspection.findings import LocalEdit
 from onnxgate.domain.jobs import EditRequest
 from onnxgate.domain.recipes import steps_as_written
-from onnxgate.domain.reports import PROOF_CHECK, CheckResult, blocking, verdict_of
+from onnxgate.domain.reports import CheckResult, verdict_of
 from onnxgate.domain.steps import Step
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import Workspace
@@ -90,10 +89,6 @@ def edit(
 
 def _local_checks(request: calls.GateRequest, checks: list[CheckResult]) -> Iterator[CheckResult]:
     """The gate's checks. Those that need a registry or goldens say that they were left out."""
-    proof = [check for check in checks if check.name == PROOF_CHECK]
-    # No report will record a proof that could not run, so that too must stop the writing.
-    if faults := blocking(proof or checks):
-        raise ProofFailed(faults[0].message)
     left_out = {"metrics": "Only a version in a registry has metrics."}
     if request.goldens is None:
         left_out["regression"] = "No goldens were given."

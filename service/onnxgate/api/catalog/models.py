@@ -13,7 +13,7 @@ blueprint = APIBlueprint("models", __name__, tag="Models")
 @blueprint.get("/models")
 @blueprint.input(ModelSearch, location="query", arg_name="search")
 @blueprint.output(Page[ModelView])
-@allow("reader")
+@allow("consumer")
 def list_models(search: ModelSearch) -> Page[ModelView]:
     """Search the models, sorted by name."""
     return models.list_models(current_registry(), current_actor(), search)
@@ -21,7 +21,7 @@ def list_models(search: ModelSearch) -> Page[ModelView]:
 
 @blueprint.get("/models/<model>")
 @blueprint.output(ModelView)
-@allow("reader")
+@allow("consumer")
 def get_model(model: str) -> ModelView:
     """Read a model."""
     return models.get_model(current_registry(), current_actor(), model)

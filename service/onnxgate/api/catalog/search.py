@@ -25,7 +25,7 @@ class VersionQuery(VersionSearch):
 @blueprint.get("/versions")
 @blueprint.input(VersionQuery, location="query", arg_name="query")
 @blueprint.output(Page[VersionView])
-@allow("reader")
+@allow("consumer")
 def find_versions(query: VersionQuery) -> Page[VersionView]:
     """Find versions of any model by digest and tag."""
     return search.find_versions(current_registry(), current_actor(), query)

@@ -17,7 +17,7 @@ blueprint = APIBlueprint("versions", __name__, tag="Versions")
 @blueprint.get("/models/<model>/versions")
 @blueprint.input(PageRequest, location="query", arg_name="page")
 @blueprint.output(Page[VersionView])
-@allow("reader")
+@allow("consumer")
 def list_versions(model: str, page: PageRequest) -> Page[VersionView]:
     """List a model's history, newest first."""
     return versions.list_versions(current_registry(), current_actor(), model, page)
@@ -25,7 +25,7 @@ def list_versions(model: str, page: PageRequest) -> Page[VersionView]:
 
 @blueprint.get(VERSION)
 @blueprint.output(VersionView)
-@allow("reader")
+@allow("consumer")
 def get_version(model: str, ref: str) -> VersionView:
     """Read a version, by number, alias or `latest`."""
     return versions.get_version(current_registry(), current_actor(), model, ref)
@@ -42,7 +42,7 @@ def update_version(model: str, ref: str, changes: VersionChanges) -> VersionView
 
 @blueprint.get(f"{VERSION}/files/<path:path>")
 @blueprint.doc(responses=gives_file())
-@allow("reader")
+@allow("consumer")
 def download_file(model: str, ref: str, path: str) -> Response:
     """Download a file. The graph is always `model.onnx`."""
     return send_stored(versions.find_file(current_registry(), current_actor(), model, ref, path))

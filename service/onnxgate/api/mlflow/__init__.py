@@ -33,7 +33,7 @@ _BY_STATUS = {
 
 @blueprint.route("/mlflow/<path:call>", methods=_METHODS)
 @blueprint.route("/mlflow-artifacts/<path:call>", methods=_METHODS)
-@allow("reader")
+@allow("consumer")
 def unsupported(call: str) -> Response:
     raise NotFound(
         "unsupported_call",

@@ -15,7 +15,7 @@ blueprint = Blueprint("artifacts", __name__, url_prefix="/mlflow-artifacts")
 
 
 @blueprint.get("/artifacts")
-@allow("reader")
+@allow("consumer")
 def list_folder() -> Entity:
     """A file lists as empty, which is how clients tell it from a folder."""
     model, ref, folder = _split(request.args.get("path", ""))
@@ -35,7 +35,7 @@ def list_folder() -> Entity:
 
 
 @blueprint.get("/artifacts/<path:location>")
-@allow("reader")
+@allow("consumer")
 def download(location: str) -> Response:
     model, ref, path = _split(location)
     version, files = serving.published_files(current_registry(), current_actor(), model, ref)

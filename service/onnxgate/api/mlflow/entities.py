@@ -48,13 +48,13 @@ def model_entity(model: PublishedModel, root: str) -> Entity:
 
 
 def latest_versions(model: PublishedModel, stages: Sequence[str] = ()) -> list[PublishedVersion]:
-    """A stage is the alias of its name in lower case. The stage `None` is the newest version."""
+    """A stage is the alias of its name in lower case. The stage `None` is the version `latest`."""
     wanted = {stage.lower() for stage in stages} or {"none", *STAGES.values()}
     return [
         version
         for version in model.versions
         if wanted.intersection(version.aliases)
-        or ("none" in wanted and version is model.versions[0])
+        or ("none" in wanted and version.number == model.latest)
     ]
 
 

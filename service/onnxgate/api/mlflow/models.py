@@ -56,14 +56,14 @@ class SearchCall(Record):
 
 
 @blueprint.get("/registered-models/get")
-@allow("reader")
+@allow("consumer")
 def get_model() -> Entity:
     model = serving.published_model(current_registry(), current_actor(), _read_call(ModelCall).name)
     return {"registered_model": entities.model_entity(model, entities.artifacts_root())}
 
 
 @blueprint.route("/registered-models/get-latest-versions", methods=["GET", "POST"])
-@allow("reader")
+@allow("consumer")
 def get_latest_versions() -> Entity:
     call, root = _read_call(ModelCall), entities.artifacts_root()
     model = serving.published_model(current_registry(), current_actor(), call.name)
@@ -72,21 +72,21 @@ def get_latest_versions() -> Entity:
 
 
 @blueprint.get("/model-versions/get")
-@allow("reader")
+@allow("consumer")
 def get_version() -> Entity:
     call = _read_call(VersionCall)
     return {"model_version": _version(call.name, call.version)}
 
 
 @blueprint.get("/model-versions/get-download-uri")
-@allow("reader")
+@allow("consumer")
 def get_download_uri() -> Entity:
     call = _read_call(VersionCall)
     return {"artifact_uri": _version(call.name, call.version)["source"]}
 
 
 @blueprint.get("/registered-models/alias")
-@allow("reader")
+@allow("consumer")
 def resolve_alias() -> Entity:
     call = _read_call(AliasCall)
     ref = LATEST if call.alias == LATEST else alias_name(call.alias)
@@ -103,7 +103,7 @@ def set_alias() -> Entity:
 
 
 @blueprint.get("/registered-models/search")
-@allow("reader")
+@allow("consumer")
 def search_models() -> Entity:
     call, root = _read_call(SearchCall), entities.artifacts_root()
     clauses = search.parse_filter(call.filter, _MODEL_FIELDS)
@@ -115,7 +115,7 @@ def search_models() -> Entity:
 
 
 @blueprint.get("/model-versions/search")
-@allow("reader")
+@allow("consumer")
 def search_versions() -> Entity:
     call, root = _read_call(SearchCall), entities.artifacts_root()
     clauses = search.parse_filter(call.filter, _VERSION_FIELDS)

@@ -9,6 +9,7 @@ from onnxgate.cli import options
 from onnxgate.cli.output import columns
 from onnxgate.cli.output.catalog import print_version
 from onnxgate.cli.output.console import print_json, print_list, print_result
+from onnxgate.cli.output.publishing import warn_if_unsafe
 
 
 def history(
@@ -54,3 +55,4 @@ def pull(
         graph = client.pull(view.model, view.version, output, evidence=evidence)
     sentence = f"Wrote {view.model}:{view.version} ({view.status}) to {graph}."
     print_result(view.model_dump(mode="json") | {"path": str(graph)}, sentence, as_json)
+    warn_if_unsafe(view)

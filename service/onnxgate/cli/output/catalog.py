@@ -20,6 +20,7 @@ def print_version(
     print_line(f"{version.model}:{version.version} is {version.status}.")
     facts = [
         ("Withdrawn", version.withdrawal_reason),
+        *(("Warning", each.detail) for each in version.warnings if not version.withdrawal_reason),
         ("Aliases", ", ".join(version.aliases)),
         ("Origin", version_origin(version)),
         *(("Note", note) for note in version.notes),

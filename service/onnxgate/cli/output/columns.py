@@ -28,6 +28,9 @@ MODELS: Columns["ModelView"] = {
 VERSIONS: Columns["VersionView"] = {
     "Version": lambda version: version.version,
     "Status": lambda version: version.status,
+    "Warnings": lambda version: ", ".join(
+        {w.code: None for w in version.warnings if w.code != version.status}
+    ),
     "Aliases": lambda version: ", ".join(version.aliases),
     "Size": lambda version: byte_size(version.size),
     "Author": lambda version: version.author,
@@ -69,9 +72,12 @@ ALIAS_MOVES: Columns["AliasMoveView"] = {
     "When": lambda move: move.created_at,
     "Move": lambda move: move.kind,
     "From": lambda move: move.previous_version,
-    "To": lambda move: move.version,
+    "To": lambda move: None if move.unpublished else move.version,
     "By": lambda move: move.actor,
     "Breaking changes": lambda move: "; ".join(move.breaking_changes),
+    "Warnings": lambda move: " ".join(
+        w.detail for w in move.warnings if w.code != "breaking_change"
+    ),
 }
 CHECK_SERVICES: Columns["CheckServiceView"] = {
     "Name": lambda service: service.name,

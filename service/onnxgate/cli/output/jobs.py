@@ -64,6 +64,8 @@ def _print_ended_job(job: "JobView", report: "ReportView | None") -> None:
             _print_goldens(outcome, f" for `{graph}`" if graph else "")
     for note in job.result.get("notes", ()):
         print_line(note)
+    for warning in job.result.get("warnings", ()):
+        print_stderr(f"Warning: {warning}")
     if explanation := job.result.get("explanation"):
         from onnxgate.domain.compatibility import read_answer
         from onnxgate.domain.explanation import Explanation

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from onnxgate.cli.output.console import print_line, print_result, print_stderr
-from onnxgate.domain.errors import byte_size, quoted
+from onnxgate.cli.output.console import print_json, print_line, print_result, print_stderr
+from onnxgate.domain.errors import byte_size, counted, quoted
 
 if TYPE_CHECKING:
+    from onnxgate.domain.deletion import Cleanup
     from onnxgate.registry.maintenance.backups import BackupResult
     from onnxgate.registry.maintenance.fsck import AffectedFile, FsckResult
 
@@ -39,3 +40,16 @@ def _describe(file: "AffectedFile") -> str:
         "goldens": f"revision {file.number} of the goldens of {file.model}",
         "upload": f"the waiting upload {file.path} of {file.model}",
     }[file.kind]
+
+
+def print_cleanup(cleanup: "Cleanup", as_json: bool) -> None:
+    if as_json:
+        print_json(cleanup)
+        return
+    verb = "Would delete" if cleanup.dry_run else "Deleted"
+    numbers = f": {', '.join(map(str, cleanup.deleted))}" if cleanup.deleted else ""
+    print_line(f"{verb} {counted(len(cleanup.deleted), 'version')} of {cleanup.model}{numbers}.")
+    for kept in cleanup.kept:
+        print_line(f"  Version {kept.version} stays. {kept.detail}")
+    if cleanup.deleted and not cleanup.dry_run:
+        print_line("`onnxgate gc` frees their space.")

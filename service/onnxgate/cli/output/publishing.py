@@ -1,15 +1,46 @@
-"""Print what `sync` did with each model."""
+"""Print moves of aliases, warnings about versions, and what `sync` did with each model."""
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from onnxgate.cli.output.console import print_json, print_line, print_stderr
-from onnxgate.domain.errors import Problem
+from onnxgate.domain.errors import Problem, Reason
 
 if TYPE_CHECKING:
     from onnxgate.client.publishing.sync import Synced
+    from onnxgate.domain.publishing import AliasMoveView
+    from onnxgate.domain.versions import VersionView
+
+_UNSAFE_STATUSES = {
+    "failed": "failed the gate",
+    "error": "could not be checked",
+    "checking": "is still being checked",
+    "stale": "has no current report",
+}
+
+
+def move_in_words(model: str, move: "AliasMoveView") -> str:
+    if move.unpublished:
+        return f"Unpublished: {model}@{move.alias} serves nothing. It was version {move.version}."
+    return f"Rolled back: {model}@{move.alias} is version {move.version}."
+
+
+def print_warnings(warnings: Iterable[Reason]) -> None:
+    for warning in warnings:
+        print_stderr(f"Warning: {warning.detail}")
+
+
+def warn_if_unsafe(version: "VersionView") -> None:
+    """For a download, which takes any version."""
+    state = _UNSAFE_STATUSES.get(version.status)
+    if state and (version.status == "failed" or not version.aliases):
+        print_stderr(
+            f"Warning: {version.model}:{version.version} {state}. To get a version that is safe "
+            f"to serve, name an alias, as in {version.model}@production."
+        )
+    print_warnings(version.warnings)
 
 
 def print_sync_results(results: Mapping[str, "Synced | Problem"], as_json: bool) -> None:

@@ -16,8 +16,9 @@ class AuthMethods(ConnectionMethods):
     ) -> NewToken:
         """Create a token. The result's `token` is the secret, which is not shown again.
 
-        `role` is `"reader"`, `"writer"`, `"approver"` or `"admin"`. `models` is a pattern of the
-        model names that it can access. Once the first token exists, the registry requires tokens.
+        `role` is `"consumer"`, `"reader"`, `"writer"`, `"approver"` or `"admin"`. `models` is a
+        pattern of the model names that it can access. Once the first token exists, the registry
+        requires tokens.
         """
         body = {"name": name, "role": role, "models": models, "expires_in_days": expires_in_days}
         return self._connection.call(NewToken, "POST", api_path("tokens"), json=body)

@@ -1,7 +1,8 @@
 """The methods of `Client` for deleting."""
 
-from onnxgate.client.connection import version_path
+from onnxgate.client.connection import model_path, version_path
 from onnxgate.client.methods.connection import ConnectionMethods
+from onnxgate.domain.deletion import Cleanup
 
 
 class MaintenanceMethods(ConnectionMethods):
@@ -12,3 +13,21 @@ class MaintenanceMethods(ConnectionMethods):
         that an alias serves it.
         """
         self._connection.send("DELETE", version_path(model, version))
+
+    def delete_unpublished(self, model: str, older_than: str, *, dry_run: bool = False) -> Cleanup:
+        """Delete a model's versions that are older than an age such as `"90d"`.
+
+        It keeps what is served, what rollbacks can reach, what awaits approval, what a job is using
+        and the probes' controls. The result has the numbers `deleted`, and the versions `kept`.
+        """
+        body = {"older_than": older_than, "dry_run": dry_run}
+        path = model_path(model, "delete-unpublished")
+        return self._connection.call(Cleanup, "POST", path, json=body)
+
+    def delete_model(self, model: str) -> None:
+        """Delete a model permanently, with its versions and goldens.
+
+        Raises `Problem` while an alias serves anything, or a job has not ended. The name keeps its
+        withdrawals, rejections and version counter.
+        """
+        self._connection.send("DELETE", model_path(model))

@@ -7,7 +7,7 @@ from onnxgate.client.methods.jobs import JobsMethods
 from onnxgate.domain.approvals import ApprovalView, Decision
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.publishing import FIXED_BY_CHECKING, AliasMoveView
-from onnxgate.domain.versions import VersionView
+from onnxgate.domain.versions import VersionView, WithdrawnVersion
 
 
 class PublishingMethods(JobsMethods, CatalogMethods):
@@ -24,7 +24,7 @@ class PublishingMethods(JobsMethods, CatalogMethods):
         """Point an alias at a version that passed the gate, and return that version.
 
         - `expected_version` refuses unless the alias serves that version now. 0 means that the
-          alias must not exist yet.
+          alias must serve nothing.
         - `allow_breaking` publishes even if the alias's current callers would break.
         - `recheck` runs the gate first if the version's report is stale or missing.
 
@@ -58,19 +58,36 @@ class PublishingMethods(JobsMethods, CatalogMethods):
 
         It needs no worker. It skips versions that are withdrawn, rejected or deleted, or were
         rolled back from. `expected_version` refuses unless the alias serves that version now,
-        which makes the call safe to repeat.
+        which makes the call safe to repeat. The result's `warnings` say if callers may break, or
+        if the version has failed a check since.
         """
         path = model_path(model, "aliases", alias, "rollback")
         body = {"expected_version": expected_version}
         return self._connection.call(VersionView, "POST", path, json=body)
 
-    def withdraw(self, model: str, ref: Ref, reason: str, *, rollback: bool = False) -> VersionView:
-        """Take a version out of service permanently.
+    def unpublish(
+        self, model: str, alias: str, *, expected_version: int | None = None
+    ) -> AliasMoveView:
+        """Make an alias serve nothing. The result's `version` is the one that it served.
 
-        If an alias serves it, this raises `Problem`, unless `rollback` rolls that alias back.
+        Its history stays, and its next version is compared with its last. `expected_version`
+        refuses unless the alias serves that version now.
         """
-        path, body = version_path(model, ref, "withdraw"), {"reason": reason, "rollback": rollback}
-        return self._connection.call(VersionView, "POST", path, json=body)
+        path, params = model_path(model, "aliases", alias), {"expected_version": expected_version}
+        return self._connection.call(AliasMoveView, "DELETE", path, params=params)
+
+    def withdraw(
+        self, model: str, ref: Ref, reason: str, *, rollback: bool = False, unpublish: bool = False
+    ) -> WithdrawnVersion:
+        """Take a version out of service permanently, with its copies and descendants.
+
+        If an alias serves one of them, this raises `Problem`, unless `rollback` rolls that alias
+        back or `unpublish` unpublishes it. With both, only an alias that has no version to return
+        to is unpublished. The result is the version, with the `moves` that were made.
+        """
+        body = {"reason": reason, "rollback": rollback} | ({"unpublish": True} if unpublish else {})
+        path = version_path(model, ref, "withdraw")
+        return self._connection.call(WithdrawnVersion, "POST", path, json=body)
 
     def resolve(self, model: str, alias: str) -> VersionView:
         """Get the version that an alias serves."""
@@ -79,7 +96,7 @@ class PublishingMethods(JobsMethods, CatalogMethods):
     def alias_history(
         self, model: str, alias: str, *, limit: int | None = None
     ) -> list[AliasMoveView]:
-        """List an alias's publications and rollbacks, newest first."""
+        """List an alias's publications, rollbacks and unpublications, newest first."""
         path = model_path(model, "aliases", alias, "history")
         return self._connection.get_list(AliasMoveView, path, limit)
 

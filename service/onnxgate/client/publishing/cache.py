@@ -18,6 +18,7 @@ from onnxgate.domain.files import version_digest
 from onnxgate.domain.versions import VersionView
 
 _MAX_UNUSED_SECONDS = 30 * 24 * 3600
+_NO_LONGER_SERVED = ("not_published", "alias_not_found", "version_not_found", "model_not_found")
 
 
 def fetch_through_cache(
@@ -42,7 +43,7 @@ def fetch_through_cache(
         warnings.warn(message, stacklevel=4)  # the caller of `Client.fetch`
         return last, folder
     except Problem as problem:
-        if problem.code == "not_published":
+        if problem.code in _NO_LONGER_SERVED:
             cache.delete_ref(model, ref)
         raise
     folder = cache.folder_of(version)

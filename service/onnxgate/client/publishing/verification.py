@@ -118,10 +118,12 @@ def _first_published(connection: Connection, versions: Sequence[VersionView]) ->
         except Problem as problem:
             if problem.code not in ("not_published", "version_not_found"):
                 raise
-            reasons.append(Reason("not_published", problem.detail))
+            inherited = [warning for warning in version.warnings if warning.code == "withdrawn"]
+            reasons += inherited or [Reason("not_published", problem.detail)]
             continue
         failed = [f"{_name(version)} failed a later check."] if version.status == "failed" else []
-        return Verification(verified=True, evidence=evidence, warnings=withdrawals + failed)
+        warnings = withdrawals + failed + [warning.detail for warning in version.warnings]
+        return Verification(verified=True, evidence=evidence, warnings=warnings)
     gone = Reason("not_published", "No published version that you can see has these files.")
     return _refused(*reasons or [gone])
 

@@ -101,4 +101,6 @@ def _active_token(session: Session, name: str) -> Token | None:
 
 
 def _view(token: Token) -> TokenView:
-    return TokenView.model_validate(token, from_attributes=True)
+    view = TokenView.model_validate(token, from_attributes=True)
+    view.published_only = token.role == "consumer"
+    return view

@@ -19,15 +19,17 @@ from onnxgate.store.tables.publishing import Alias, AliasMove
 #: True of the aliases that serve their version.
 SERVING = Alias.unpublished_at.is_(None)
 #: True of the versions that an alias has ever served.
-WAS_SERVED = exists().where(
-    AliasMove.model_id == Version.model_id, AliasMove.version == Version.number
+WAS_SERVED = (
+    exists()
+    .where(AliasMove.model_id == Version.model_id, AliasMove.version == Version.number)
+    .correlate_except(AliasMove)
 )
 
 
 def find_model(session: Session, actor: Actor, name: str, role: Role = "reader") -> Model:
     actor.require(role, name)
     if (model := session.scalar(select(Model).where(_is_named(name)))) is None:
-        raise _no_model(name)
+        raise model_not_found(name)
     return model
 
 
@@ -35,7 +37,7 @@ def lock_model(session: Session, actor: Actor, name: str, role: Role = "writer")
     """Every change to a model or to its rows starts here, so changes happen one at a time."""
     actor.require(role, name)
     if (model := _locked(session, _is_named(name))) is None:
-        raise _no_model(name)
+        raise model_not_found(name)
     return model
 
 
@@ -155,5 +157,5 @@ def _locked(session: Session, which: ColumnElement[bool]) -> Model | None:
     return session.scalar(statement.returning(Model).execution_options(populate_existing=True))
 
 
-def _no_model(name: str) -> NotFound:
+def model_not_found(name: str) -> NotFound:
     return NotFound("model_not_found", f"There is no model `{name}`. Push a file to create it.")

@@ -1,16 +1,19 @@
 """Create, search, read and describe models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import exists, select, tuple_
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import SYSTEM, Actor
 from onnxgate.domain.base import model_name
 from onnxgate.domain.models import ModelChanges, ModelSearch, ModelView
 from onnxgate.domain.paging import Page
+from onnxgate.domain.policy import Policy
 from onnxgate.registry import events
-from onnxgate.registry.catalog.lookup import aliases_by_model, find_model, in_scope, lock_model
+from onnxgate.registry.catalog.annotations import apply_changes
+from onnxgate.registry.catalog.lookup import aliases_by_model, in_scope, lock_model
+from onnxgate.registry.catalog.published import find_visible_model, latest_published, servable
 from onnxgate.registry.catalog.status import version_statuses
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import one_page
@@ -20,22 +23,33 @@ from onnxgate.store.tables.catalog import Model, PolicyRevision, Version
 
 def lock_or_create_model(registry: Registry, session: Session, actor: Actor, name: str) -> Model:
     actor.require("writer", model_name(name))
-    insert = upsert(session, Model).values(name=name).on_conflict_do_nothing()
+    insert = upsert(session, Model).values(name=name)
+    # The name of a deleted model starts again, with the row that holds its version counter.
+    insert = insert.on_conflict_do_update(
+        index_elements=["name"], set_={"deleted_at": None}, where=Model.deleted_at.is_not(None)
+    )
     created = session.scalar(insert.returning(Model.id))
     model = lock_model(session, actor, name)
     if created:
         events.record(session, "model.created", actor.name, model)
-        if registry.default_policy is not None:
-            document = registry.default_policy.model_dump(mode="json", exclude_unset=True)
-            model.policy_revision = 1
-            session.add(
-                PolicyRevision(model_id=model.id, revision=1, document=document, author=SYSTEM.name)
-            )
+        if registry.default_policy is not None or model.policy_revision:
+            add_policy_revision(session, model, registry.default_policy or Policy(), SYSTEM.name)
     return model
 
 
+def add_policy_revision(session: Session, model: Model, policy: Policy, author: str) -> int:
+    revision = model.policy_revision = (model.policy_revision or 0) + 1
+    document = policy.model_dump(mode="json", exclude_unset=True)
+    session.add(
+        PolicyRevision(model_id=model.id, revision=revision, document=document, author=author)
+    )
+    return revision
+
+
 def list_models(registry: Registry, actor: Actor, search: ModelSearch) -> Page[ModelView]:
-    query = select(Model).where(Model.last_version > 0, in_scope(actor, Model.name))
+    actor.require("consumer")
+    scope = in_scope(actor, Model.name)
+    query = select(Model).where(Model.last_version > 0, Model.deleted_at.is_(None), scope)
     if search.q:
         texts = (Model.name, Model.description)
         name, description = (text.icontains(search.q, autoescape=True) for text in texts)
@@ -43,32 +57,31 @@ def list_models(registry: Registry, actor: Actor, search: ModelSearch) -> Page[M
     if search.cursor:
         query = query.where(Model.name > search.cursor)
     with registry.read() as session:
+        if actor.sees_only_published:
+            query = query.where(
+                exists().where(Version.model_id == Model.id, servable(session, scope))
+            )
         models, cursor = one_page(session, query.order_by(Model.name), search, lambda m: m.name)
-        return Page(items=model_views(session, models), next_cursor=cursor)
+        return Page(items=model_views(session, actor, models), next_cursor=cursor)
 
 
 def get_model(registry: Registry, actor: Actor, name: str) -> ModelView:
     with registry.read() as session:
-        return model_views(session, [find_model(session, actor, name)])[0]
+        return model_views(session, actor, [find_visible_model(session, actor, name)])[0]
 
 
 def update_model(registry: Registry, actor: Actor, name: str, changes: ModelChanges) -> ModelView:
     with registry.write() as session:
         model = lock_model(session, actor, name)
-        if changes.description is not None:
-            model.description = changes.description
-        model.tags = merged_tags(model.tags, changes.tags)
-        events.record(
-            session, "model.updated", actor.name, model, **changes.model_dump(exclude_defaults=True)
-        )
-        return model_views(session, [model])[0]
+        if details := apply_changes(model, changes):
+            events.record(session, "model.updated", actor.name, model, **details)
+        return model_views(session, actor, [model])[0]
 
 
-def merged_tags(tags: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
-    return {key: value for key, value in {**tags, **changes}.items() if value is not None}
-
-
-def model_views(session: Session, models: Sequence[Model]) -> list[ModelView]:
+def _latest_numbers(session: Session, actor: Actor, models: Sequence[Model]) -> dict[int, int]:
+    these = Model.id.in_([model.id for model in models])
+    if actor.sees_only_published:
+        return latest_published(session, these, approved_only=True)
     newest = (
         select(Version.number)
         .where(Version.model_id == Model.id, Version.deleted_at.is_(None))
@@ -76,8 +89,12 @@ def model_views(session: Session, models: Sequence[Model]) -> list[ModelView]:
         .limit(1)
         .scalar_subquery()
     )
-    keys = session.execute(select(Model.id, newest).where(Model.id.in_([m.id for m in models])))
-    wanted = tuple_(Version.model_id, Version.number).in_([tuple(key) for key in keys if key[1]])
+    return {key: n for key, n in session.execute(select(Model.id, newest).where(these)) if n}
+
+
+def model_views(session: Session, actor: Actor, models: Sequence[Model]) -> list[ModelView]:
+    numbers = _latest_numbers(session, actor, models)
+    wanted = tuple_(Version.model_id, Version.number).in_(list(numbers.items()))
     versions = session.scalars(select(Version).where(wanted)).all()
     latest = {
         version.model_id: (version.number, status.status)

@@ -11,7 +11,7 @@ from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.policy import Policy, PolicyRevisionView
 from onnxgate.registry import events
 from onnxgate.registry.catalog.lookup import find_model, policy_document
-from onnxgate.registry.catalog.models import lock_or_create_model
+from onnxgate.registry.catalog.models import add_policy_revision, lock_or_create_model
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
 from onnxgate.store.tables.catalog import Model, PolicyRevision
@@ -39,13 +39,7 @@ def set_policy(
         model = lock_or_create_model(registry, session, actor, name)
         if policy != policy_of(session, model):
             require_may_change_gate(session, actor, model, "policy")
-            revision = model.policy_revision = (model.policy_revision or 0) + 1
-            document = policy.model_dump(mode="json", exclude_unset=True)
-            session.add(
-                PolicyRevision(
-                    model_id=model.id, revision=revision, document=document, author=actor.name
-                )
-            )
+            revision = add_policy_revision(session, model, policy, actor.name)
             events.record(session, "policy.changed", actor.name, model, revision=revision)
         return policy_document(session, model, model.policy_revision), model.policy_revision
 

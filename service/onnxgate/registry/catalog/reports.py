@@ -29,6 +29,8 @@ def list_reports(
         model = find_model(session, actor, name)
         version = find_version(session, model, ref)
         query = select(Report).where(Report.model_id == model.id, Report.version == version.number)
+        # An open report that is not the newest was replaced, or its check was cancelled.
+        query = query.where(Report.verdict.is_not(None) | (Report.id == version.report_id))
         reports, cursor = newest_first(session, query, Report.id, page)
         return Page(items=report_views(session, model, version, reports), next_cursor=cursor)
 

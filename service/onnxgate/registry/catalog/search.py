@@ -12,6 +12,7 @@ from onnxgate.domain.paging import Page
 from onnxgate.domain.search import VersionSearch
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry.catalog.lookup import in_scope
+from onnxgate.registry.catalog.published import visible
 from onnxgate.registry.catalog.status import version_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import one_page, whole_number
@@ -20,12 +21,13 @@ from onnxgate.store.tables.catalog import Model, Version
 
 def find_versions(registry: Registry, actor: Actor, search: VersionSearch) -> Page[VersionView]:
     """Model by model, the newest first."""
-    actor.require("reader")
+    actor.require("consumer")
+    models = in_scope(actor, Model.name)
     with registry.read() as session:
         query = (
             select(Version)
             .join(Model, Model.id == Version.model_id)
-            .where(in_scope(actor, Model.name), Version.deleted_at.is_(None))
+            .where(models, visible(session, actor, models))
             .where(*_conditions(session, search))
             .order_by(Version.model_id.desc(), Version.number.desc())
         )

@@ -1,17 +1,16 @@
 """Read and describe versions, and find their files."""
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import NotFound, quoted
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.versions import VersionChanges, VersionView
-from onnxgate.registry import events
+from onnxgate.registry.catalog.annotations import annotate_directly
 from onnxgate.registry.catalog.graphs import find_graph
 from onnxgate.registry.catalog.lookup import find_model, find_version, lock_model
-from onnxgate.registry.catalog.models import merged_tags
+from onnxgate.registry.catalog.published import find_visible, find_visible_model, visible
 from onnxgate.registry.catalog.status import version_view, version_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
@@ -22,16 +21,17 @@ def list_versions(
     registry: Registry, actor: Actor, name: str, page: PageRequest
 ) -> Page[VersionView]:
     with registry.read() as session:
-        model = find_model(session, actor, name)
-        query = select(Version).where(Version.model_id == model.id, Version.deleted_at.is_(None))
+        model = find_visible_model(session, actor, name)
+        shown = visible(session, actor, Model.id == model.id)
+        query = select(Version).where(Version.model_id == model.id, shown)
         versions, cursor = newest_first(session, query, Version.number, page)
         return Page(items=version_views(session, model, versions), next_cursor=cursor)
 
 
 def get_version(registry: Registry, actor: Actor, name: str, ref: int | str) -> VersionView:
     with registry.read() as session:
-        model = find_model(session, actor, name)
-        return version_view(session, model, find_version(session, model, ref))
+        model = find_model(session, actor, name, "consumer")
+        return version_view(session, model, find_visible(session, actor, model, ref))
 
 
 def update_version(
@@ -40,26 +40,13 @@ def update_version(
     with registry.write() as session:
         model = lock_model(session, actor, name)
         version = find_version(session, model, ref)
-        annotate(session, actor.name, model, version, changes)
+        annotate_directly(session, actor, model, version, changes)
         return version_view(session, model, version)
-
-
-def annotate(
-    session: Session, actor: str, model: Model, version: Version, changes: VersionChanges
-) -> None:
-    before = (version.description, version.tags, version.metrics)
-    if changes.description is not None:
-        version.description = changes.description
-    version.tags = merged_tags(version.tags, changes.tags)
-    version.metrics = version.metrics | changes.metrics
-    if before != (version.description, version.tags, version.metrics):
-        details = changes.model_dump(exclude_defaults=True)
-        events.record(session, "version.updated", actor, model, version.number, **details)
 
 
 def find_file(registry: Registry, actor: Actor, name: str, ref: int | str, path: str) -> StoredFile:
     with registry.read() as session:
-        version = find_version(session, find_model(session, actor, name), ref)
+        version = find_visible(session, actor, find_model(session, actor, name, "consumer"), ref)
         return _named(version.stored_files, path)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.custom_checks import hook_error
 from onnxgate.domain.errors import Conflict, Reason
 from onnxgate.domain.jobs import ACTIVE_STATES, JobState, JobView
 from onnxgate.domain.reports import CheckResult, blocking, verdict_of
@@ -20,8 +21,9 @@ from onnxgate.registry.publishing.publication_requests import (
     retry_pending_publications,
 )
 from onnxgate.store.columns import now
-from onnxgate.store.tables.catalog import Model, Report
+from onnxgate.store.tables.catalog import Model, Report, Version
 from onnxgate.store.tables.jobs import Job, Upload
+from onnxgate.store.tables.webhooks import Inquiry
 
 
 def cancel_job(registry: Registry, actor: Actor, key: str) -> JobView:
@@ -32,6 +34,7 @@ def cancel_job(registry: Registry, actor: Actor, key: str) -> JobView:
         session.refresh(job, with_for_update=True)
         if job.state in ACTIVE_STATES:
             abort_job(registry, session, model, job, "cancelled", None, actor.name)
+            _abandon_open_reports(session, model, job, actor.name)
         elif job.state != "cancelled" and not cancel_request(session, model, job, actor.name):
             raise Conflict("job_ended", f"The job has already ended: it is {job.state}.")
         return job_view(job, name)
@@ -67,6 +70,29 @@ def abort_job(
     uploads.discard(registry, session, Upload.job_id == job.key)
     details = {"code": error.code, "detail": error.detail} if error else {}
     events.record(session, f"job.{state}", actor, model, job.version, job=job.key, **details)
+
+
+def _abandon_open_reports(session: Session, model: Model, job: Job, actor: str) -> None:
+    """Stop asking check services for a cancelled job. Each version gets its earlier report back."""
+    awaited = exists().where(Job.report_id == Report.id, Job.state.in_(ACTIVE_STATES))
+    its_own = (Report.job_id == job.key) | (Report.id == job.report_id)
+    query = select(Report).where(its_own, Report.verdict.is_(None), ~awaited)
+    for report in session.scalars(query).all():
+        inquiries = session.scalars(select(Inquiry).filter_by(report_id=report.id)).all()
+        answers = [inquiry.result for inquiry in inquiries if inquiry.result]
+        for inquiry in inquiries:
+            cancelled = hook_error(inquiry.hook, f"{actor} cancelled the check.")
+            inquiry.result, inquiry.deadline = inquiry.result or cancelled, None
+        if blocking(answers):  # cancelling must not hide an answer that has arrived
+            complete_report(
+                session, model, report, [each.result for each in inquiries if each.result]
+            )
+            continue
+        version = session.get_one(Version, (model.id, report.version))
+        unanswered = exists().where(Inquiry.report_id == Report.id, Inquiry.result.is_(None))
+        others = select(func.max(Report.id)).filter_by(model_id=model.id, version=version.number)
+        version.report_id = session.scalar(others.where(Report.verdict.is_not(None) | unanswered))
+        retry_pending_publications(session, model, version.number)
 
 
 def _end(job: Job, state: JobState) -> None:

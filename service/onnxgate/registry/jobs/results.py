@@ -25,11 +25,11 @@ from onnxgate.domain.reports import (
 from onnxgate.domain.steps import Effect, effect_of
 from onnxgate.domain.versions import VersionChanges, VersionDraft, inherited_metrics
 from onnxgate.registry import events
+from onnxgate.registry.catalog.annotations import annotate_for_job
 from onnxgate.registry.catalog.exports import export_view
 from onnxgate.registry.catalog.graphs import current_goldens
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
 from onnxgate.registry.catalog.reference_outputs import set_reference
-from onnxgate.registry.catalog.versions import annotate
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs import lifecycle, uploads
 from onnxgate.registry.jobs.leases import Lease, leased_transaction
@@ -53,7 +53,7 @@ def record_upload(
         else:
             version = session.get_one(Version, (model.id, upload))
         changes = spec.model_dump(include=set(Annotations.model_fields))
-        annotate(session, job.author, model, version, VersionChanges(**changes))
+        annotate_for_job(session, job, model, version, VersionChanges(**changes))
         job.source_version = job.version = version.number
         uploads.discard(registry, session, Upload.key == spec.upload)
     _index_chunks(registry, chunks)
@@ -81,7 +81,7 @@ def annotate_child(registry: Registry, lease: Lease, number: int, annotations: A
         changes = VersionChanges(
             **annotations.model_dump(include={"description", "tags"}), metrics=metrics
         )
-        annotate(session, job.author, model, child, changes)
+        annotate_for_job(session, job, model, child, changes)
 
 
 def record_report(registry: Registry, lease: Lease, number: int, draft_report: ReportDraft) -> None:

@@ -126,7 +126,7 @@ _STAMP = select(Model.stamp).where(Model.name == bindparam("name"))
 
 def resolve_alias(registry: Registry, actor: Actor, name: str, alias: str) -> bytes:
     """The version at an alias, as JSON. The answer is reused only while the model is unchanged."""
-    actor.require("reader", name)
+    actor.require("consumer", name)
     stamp = registry.database.one(_STAMP, name=name)
     return _resolved(registry, actor, name, alias, stamp[0] if stamp else None)
 
@@ -134,6 +134,6 @@ def resolve_alias(registry: Registry, actor: Actor, name: str, alias: str) -> by
 @lru_cache(maxsize=4096)
 def _resolved(registry: Registry, actor: Actor, name: str, alias: str, stamp: int | None) -> bytes:
     with registry.read() as session:
-        model = find_model(session, actor, name)
+        model = find_model(session, actor, name, "consumer")
         version = find_version(session, model, find_alias(session, model, alias).version)
         return version_view(session, model, version).model_dump_json().encode()

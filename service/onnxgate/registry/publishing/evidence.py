@@ -6,6 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.base import LATEST
 from onnxgate.domain.errors import Conflict, quoted
 from onnxgate.domain.evidence import (
     EVIDENCE_FILE,
@@ -20,11 +21,17 @@ from onnxgate.domain.formats.model_signing import sign_folder
 from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.registry.catalog.graphs import goldens_at
 from onnxgate.registry.catalog.lookup import find_model
+from onnxgate.registry.catalog.policies import policy_of
+from onnxgate.registry.catalog.published import (
+    at_approved_alias,
+    find_latest,
+    find_servable,
+    withdrawal_of,
+)
 from onnxgate.registry.catalog.reports import report_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.publishing.aliases import move_view
 from onnxgate.registry.publishing.approvals import approval_view
-from onnxgate.registry.publishing.serving import find_servable
 from onnxgate.registry.publishing.signing_keys import current_key
 from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Model, PolicyRevision, Report, Version
@@ -33,8 +40,13 @@ from onnxgate.store.tables.publishing import AliasMove, Approval
 
 def get_evidence(registry: Registry, actor: Actor, name: str, ref: int | str) -> Evidence:
     with registry.read() as session:
-        model = find_model(session, actor, name)
-        version = find_servable(session, model, ref)
+        model = find_model(session, actor, name, "consumer")
+        if ref == LATEST:
+            version = find_latest(session, model, approved_only=True)
+        else:
+            version = find_servable(session, actor, model, ref)
+        if withdrawal := withdrawal_of(session, version):
+            raise Conflict("not_published", f"{withdrawal} So it gets no evidence.")
         publication = _latest_publication(session, model, version)
         report = session.get_one(Report, publication.report_id)
         approvals = select(Approval).where(
@@ -73,12 +85,20 @@ def sign_evidence(registry: Registry, actor: Actor, name: str, ref: int | str) -
 
 
 def _latest_publication(session: Session, model: Model, version: Version) -> AliasMove:
+    """Where a policy asks for approvals, a publication at any other alias proves nothing."""
     query = select(AliasMove).where(
         AliasMove.model_id == model.id,
         AliasMove.version == version.number,
         AliasMove.kind == "publish",
+        at_approved_alias(session, Model.id == model.id),
     )
-    return session.scalars(query.order_by(AliasMove.id.desc()).limit(1)).one()
+    if (move := session.scalar(query.order_by(AliasMove.id.desc()).limit(1))) is None:
+        raise Conflict(
+            "not_published",
+            f"Version {version.number} of `{model.name}` was published only at aliases that need "
+            f"no approval, and never at {quoted(policy_of(session, model).approved_aliases)}.",
+        )
+    return move
 
 
 def _goldens_digest(

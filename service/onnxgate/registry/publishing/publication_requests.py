@@ -35,19 +35,23 @@ def retry_pending_publications(session: Session, model: Model, version: int | No
 
 def resume_requests(session: Session, model: Model, versions: Collection[int]) -> None:
     """Take up the requests that only a rejection stopped, now that it is lifted."""
-    for jobs in _grouped(_stopped_by_rejection(session, model, versions)):
-        _settle(session, model, jobs, has_waited=True)
+    for jobs in _grouped(_stopped_by_rejection(session, model)):
+        if jobs[0].version in versions:
+            _settle(session, model, jobs, has_waited=True)
     retry_pending_publications(session, model)
+
+
+def open_requests(session: Session, model: Model) -> list[Job]:
+    """The jobs whose publication an approver can still bring about."""
+    return _jobs(session, model, AWAITING_APPROVAL) + _stopped_by_rejection(session, model)
 
 
 def cancel_request(session: Session, model: Model, job: Job, actor: str) -> bool:
     """Cancel an ended job's request and all equal ones. False if it has none that could go on."""
-    open_jobs = _jobs(session, model, AWAITING_APPROVAL & (Job.version == job.version))
-    open_jobs += _stopped_by_rejection(session, model, [job.version or 0])
-    if job not in open_jobs:
+    if job not in (open_jobs := open_requests(session, model)):
         return False
     for each in open_jobs:
-        if each.publish_alias == job.publish_alias:
+        if (each.version, each.publish_alias) == (job.version, job.publish_alias):
             each.publication_state = "refused"
             each.publication_reasons = [Reason("cancelled", f"{actor} cancelled the request.")]
     events.record(session, "job.cancelled", actor, model, job.version, job=job.key)
@@ -85,9 +89,9 @@ def _repeats_request(session: Session, job: Job, state: PublicationState) -> boo
     return state == "awaiting_approval" and session.scalar(waiting) is not None
 
 
-def _stopped_by_rejection(session: Session, model: Model, versions: Collection[int]) -> list[Job]:
+def _stopped_by_rejection(session: Session, model: Model) -> list[Job]:
     mentions_one = cast(Job.publication_reasons, Text).contains('"rejected"')
-    jobs = _jobs(session, model, Job.version.in_(versions) & mentions_one)
+    jobs = _jobs(session, model, (Job.publication_state == "refused") & mentions_one)
     return [job for job in jobs if waits_for_lift(job.publication_reasons)]
 
 

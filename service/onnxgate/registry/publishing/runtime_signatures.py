@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from threading import Lock
 
-from sqlalchemy import exists, select, update
+from sqlalchemy import select, true, update
 
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.files import StoredFile
@@ -16,11 +16,11 @@ from onnxgate.domain.lineage import Identities
 from onnxgate.domain.policy import Runtime
 from onnxgate.domain.signature import Signature
 from onnxgate.registry.catalog.policies import policy_of
+from onnxgate.registry.catalog.published import AT_AN_ALIAS, servable
 from onnxgate.registry.context import Registry
 from onnxgate.registry.maintenance.health import live_workers
-from onnxgate.registry.publishing.serving import SERVABLE, get_servable
+from onnxgate.registry.publishing.serving import get_servable
 from onnxgate.store.tables.catalog import Model, Version
-from onnxgate.store.tables.publishing import Alias
 
 MAX_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
@@ -41,12 +41,13 @@ class UnrecordedVersion:
 
 def next_unrecorded(registry: Registry, *, only_at_alias: bool) -> UnrecordedVersion | None:
     """The next version that lacks its runtime signature. Those that an alias serves go first."""
-    at_alias = exists().where(Alias.model_id == Version.model_id, Alias.version == Version.number)
     lacking = select(Version).where(Version.runtime_signature.is_(None))
     with registry.read() as session:
-        version = session.scalar(lacking.where(at_alias).limit(1))
+        version = session.scalar(lacking.where(AT_AN_ALIAS).limit(1))
         if version is None and not only_at_alias:
-            newest_first = lacking.where(SERVABLE).order_by(Version.created_at.desc())
+            newest_first = lacking.where(servable(session, true())).order_by(
+                Version.created_at.desc()
+            )
             version = session.scalar(newest_first.limit(1))
         if version is None:
             return None

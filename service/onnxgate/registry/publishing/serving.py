@@ -5,26 +5,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, exists, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
-from onnxgate.domain.base import LATEST
-from onnxgate.domain.errors import Conflict, NotFound, Problem
+from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.versions import ServableVersion, ServingFacts
 from onnxgate.registry.catalog.graphs import find_graph
 from onnxgate.registry.catalog.lookup import (
+    SERVING,
     aliases_of,
     find_model,
-    find_version,
     in_scope,
+)
+from onnxgate.registry.catalog.published import (
+    find_servable,
+    find_visible_model,
+    latest_published,
+    servable,
 )
 from onnxgate.registry.catalog.status import version_view
 from onnxgate.registry.context import Registry
 from onnxgate.store.storage.base import read_extents
 from onnxgate.store.tables.catalog import Model, Version
-from onnxgate.store.tables.publishing import Alias, AliasMove
+from onnxgate.store.tables.publishing import Alias
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class PublishedModel:
     aliases: dict[str, int]
     versions: list[PublishedVersion]
     """Newest first."""
+    latest: int | None
 
 
 _MODEL = (Model.name, Model.description, Model.tags, Model.created_at, Model.updated_at)
@@ -58,8 +64,8 @@ def published_version(
     registry: Registry, actor: Actor, name: str, ref: int | str
 ) -> PublishedVersion:
     with registry.read() as session:
-        model = find_model(session, actor, name)
-        version = find_servable(session, model, ref)
+        model = find_model(session, actor, name, "consumer")
+        version = find_servable(session, actor, model, ref)
         columns = {column.key: getattr(version, column.key) for column in _VERSION}
         aliases = _at(aliases_of(session, model), version.number)
         return PublishedVersion(model=name, aliases=aliases, **columns)
@@ -67,7 +73,7 @@ def published_version(
 
 def published_model(registry: Registry, actor: Actor, name: str) -> PublishedModel:
     with registry.read() as session:
-        find_model(session, actor, name)
+        find_visible_model(session, actor, name)
     return published_models(registry, actor, name)[0]
 
 
@@ -75,21 +81,26 @@ def published_models(
     registry: Registry, actor: Actor, name: str | None = None
 ) -> list[PublishedModel]:
     """Every model in the caller's scope, or only the one of this name."""
-    actor.require("reader")
-    which: ColumnElement[bool] = in_scope(actor, Model.name)
+    actor.require("consumer")
+    which = in_scope(actor, Model.name) & Model.deleted_at.is_(None)
     if name is not None:
         which &= Model.name == name
     # Without a snapshot, a model may appear between two of these queries.
     models: dict[str, PublishedModel] = {}
     with registry.read() as session:
-        for row in session.execute(select(*_MODEL).where(which)):
-            models[row.name] = PublishedModel(**row._asdict(), aliases={}, versions=[])
+        latest = latest_published(session, which, approved_only=actor.sees_only_published)
+        for row in session.execute(select(Model.id, *_MODEL).where(which)):
+            fields = {column.key: getattr(row, column.key) for column in _MODEL}
+            models[row.name] = PublishedModel(
+                **fields, aliases={}, versions=[], latest=latest.get(row.id)
+            )
         aliases = select(Model.name, Alias.name, Alias.version).where(Alias.model_id == Model.id)
-        for owner, alias, number in session.execute(aliases.where(which)):
+        for owner, alias, number in session.execute(aliases.where(which, SERVING)):
             if model := models.get(owner):
                 model.aliases[alias] = number
         versions = select(Model.name.label("model"), *_VERSION).order_by(Version.number.desc())
-        for found in session.execute(versions.where(Version.model_id == Model.id, which, SERVABLE)):
+        versions = versions.where(Version.model_id == Model.id, which, servable(session, which))
+        for found in session.execute(versions):
             if model := models.get(found.model):
                 at = _at(model.aliases, found.number)
                 model.versions.append(PublishedVersion(**found._asdict(), aliases=at))
@@ -100,8 +111,8 @@ def published_files(
     registry: Registry, actor: Actor, name: str, ref: int | str
 ) -> tuple[ServableVersion, list[StoredFile]]:
     with registry.read() as session:
-        model = find_model(session, actor, name)
-        version = find_servable(session, model, ref)
+        model = find_model(session, actor, name, "consumer")
+        version = find_servable(session, actor, model, ref)
         return _servable_view(session, model, version), version.stored_files
 
 
@@ -124,25 +135,10 @@ def _at(aliases: dict[str, int], number: int) -> list[str]:
     return sorted(alias for alias in aliases if aliases[alias] == number)
 
 
-_SAME_DIGEST = aliased(Version)
-
-
-#: True of the versions that serving routes offer.
-SERVABLE = (
-    exists().where(AliasMove.model_id == Version.model_id, AliasMove.version == Version.number)
-    & ~exists().where(
-        _SAME_DIGEST.model_id == Version.model_id,
-        _SAME_DIGEST.digest == Version.digest,
-        _SAME_DIGEST.withdrawal_reason.is_not(None),
-    )
-    & Version.deleted_at.is_(None)
-)
-
-
 def get_servable(registry: Registry, actor: Actor, name: str, ref: int | str) -> ServableVersion:
     with registry.read() as session:
-        model = find_model(session, actor, name)
-        return _servable_view(session, model, find_servable(session, model, ref))
+        model = find_model(session, actor, name, "consumer")
+        return _servable_view(session, model, find_servable(session, actor, model, ref))
 
 
 def _servable_view(session: Session, model: Model, version: Version) -> ServableVersion:
@@ -157,19 +153,3 @@ def _servable_view(session: Session, model: Model, version: Version) -> Servable
 
 def _serving_facts(graph: Version) -> ServingFacts:
     return ServingFacts(runtime_signature=graph.runtime_signature)
-
-
-def find_servable(session: Session, model: Model, ref: int | str) -> Version:
-    """A version that was published and is not withdrawn. `latest` is the newest such."""
-    query = select(Version).where(Version.model_id == model.id, SERVABLE)
-    if ref != LATEST:
-        query = query.where(Version.number == find_version(session, model, ref).number)
-    if version := session.scalar(query.order_by(Version.number.desc()).limit(1)):
-        return version
-    if ref == LATEST:
-        raise NotFound("version_not_found", f"No version of `{model.name}` is published.")
-    raise Conflict(
-        "not_published",
-        f"Version {ref} of `{model.name}` was never published, or is withdrawn, so it is not "
-        "served. Its files can still be downloaded, for debugging.",
-    )

@@ -53,13 +53,13 @@ def current_key(registry: Registry) -> PrivateKey:
 
 
 def get_public_key(registry: Registry, actor: Actor) -> str:
-    actor.require("reader")
+    actor.require("consumer")
     return current_key(registry).public.pem
 
 
 def list_public_keys(registry: Registry, actor: Actor) -> Page[SigningKeyView]:
     """Newest first."""
-    actor.require("reader")
+    actor.require("consumer")
     current = load_key(registry) and current_key(registry).public.fingerprint
     views = [
         SigningKeyView(

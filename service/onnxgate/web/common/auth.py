@@ -23,12 +23,13 @@ ResponseT = TypeVar("ResponseT")
 
 
 def authenticated(view: Callable[P, ResponseT]) -> Callable[P, ResponseT]:
-    """Identify the caller by their cookie. The use cases check for any role above `reader`."""
+    """Identify a reader by their cookie. The use cases check for any higher role."""
 
     @allow("anyone")
     @wraps(view)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> ResponseT:
         g.actor = authenticate(sessions.token_digest(current_registry(), browser_secret()))
+        g.actor.require("reader")
         if request.method == "POST":
             require_csrf_token()
         return view(*args, **kwargs)

@@ -1,8 +1,16 @@
+from datetime import timedelta
+
+from sqlalchemy import update
+
 from onnxgate.registry.jobs import inputs
+from onnxgate.registry.maintenance.fsck import verify
 from onnxgate.registry.maintenance.gc import collect
+from onnxgate.store.columns import now
+from onnxgate.store.tables.catalog import Version
 from tests.support.models import checks_of
 from tests.support.refusals import refusal
 from tests.support.storage import WIDE_FEED, codes, pulled, wide_model
+from tests.support.team import APPROVALS, Team
 
 
 def test_what_is_served_and_what_a_rollback_needs_cannot_be_deleted(inproc_each_db, samples):
@@ -120,3 +128,87 @@ def test_the_command_deletes(client, cli, name, samples):
     assert cli("delete", name).returncode == 2
     assert cli("delete", f"{name}:1").returncode == 0
     assert client.history(name) == []
+
+
+def test_deleting_by_age_keeps_all_that_is_still_needed(inproc_each_db, samples):
+    team = Team(inproc_each_db, samples)
+    team.push()
+    team.release(4)
+    team.pipeline.rollback("m", "production")
+    team.reviewer.set_policy("m", APPROVALS)
+    team.push(publish="production")
+    for _ in range(3):
+        team.push()
+    team.pipeline.check("m", 8, wait=False)
+    with inproc_each_db.registry.write() as session:
+        old = update(Version).where(Version.number < 9)
+        session.execute(old.values(created_at=now() - timedelta(days=91)))
+
+    assert team.admin.delete_unpublished("m", "92d").deleted == []
+    plan = team.admin.delete_unpublished("m", "90d", dry_run=True)
+    assert len(team.admin.history("m")) == 9
+    done = team.admin.delete_unpublished("m", "90d")
+
+    assert plan.deleted == done.deleted == [5, 7]
+    assert {kept.version: kept.code for kept in done.kept} == {
+        1: "control",
+        2: "rollback_target",
+        3: "rollback_target",
+        4: "version_is_served",
+        6: "awaiting_approval",
+        8: "version_in_use",
+    }
+    assert [version.version for version in team.admin.history("m")] == [9, 8, 6, 4, 3, 2, 1]
+
+
+def test_a_deleted_models_name_keeps_its_withdrawals_rejections_and_numbers(
+    inproc_each_db, samples
+):
+    team, registry = Team(inproc_each_db, samples), inproc_each_db.registry
+    team.reviewer.set_policy("m", {"checks": {"size": {"max_bytes": "1MB"}}})
+    files = [samples.model() for _ in range(3)]
+    for file in files:
+        team.push(file, publish="production")
+    team.pipeline.withdraw("m", 1, "leaks")
+    team.reviewer.reject("m", 2)
+    queued = team.pipeline.check("m", 3, wait=False)
+    assert codes(refusal(team.admin.delete_model, "m")) == ["version_is_served", "version_in_use"]
+    team.pipeline.cancel(queued.id)
+    team.pipeline.unpublish("m", "production")
+
+    team.admin.delete_model("m")
+
+    assert team.admin.models() == team.admin.find() == []
+    for call in (team.admin.model, team.admin.policy, team.admin.delete_model):
+        assert refusal(call, "m").code == "model_not_found"
+    assert len(team.admin.events("m", kind="version.deleted")) == 3
+    collect(registry)
+    assert not [
+        path for path in (registry.settings.data_dir / "blobs").rglob("*") if path.is_file()
+    ]
+    jobs = [team.push(file, publish="production") for file in files]
+    assert [(job.version, team.outcome(job)) for job in jobs] == [
+        (4, ("refused", ["withdrawn"])),
+        (5, ("refused", ["rejected"])),
+        (6, ("published", [])),
+    ]
+    assert team.admin.policy("m") == {}
+    assert verify(registry, quick=True).clean
+
+
+def test_the_commands_take_a_bad_first_release_out_and_tidy_up(client, cli, name, samples):
+    client.push(name, samples.model(), goldens=samples.goldens, publish="production")
+    client.publish(name, 1, "prodution")
+    client.push(name, samples.model(2))
+
+    pulled = cli("pull", name, cwd=samples.folder)
+    assert (pulled.returncode, f"Warning: {name}:2 failed the gate" in pulled.stderr) == (0, True)
+    assert "serves nothing" in cli("unpublish", f"{name}@prodution").stdout
+    withdrawn = cli("withdraw", f"{name}:1", "--reason", "leaks", "--rollback", "--unpublish")
+    assert f"{name}@production serves nothing" in withdrawn.stdout
+    assert "was withdrawn (leaks)" in cli("pull", f"{name}:1", cwd=samples.folder).stderr
+    assert cli("delete", name, "--unpublished").returncode == 2
+    planned = cli("delete", name, "--unpublished", "--older-than", "0s", "--dry-run")
+    assert f"Would delete 1 version of {name}: 2." in planned.stdout
+    assert cli("delete-model", name).returncode == 0
+    assert client.models(name) == []

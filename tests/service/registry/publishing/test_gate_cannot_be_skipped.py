@@ -2,7 +2,6 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,14 +10,7 @@ from onnxgate.registry.jobs import leases
 from tests.support.cases import parse
 from tests.support.models import FEED
 from tests.support.refusals import reasons, refusal
-
-APPROVALS = {"approvals": {"production": 1}}
-
-
-@pytest.fixture
-def team(inproc):
-    roles = {"pipeline": "writer", "reviewer": "approver", "second": "approver"}
-    return SimpleNamespace(**{name: inproc.client(name, role) for name, role in roles.items()})
+from tests.support.team import APPROVALS
 
 
 def push(client, samples, **options):
