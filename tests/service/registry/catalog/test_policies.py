@@ -128,6 +128,17 @@ def test_a_push_with_steps_of_its_own_replaces_those_on_upload(inproc, samples):
     assert [port.name for port in client.version("m", job.version).outputs] == ["y"]
 
 
+def test_an_edit_whose_proof_cannot_run_makes_no_version(inproc, samples):
+    client = inproc.client()
+    client.push("m", samples.model(), goldens=samples.goldens)
+    client.set_policy("m", {"runtime": {"provider": "CUDAExecutionProvider"}})
+
+    job = client.edit("m", 1, standardize=True)
+
+    assert (job.version, "CUDAExecutionProvider" in job.error.detail) == (None, True)
+    assert len(client.history("m")) == 1
+
+
 def test_a_provider_that_the_worker_lacks_is_an_error_and_never_a_fallback(inproc, samples):
     client = inproc.client()
     client.push("m", samples.model(), goldens=samples.goldens)

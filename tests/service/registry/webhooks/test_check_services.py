@@ -209,3 +209,34 @@ def test_real_workers_call_services_and_webhooks_without_waiting(tmp_path, sampl
 
     assert Webhook(added.stdout.strip()).verify(sent.body, sent.headers)["data"]["version"] == 1
     assert [each["type"] for each in log["items"]] == ["alias.published"]
+
+
+@on_both_databases
+def test_cancelling_a_check_leaves_the_status_as_it_was(inproc, samples, receiver):
+    client, _ = ask(inproc, samples, server := receiver(PASS, 202))
+    before = client.report("m", 1)
+    jobs = [client.check("m", 1)]
+    send_all(inproc)
+    jobs.append(client.push("m", client.pull("m", 1, samples.folder / "again")))
+
+    client.cancel(jobs[0].id)
+    assert client.version("m", 1).status == "checking"  # the push waits for the same answer
+    client.cancel(jobs[1].id)
+
+    assert (client.version("m", 1).status, client.report("m", 1)) == ("passed", before)
+    question = json.loads(server.requests[1].body)["data"]
+    assert call_back(inproc, question).json()["code"] == "check_ended"
+
+
+def test_cancelling_does_not_hide_an_answer_that_has_arrived(inproc, samples, receiver):
+    client = inproc.client()
+    client.add_check_service("quick", receiver(PASS, {"outcome": "fail"}).url)
+    client.add_check_service("slow", receiver(PASS, 202).url)
+    push(client, samples, {"http": "quick"}, {"http": "slow"})
+    send_all(inproc)
+    job = client.check("m", 1)
+    send_all(inproc)
+
+    client.cancel(job.id)
+
+    assert client.version("m", 1).status == "failed"
