@@ -1,0 +1,308 @@
+"""Several people act at random, and the ledger judges each move of an alias.
+
+The use cases and the database are real, and the worker is simulated. For a long run, set
+ONNXGATE_TEST_STEPS, and add `-s` to see what happened.
+"""
+
+import os
+from collections import Counter
+from contextlib import contextmanager
+from uuid import uuid4
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from sqlalchemy import select
+
+from onnxgate.domain.approvals import ApprovalRequest
+from onnxgate.domain.auth import Actor
+from onnxgate.domain.deletion import CleanupRequest
+from onnxgate.domain.errors import Problem
+from onnxgate.domain.jobs import EditRequest, Publishing, PushRequest
+from onnxgate.domain.policy import Policy
+from onnxgate.domain.publishing import (
+    PublishRequest,
+    RollbackRequest,
+    UnpublishRequest,
+    WithdrawRequest,
+)
+from onnxgate.domain.versions import VersionChanges
+from onnxgate.registry.catalog import policies, versions
+from onnxgate.registry.jobs import submissions
+from onnxgate.registry.maintenance import deletion
+from onnxgate.registry.publishing import approvals, publications, rollbacks, withdrawals
+from onnxgate.store.tables.catalog import Model
+from onnxgate.store.tables.publishing import Alias, AliasMove
+from tests.service.registry.publishing.ledger import MIN_F1, Ledger
+from tests.support.simulated_worker import Content, SimulatedWorker
+
+STEPS = int(os.environ.get("ONNXGATE_TEST_STEPS", 600))
+STEPS_PER_HISTORY = 60
+
+PIPELINE, ADMIN = Actor("pipeline", "writer"), Actor("operator", "admin")
+APPROVERS = [Actor(name, "approver") for name in ("first", "second", "third")]
+POLICIES = [
+    {"approvals": {"production": 1}},
+    {},
+    {"approvals": {"production": 2}},
+    {"approvals": {"production": 1}, "checks": {"metrics": {"min": {"f1": MIN_F1}}}},
+    {"aliases": {"staging": {}, "production": {"after": "staging"}}},
+]
+
+people = st.sampled_from([PIPELINE, PIPELINE, *APPROVERS[:2]])
+approvers = st.sampled_from(APPROVERS)
+aliases = st.sampled_from(["production", "production", "staging", "staging", "canary"])
+edits = st.sampled_from(["swap", "swap", "rename", "quantize", "build 1", "build 2"])
+scores = st.sampled_from([0.95, 0.99, 0.5])
+#: Counted back from the newest version.
+picks = st.integers(0, 5)
+requests = st.fixed_dictionaries({"publish": aliases | st.none(), "allow_breaking": st.booleans()})
+#: A job that is not run at once stays queued while people go on.
+at_once = st.sampled_from([True, True, True, False])
+
+
+class Histories(RuleBasedStateMachine):
+    def __init__(self, registry, counts):
+        super().__init__()
+        self.registry, self.counts, self.model = registry, counts, uuid4().hex
+        self.ledger = Ledger()
+        self.worker = SimulatedWorker(registry, self.ledger)
+        self.seen_moves = 0
+        self.may_break = set()
+        """The aliases for which someone has asked with `allow_breaking`."""
+
+    def teardown(self):
+        while self.worker.run_next_job():
+            pass
+
+    def has_versions(self):
+        return any(not entry.deleted for entry in self.ledger.versions.values())
+
+    def version(self, pick):
+        numbers = [n for n, entry in self.ledger.versions.items() if not entry.deleted]
+        return numbers[-1 - pick % len(numbers)]
+
+    def served_alias(self, pick):
+        return sorted(served := self.ledger.served())[pick % len(served)]
+
+    @contextmanager
+    def attempt(self, action):
+        """The rest of the block is skipped if the registry refuses."""
+        try:
+            yield
+        except Problem as problem:
+            assert problem.status < 500
+            for reason in problem.reasons or [problem]:
+                self.counts[f"refused: {reason.code}"] += 1
+        else:
+            self.counts[action] += 1
+
+    def submit(self, use_case, person, *arguments, now):
+        with self.attempt(use_case.__name__):
+            job = use_case(self.registry, person, self.model, *arguments)
+            self.ledger.job_authors[job.id] = person.name
+            if arguments[-1].allow_breaking:
+                self.may_break.add(arguments[-1].publish)
+        while now and self.worker.run_next_job():
+            self.judge_moves()
+
+    @initialize(policy=st.sampled_from(POLICIES))
+    def start(self, policy):
+        self.push(PIPELINE, 1, 0.95, None, {"publish": "production"}, now=True)
+        self.change_policy(policy)
+
+    @rule(
+        person=people,
+        weights=st.integers(0, 12),
+        f1=scores,
+        edit=st.none() | edits,
+        request=requests,
+        now=at_once,
+    )
+    def push(self, person, weights, f1, edit, request, now):
+        self.push_content(person, Content(weights), f1, edit, request, now)
+
+    @precondition(lambda self: self.ledger.versions)
+    @rule(person=people, pick=picks, f1=scores, edit=st.none() | edits, request=requests)
+    def push_earlier_bytes(self, person, pick, f1, edit, request):
+        entries = list(self.ledger.versions.values())
+        self.push_content(
+            person, entries[-1 - pick % len(entries)].content, f1, edit, request, True
+        )
+
+    def push_content(self, person, content, f1, edit, request, now):
+        upload = self.worker.upload(person, self.model, content)
+        steps = [content.step(edit)] if edit else []
+        push = PushRequest(upload=upload, steps=steps, metrics={"f1": f1}, **request)
+        self.submit(submissions.push, person, push, now=now)
+
+    @precondition(has_versions)
+    @rule(person=people, pick=picks, edit=edits, request=requests, now=at_once)
+    def edit(self, person, pick, edit, request, now):
+        step = self.ledger.versions[number := self.version(pick)].content.step(edit)
+        edit = EditRequest(steps=[step], **request)
+        self.submit(submissions.edit, person, str(number), edit, now=now)
+
+    @precondition(has_versions)
+    @rule(person=people, pick=picks, request=requests, now=at_once)
+    def check(self, person, pick, request, now):
+        number = self.version(pick)
+        self.submit(submissions.check, person, str(number), Publishing(**request), now=now)
+
+    @precondition(has_versions)
+    @rule(person=people, pick=picks, f1=scores)
+    def correct_metric(self, person, pick, f1):
+        entries = self.ledger.versions
+        upload = next(n for n in entries if entries[n] is entries[self.version(pick)].upload)
+        with self.attempt("correct metric"):
+            changes = VersionChanges(metrics={"f1": f1})
+            versions.update_version(self.registry, person, self.model, str(upload), changes)
+            self.ledger.set_f1(upload, f1, person.name)
+
+    @precondition(has_versions)
+    @rule(who=st.lists(approvers, min_size=1, max_size=3), pick=picks)
+    def approve(self, who, pick):
+        for person in who:
+            self.decide(person, self.version(pick), "approve")
+
+    @precondition(has_versions)
+    @rule(person=approvers, pick=picks)
+    def reject(self, person, pick):
+        self.decide(person, self.version(pick), "reject")
+
+    @precondition(lambda self: self.ledger.rejections)
+    @rule(person=approvers)
+    def lift(self, person):
+        self.decide(person, min(self.ledger.rejections)[0], "lift")
+
+    def decide(self, person, number, decision):
+        with self.attempt(decision):
+            request = ApprovalRequest(decision=decision)
+            approvals.decide(self.registry, person, self.model, str(number), request)
+            assert decision != "approve" or person.name not in self.ledger.authors(number)
+            self.ledger.decide(number, decision, person.name)
+        self.judge_moves()
+
+    @precondition(has_versions)
+    @rule(person=people, pick=picks, alias=aliases, allow_breaking=st.booleans())
+    def publish(self, person, pick, alias, allow_breaking):
+        request = PublishRequest(version=self.version(pick), allow_breaking=allow_breaking)
+        breaks = self.ledger.breaks_callers(alias, request.version)
+        with self.attempt("publish"):
+            publications.publish(self.registry, person, self.model, alias, request)
+            assert allow_breaking or not breaks
+        self.judge_moves(direct=(alias, request.version))
+
+    @precondition(lambda self: self.ledger.served())
+    @rule(person=people, pick=picks)
+    def roll_back(self, person, pick):
+        with self.attempt("rollback"):
+            alias = self.served_alias(pick)
+            rollbacks.rollback(self.registry, person, self.model, alias, RollbackRequest())
+
+    @precondition(lambda self: self.ledger.served())
+    @rule(person=people, pick=picks)
+    def unpublish(self, person, pick):
+        with self.attempt("unpublish"):
+            alias = self.served_alias(pick)
+            publications.unpublish(self.registry, person, self.model, alias, UnpublishRequest())
+
+    @precondition(has_versions)
+    @rule(person=people, pick=picks, rollback=st.booleans(), unpublish=st.booleans())
+    def withdraw(self, person, pick, rollback, unpublish):
+        request = WithdrawRequest(reason="Leaks.", rollback=rollback, unpublish=unpublish)
+        with self.attempt("withdraw"):
+            number = self.version(pick)
+            withdrawals.withdraw(self.registry, person, self.model, str(number), request)
+            self.ledger.withdrawn.add(number)
+
+    @rule(policy=st.sampled_from(POLICIES))
+    def change_policy(self, policy):
+        with self.attempt("change policy"):
+            policies.set_policy(self.registry, ADMIN, self.model, Policy.model_validate(policy))
+            self.ledger.set_policy(policy)
+
+    @precondition(has_versions)
+    @rule(what=st.sampled_from(["version", "version", "old versions", "model"]), pick=picks)
+    def delete(self, what, pick):
+        arguments = (self.registry, ADMIN, self.model)
+        with self.attempt(f"delete {what}"):
+            if what == "model":
+                deletion.delete_model(*arguments)
+                assert not self.ledger.served()
+                self.ledger.delete_model()
+                self.seen_moves = 0
+                return
+            if what == "version":
+                deletion.delete_version(*arguments, *(numbers := [self.version(pick)]))
+            else:
+                request = CleanupRequest(older_than="0s")
+                numbers = deletion.delete_unpublished(*arguments, request).deleted
+            for number in numbers:
+                self.ledger.versions[number].deleted = True
+
+    @invariant()
+    def only_what_may_be_served_is_served(self):
+        self.counts["steps"] += 1
+        self.judge_moves()
+        with self.registry.read() as session:
+            query = select(Alias.name, Alias.version).filter_by(unpublished_at=None)
+            served = dict(session.execute(query.where(self.is_ours(Alias))).all())
+        assert served == self.ledger.served()
+        for number in served.values():
+            assert set(self.ledger.faults_of_serving(number)) <= {"rejected"}
+
+    def is_ours(self, table):
+        return (table.model_id == Model.id) & (Model.name == self.model)
+
+    def judge_moves(self, direct=None):
+        with self.registry.read() as session:
+            query = select(AliasMove).where(self.is_ours(AliasMove)).order_by(AliasMove.id)
+            moves = session.scalars(query.offset(self.seen_moves)).all()
+        for move in moves:
+            self.judge(move, is_direct=(move.alias, move.version) == direct)
+            entry = (move.kind, move.version, move.previous_version)
+            self.ledger.history[move.alias].append(entry)
+            self.seen_moves += 1
+
+    def judge(self, move, is_direct):
+        ledger, alias, number = self.ledger, move.alias, move.version
+        assert bool(move.breaking_changes) == ledger.breaks_callers(alias, number)
+        self.counts[f"moved: {move.kind}"] += 1
+        self.counts["moved: breaking"] += bool(move.breaking_changes)
+        if move.kind == "publish":
+            assert list(ledger.faults_of_publishing(alias, number, direct=is_direct)) == []
+            assert is_direct or not move.breaking_changes or alias in self.may_break
+            self.counts["moved: approved"] += alias in ledger.policy.get("approvals", {})
+        elif move.kind == "rollback":
+            assert list(ledger.faults_of_serving(number)) == []
+            assert any(version == number for _, version, _ in ledger.history[alias])
+
+
+@pytest.mark.slow
+def test_no_history_serves_what_it_may_not(inproc, monkeypatch):
+    monkeypatch.setattr(inproc.registry.notifier, "notify", lambda *_: True)
+    counts = Counter()
+
+    run_state_machine_as_test(
+        lambda: Histories(inproc.registry, counts),
+        settings=settings(
+            derandomize=True,
+            max_examples=STEPS // STEPS_PER_HISTORY,
+            stateful_step_count=STEPS_PER_HISTORY,
+            deadline=None,
+            phases=[Phase.generate],  # shrinking would take far longer than the run
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+    print(*(f"{count:6} {what}" for what, count in sorted(counts.items())), sep="\n")
+    assert counts["moved: publish"] and counts["refused: withdrawn"] + counts["withdraw"]
