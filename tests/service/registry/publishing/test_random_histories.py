@@ -26,7 +26,7 @@ from onnxgate.domain.approvals import ApprovalRequest
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.deletion import CleanupRequest
 from onnxgate.domain.errors import Problem
-from onnxgate.domain.jobs import EditRequest, Publishing, PushRequest
+from onnxgate.domain.jobs import EditRequest, PushRequest, RecheckRequest
 from onnxgate.domain.policy import Policy
 from onnxgate.domain.publishing import (
     PublishRequest,
@@ -155,7 +155,7 @@ class Histories(RuleBasedStateMachine):
     @rule(person=people, pick=picks, request=requests, now=at_once)
     def check(self, person, pick, request, now):
         number = self.version(pick)
-        self.submit(submissions.check, person, str(number), Publishing(**request), now=now)
+        self.submit(submissions.check, person, str(number), RecheckRequest(**request), now=now)
 
     @precondition(has_versions)
     @rule(person=people, pick=picks, f1=scores)
