@@ -67,7 +67,9 @@ def churn(inproc, saved):
 
 def test_a_model_trained_on_noise_passes_accuracy_with_a_warning_and_fails_auc(churn, saved):
     table = customers(2, 4000)
-    forest, noise = trained(table.assign(label=np.random.default_rng(0).permutation(table["label"])))
+    forest, noise = trained(
+        table.assign(label=np.random.default_rng(0).permutation(table["label"]))
+    )
     job = churn.push("churn", saved(noise), publish="production")
     assert (job.verdict, job.publication.state) == ("failed", "refused")
 
@@ -99,7 +101,10 @@ def test_a_model_that_collapses_on_one_region_fails_there(churn, saved):
 def test_twenty_sound_retrains_pass_with_a_slice_of_a_hundred_rows(tmp_path):
     """The limits on slices are tight enough for noise to exceed them."""
     limits = {"auc": {"max_drop": 0.02}, "accuracy": {"max_drop": 0.02}, "f1": {"max_drop": 0.08}}
-    tolerances = {"*": {"evaluate": limits, "slices": ["region"]}, "output_label": RULES["output_label"]}
+    tolerances = {
+        "*": {"evaluate": limits, "slices": ["region"]},
+        "output_label": RULES["output_label"],
+    }
     driver = EngineDriver(tmp_path, trained(customers(1), LogisticRegression())[1])
     driver.send(npz(goldens_of(HELD_OUT)))
     published, outcomes = driver.first, []
@@ -120,7 +125,9 @@ def test_a_tensor_of_scores_takes_its_classes_from_the_graph(tmp_path, classes):
     features, labels = table[FEATURES].to_numpy(), np.array(table["label"].tolist())
     driver = EngineDriver(tmp_path, exported)
     driver.send(npz({"X": features, "labels": labels}))
-    check = driver.check("regression", None, {"probabilities": {"evaluate": {"log_loss": {"max": 1}}}})
+    check = driver.check(
+        "regression", None, {"probabilities": {"evaluate": {"log_loss": {"max": 1}}}}
+    )
     loss = metrics.log_loss(labels, model.predict_proba(features))
     assert entries(check)["log_loss", None] == pytest.approx(loss, rel=1e-5)
 
@@ -140,8 +147,13 @@ def test_a_regressor_is_judged_by_its_rmse_beside_the_published_one(tmp_path):
     rules = {"variable": {"evaluate": {"rmse": {"max_increase": 0.5}}}}
     for (model, exported), outcome in zip(fitted[1:], ("pass", "fail"), strict=True):
         check = driver.check("regression", driver.upload(exported), rules, driver.first)
-        rmse = metrics.root_mean_squared_error(test["label"], model.predict(test[FEATURES].to_numpy()))
-        assert (check.outcome, entries(check)) == (outcome, {("rmse", None): pytest.approx(rmse, 1e-4)})
+        rmse = metrics.root_mean_squared_error(
+            test["label"], model.predict(test[FEATURES].to_numpy())
+        )
+        assert (check.outcome, entries(check)) == (
+            outcome,
+            {("rmse", None): pytest.approx(rmse, 1e-4)},
+        )
 
 
 CELL, GRID = 8, 4

@@ -86,7 +86,7 @@ class Ledger:
         return {alias: number for alias, (kind, number, _) in last.items() if kind != "unpublish"}
 
     def sources(self, entry):
-        """Its bytes, and those that it was made from. A new upload of an edit is still that edit."""
+        """Its bytes, and those that it was made from. An edit stays one if uploaded again."""
         first = next(each for each in self.versions.values() if each.content == entry.content)
         earlier = [each for each in (entry.parent, first) if each and each is not entry]
         return {entry.content}.union(*map(self.sources, earlier))

@@ -99,7 +99,8 @@ class Histories(RuleBasedStateMachine):
         try:
             yield
         except Problem as problem:
-            assert problem.status < 500
+            if problem.status >= 500:
+                raise
             for reason in problem.reasons or [problem]:
                 self.counts[f"refused: {reason.code}"] += 1
         else:
@@ -116,8 +117,24 @@ class Histories(RuleBasedStateMachine):
 
     @initialize(policy=st.sampled_from(POLICIES))
     def start(self, policy):
-        self.push(PIPELINE, 1, 0.95, None, {"publish": "production"}, now=True)
         self.change_policy(policy)
+        self.release(None, "production", APPROVERS)
+        self.release("build 1", "production", APPROVERS)
+
+    @rule(edit=st.none() | edits, alias=aliases, who=st.lists(approvers, max_size=3))
+    def release(self, edit, alias, who):
+        """The usual way, so that there is something to roll back and to withdraw."""
+        content, request = Content(100 + len(self.ledger.versions)), {"publish": alias}
+        if "aliases" in self.ledger.policy:
+            self.push_content(PIPELINE, content, 0.95, edit, {"publish": "staging"}, now=True)
+        self.push_content(PIPELINE, content, 0.95, edit, request, now=True)
+        self.approve(who, 0)
+
+    @precondition(has_versions)
+    @rule(person=people, pick=picks, alias=aliases, who=st.lists(approvers, max_size=3))
+    def ask_and_approve(self, person, pick, alias, who):
+        self.check(person, pick, {"publish": alias, "allow_breaking": True}, now=True)
+        self.approve(who, pick)
 
     @rule(
         person=people,
@@ -224,6 +241,7 @@ class Histories(RuleBasedStateMachine):
             withdrawals.withdraw(self.registry, person, self.model, str(number), request)
             self.ledger.withdrawn.add(number)
 
+    @precondition(has_versions)
     @rule(policy=st.sampled_from(POLICIES))
     def change_policy(self, policy):
         with self.attempt("change policy"):
@@ -305,4 +323,4 @@ def test_no_history_serves_what_it_may_not(inproc, monkeypatch):
     )
 
     print(*(f"{count:6} {what}" for what, count in sorted(counts.items())), sep="\n")
-    assert counts["moved: publish"] and counts["refused: withdrawn"] + counts["withdraw"]
+    assert counts["moved: approved"] and counts["moved: rollback"], "the histories are too tame"

@@ -194,5 +194,3 @@ def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dic
 
 def _count(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes.values()))
-
-

@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 from onnx import NodeProto, TensorProto
-from onnxgate_workers.engine.values import Array
 
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import text
 from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors
+from onnxgate_workers.engine.values import Array
 
 _KEEP_VALUES = frozenset(
     {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile"}
@@ -68,7 +68,9 @@ def position_tables(model: OnnxModel) -> set[int]:
     for node in all_nodes(model.proto):
         if node.op_type in ("Gather", "Slice") and node.input:
             table = graph.constants.get(graph.source(node.input[0]))
-            if table is not None and (node.op_type == "Gather" or table.data_type != TensorProto.INT64):
+            if table is not None and (
+                node.op_type == "Gather" or table.data_type != TensorProto.INT64
+            ):
                 sizes.update(table.dims[:-1])
     return {size for size in sizes - indexed if size >= _MIN_POSITIONS}
 
