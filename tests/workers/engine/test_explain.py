@@ -9,7 +9,9 @@ from onnxgate.domain.errors import Invalid
 from onnxgate_workers import local
 from onnxgate_workers.engine.explanation import network
 from tests.support.cases import parse
+from tests.support.damage import explain_damage
 from tests.support.models import run
+from tests.support.real_models import REAL_MODELS
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(4, 16)).astype(np.float32)
@@ -193,3 +195,10 @@ def test_random_numbers_and_sequences_add_no_suspects(explain):
     signature = "(float[N,16] x) => (float[M,16] y)"
     shifted = body.replace("p0 = MatMul(x,", "i = Identity(x) p0 = MatMul(i,")
     assert named(explain(model(shifted, signature, w1=2), model(body, signature))) == ["y"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("real", ["ocr_classifier", "minilm"])
+def test_two_damaged_weights_of_a_real_model_are_the_only_suspects(real, tmp_path):
+    damaged, suspects = explain_damage(REAL_MODELS[real], tmp_path, count=2, seed=0)
+    assert sorted(suspects) == sorted(damaged)
