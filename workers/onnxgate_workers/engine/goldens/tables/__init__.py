@@ -4,3 +4,8 @@ pyarrow starts a thread, which the sandbox's parent must not have, so import thi
 table. Its `array`, `scalar` and `to_numpy` import pandas, which takes longer than reading most
 tables, so none of them is used.
 """
+
+import os
+
+# Its own allocator reserves 1 GiB at once, which would count against the sandbox's memory limit.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
