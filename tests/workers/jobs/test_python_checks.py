@@ -66,6 +66,14 @@ def test_the_installed_example_finds_a_missing_softmax(inproc, samples, severity
     assert "`y` holds no probabilities" in check.message
 
 
+def test_a_check_sees_each_row_of_a_large_table_as_a_case(inproc, samples):
+    client, table = inproc.client(), samples.folder / "table.csv"
+    np.savetxt(table, np.random.default_rng(0).normal(size=(150, 3)), delimiter=",")
+    client.set_policy("m", {"hooks": [{"python": "probabilities"}]})
+    job = client.push("m", samples.model(), goldens=table)
+    assert "`row_1`" in checks_of(client, job)["hook:probabilities"].message
+
+
 def test_a_check_that_gives_no_result_blocks_whatever_the_severity(inproc, samples):
     def faulty(fault, **more):
         return {"python": "faulty", "options": {"fault": fault}, **more}

@@ -10,6 +10,7 @@ from onnxgate.registry.maintenance.gc import collect
 from onnxgate.settings import Settings
 from tests.support.in_process import InProcessRegistry
 from tests.support.models import FEED, WEIGHT, checks_of
+from tests.support.whole_models import export, goldens_for
 
 pytestmark = pytest.mark.slow
 
@@ -135,6 +136,36 @@ def test_a_reference_that_cannot_be_compared_is_refused(inproc, samples, referen
     )
     assert (job.error.code, job.verdict) == ("bad_reference", "failed")
     assert message in job.error.detail
+
+
+def test_each_of_several_graphs_has_its_own_reference(inproc, samples):
+    def outcomes(job):
+        checks = client.report("m", job.version).checks
+        return {check.graph: check.outcome for check in checks if check.name == "reference"}
+
+    client, graphs = inproc.client(), export(samples, {"encoder.onnx": 1, "decoder.onnx": 2})
+    client.set_policy("m", {"checks": {"reference": {"required": True}}})
+    one = export(samples, {"encoder/case.npz": samples.npz(**TRUE)})
+    job = client.push(
+        "m", graphs, goldens=goldens_for(samples, "encoder", "decoder"), reference=one
+    )
+    assert outcomes(job) == {"encoder": "pass", "decoder": "fail"}
+
+    doubled = TRUE | {"y": 2 * TRUE["y"]}
+    assert client.push("m", graphs, reference=doubled, graph="decoder").verdict == "passed"
+    renamed = client.edit("m", 1, rename={"y": "scores"}, graph="decoder")
+    assert outcomes(renamed) == {"encoder": "pass", "decoder": "pass"}
+
+
+def test_a_reference_can_be_a_table_and_the_row_that_differs_is_named(inproc, samples):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = x @ WEIGHT
+    y[149, 1] += 0.1
+    header = "x_0,x_1,x_2,y_0,y_1,y_2"
+    np.savetxt(table := samples.folder / "t.csv", np.c_[x, y], "%.6f", ",", header=header)
+    client = inproc.client()
+    job = client.push("m", samples.model(), goldens=samples.goldens, reference=table)
+    assert "`row_150`" in checks_of(client, job)["reference"].message
 
 
 def test_a_reference_can_be_a_field_of_a_multipart_push(inproc, samples):

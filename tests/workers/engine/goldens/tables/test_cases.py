@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 from copy import deepcopy
 
 import numpy as np
@@ -13,12 +14,15 @@ import pytest
 from onnxgate.client.cases import cases_source
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.policy import Policy
+from onnxgate.settings import Settings
 from onnxgate_workers.engine.goldens.pack import one_by_one
 from onnxgate_workers.engine.goldens.tables import cases as table_cases
+from onnxgate_workers.sandbox import Sandbox
 from tests.support import ROOT
 from tests.support.cases import parse
 from tests.support.engine import EngineDriver
 from tests.support.files import npz, zipped
+from tests.support.in_process import InProcessRegistry
 from tests.support.models import checks_of
 
 pytestmark = pytest.mark.slow
@@ -223,6 +227,15 @@ def test_the_client_sends_a_dataframe_with_or_without_pyarrow(inproc, samples, f
     monkeypatch.undo()
     with pytest.raises(Problem, match="cannot be written as Parquet"):
         cases_source(frame.assign(mixed=[1, "a"] * (ROWS // 2)))
+
+
+def test_a_table_is_read_within_a_small_memory_limit(tmp_path, samples, frame):
+    with (
+        closing(Sandbox(Settings(job_memory_bytes="512MiB"))) as sandbox,
+        InProcessRegistry(tmp_path, sandbox) as inproc,
+    ):
+        job = inproc.client().push("m", samples.save(deepcopy(MATRIX)), goldens=frame)
+    assert job.verdict == "passed"
 
 
 def test_the_engine_imports_pyarrow_only_for_a_table_and_never_pandas(tmp_path, frame):
