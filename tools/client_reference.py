@@ -98,6 +98,7 @@ RESULTS: dict[type[BaseModel], dict[str, str]] = {
         "tags": "Its tags",
         "metrics": "Metrics that a policy's `min_metrics` can test",
         "withdrawal_reason": "Why it was withdrawn",
+        "warnings": "What else speaks against serving it, each as `code` and `detail`",
         "author": "Who created it",
         "created_at": "When it was created",
     },
