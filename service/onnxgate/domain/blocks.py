@@ -30,6 +30,10 @@ class Block:
     actor: str = ""
     """Who rejected it."""
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.kind, self.version
+
 
 @dataclass(frozen=True)
 class Blocked:
@@ -44,7 +48,9 @@ class Blocked:
     @property
     def stops_serving(self) -> bool:
         """An exact copy is only kept from being published by a job, or by a rollback."""
-        return self.relation is not Relation.EXACT_COPY and not self.overridden
+        if self.relation is Relation.SAME_GRAPHS:
+            return not self.overridden
+        return self.relation is Relation.DERIVED
 
     def is_withdrawn(self) -> bool:
         return self.stops_serving and self.block.kind == "withdrawn"

@@ -74,6 +74,6 @@ def _blockers(session: Session, model_id: int, blocks: list[Block]) -> Blockers:
     overrides = {(n, other) for n, others in session.execute(overriding) for other in others or ()}
     blockers: Blockers = defaultdict(list)
     for blocked in blocked_versions(blocks, relatives):
-        overridden = (blocked.number, blocked.block.version) in overrides
+        overridden = (blocked.number, blocked.block.key) in overrides
         blockers[blocked.number].append(replace(blocked, overridden=overridden))
     return blockers

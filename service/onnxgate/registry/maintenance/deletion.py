@@ -159,7 +159,7 @@ def _delete_versions(
     """The digest stays, so a withdrawal or a rejection still blocks a new upload of the bytes."""
     for version in versions:
         version.deleted_at, version.origin = now(), None
-        version.extents, version.artifacts = {}, []
+        version.extents, version.artifacts, version.reference_files = {}, [], None
         details = {"digest": version.digest}
         events.record(session, "version.deleted", actor.name, model, version.number, **details)
     deleted = select(Version.number).where(

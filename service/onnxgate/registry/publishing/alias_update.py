@@ -71,7 +71,7 @@ class AliasUpdate:
             report_id=self._version.report_id,
             breaking_changes=self._breaking_changes,
             warnings=[blocked.as_warning() for blocked in worth_telling(self._blocks)],
-            overrides=[blocked.block.version for blocked in self._blocks] or None,
+            overrides=[blocked.block.key for blocked in self._blocks] or None,
             actor=actor,
         )
         move_alias(self._session, self._model, move)

@@ -52,7 +52,7 @@ def _served(session: Session, model: Model, withdrawn: Version) -> dict[str, Blo
         alias: blocked
         for alias, number in aliases_of(session, model).items()
         for blocked in blockers[number]
-        if (blocked.block.kind, blocked.block.version) == ("withdrawn", withdrawn.number)
+        if blocked.block.key == ("withdrawn", withdrawn.number)
     }
 
 

@@ -54,8 +54,8 @@ class AliasMove(WithId, WithCreatedAt, Base):
     report_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id"))
     breaking_changes: Mapped[list[str]] = mapped_column(Json(list[str]), default=list)
     warnings: Mapped[list[Reason] | None] = mapped_column(Json(list[Reason]))
-    #: The withdrawn or rejected versions in spite of which a direct publication served a near copy.
-    overrides: Mapped[list[int] | None] = mapped_column(Json(list[int]))
+    #: The (kind, version) of each withdrawal or rejection that a direct publication overrode.
+    overrides: Mapped[list[tuple[str, int]] | None] = mapped_column(Json(list[tuple[str, int]]))
     actor: Mapped[str]
 
 

@@ -118,3 +118,24 @@ def test_latest_skips_what_was_rolled_back_rejected_or_unpublished(team, inproc)
     assert latest() == 3
     team.pipeline.unpublish("m", "canary")
     assert latest() == 2
+
+
+def test_only_an_approver_serves_blocked_graphs_with_other_companions(team, samples, tmp_path):
+    graph = samples.model()
+
+    def push(vocabulary):
+        (tmp_path / "model.onnx").write_bytes(graph.read_bytes())
+        (tmp_path / "vocab.txt").write_text(vocabulary)
+        return team.push(tmp_path, all_files=True, publish="production", allow_breaking=True)
+
+    push("wrong")
+    team.reviewer.reject("m", 1)
+    assert team.outcome(push("right")) == ("refused", ["rejected"])
+    assert reasons(team.pipeline.publish, "m", 2, "staging") == ["rejected"]
+    assert warnings(team.second.publish("m", 2, "staging")) == ["rejected"]
+    assert team.pipeline.published("m", "latest").version == 2
+
+    team.pipeline.withdraw("m", 1, "the wrong vocabulary", unpublish=True)
+    assert team.aliases() == {}
+    team.second.publish("m", 2, "staging")
+    assert team.pipeline.verify(tmp_path)
