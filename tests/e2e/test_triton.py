@@ -11,10 +11,12 @@ import pytest
 from onnxgate import Problem
 from onnxgate.domain.pools import WorkerRuntime
 from onnxgate.registry.jobs.workers import record_heartbeat
+from onnxgate.registry.publishing.runtime_signatures import STARTUP_SECONDS
 from onnxgate_workers.worker.runtime_signatures import SignatureRecorder
 from tests.support.cases import parse
 from tests.support.models import FEED
 from tests.support.real_models import OCR_DETECTOR, REAL_MODELS
+from tests.support.servers import ONNXGATE, Process, environment
 from tests.support.serving import (
     forget_runtime_signatures,
     heavy,
@@ -69,6 +71,7 @@ def test_a_worker_completes_earlier_versions_and_changes_nothing_else(inproc, sa
         return client.models(), client.history("m"), client.jobs(), client.events()
 
     before = everything()
+    inproc.registry.opened_at -= STARTUP_SECONDS
     assert triton_ports(bundled_config(inproc), "output") == {"y": [-1, -1]}  # no worker runs
 
     record_heartbeat(inproc.registry, "worker", WorkerRuntime(onnxruntime="1.0", providers=[]))
@@ -122,3 +125,12 @@ def test_a_dimension_of_0_that_only_onnxruntime_finds_is_refused(inproc, samples
         client.sync("m", "production", tmp_path)
     client.set_policy("m", {"checks": {"target": {"profile": "triton"}}})
     assert client.check("m", 1).verdict == "failed"
+
+
+def test_a_worker_that_starts_completes_earlier_versions(inproc, samples):
+    push(inproc, samples, parse(VAGUE))
+    forget_runtime_signatures(inproc.registry)
+    data_dir = inproc.registry.settings.data_dir
+    with Process([ONNXGATE, "worker"], data_dir / "log", env=environment(data_dir=data_dir)) as it:
+        it.until(lambda: inproc.client().published("m", 1).runtime_signature, "the signature")
+    assert triton_ports(bundled_config(inproc), "output") == {"y": [-1, 3]}

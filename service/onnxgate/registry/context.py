@@ -1,5 +1,6 @@
 """The database, the files and the broker of one registry."""
 
+import time
 from functools import cached_property
 
 from onnxgate.domain.documents.parsing import parse_document
@@ -16,6 +17,7 @@ class Registry:
     def __init__(self, settings: Settings) -> None:
         settings.scratch_dir.mkdir(parents=True, exist_ok=True)
         self.settings = settings
+        self.opened_at = time.monotonic()
         self.database = Database(settings)
         self.storage = open_storage(settings)
         self.notifier = JobNotifier(settings)

@@ -4,9 +4,13 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from sqlalchemy import event
 
 from onnxgate import Problem
+from tests.support.cases import parse
 from tests.support.serving import (
     HEAVY_BYTES,
     contents,
@@ -99,3 +103,22 @@ def test_a_damaged_blob_is_not_kept(inproc, samples, tmp_path):
     with pytest.raises(Problem, match="does not have its SHA-256"):
         client.pull("ocr", 1, tmp_path)
     assert contents(tmp_path) == {}
+
+
+def test_a_pull_reads_the_extents_once_however_many_files_there_are(inproc, tmp_path):
+    weights = {f"w{number}": np.full(300, number, np.float32) for number in range(20)}
+    model = parse("(float[3] x) => (float[3] y) { y = Relu(x) }", weights=weights)
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
+    client, queries = inproc.client(), []
+    client.push("m", tmp_path / "m.onnx")
+
+    @event.listens_for(inproc.registry.database.engine, "before_cursor_execute")
+    def remember(connection, cursor, statement, *_):
+        queries.append(statement)
+
+    client.pull("m", 1, tmp_path / "pulled")
+    assert len(list((tmp_path / "pulled").iterdir())) == 21
+    assert sum("versions.extents" in query for query in queries) == 1
+
+    client.delete_version("m", 1)
+    assert inproc.http().get("/models/m/versions/1/files/w0").status_code == 404

@@ -38,12 +38,13 @@ def list_folder() -> Entity:
 @allow("consumer")
 def download(location: str) -> Response:
     model, ref, path = _split(location)
-    version, files = serving.published_files(current_registry(), current_actor(), model, ref)
+    registry, actor = current_registry(), current_actor()
     if path == MLMODEL:
+        version = serving.get_servable(registry, actor, model, ref)
         return Response(mlmodel(version), mimetype=OCTET_STREAM)
-    if (file := next((file for file in files if file.path == path), None)) is None:
+    if (file := serving.published_files_by_path(registry, actor, model, ref).get(path)) is None:
         raise NotFound("file_not_found", f"Version {ref} of `{model}` has no file `{path}`.")
-    response = Response(serving.verified_blocks(current_registry(), file), mimetype=OCTET_STREAM)
+    response = Response(serving.verified_blocks(registry, file), mimetype=OCTET_STREAM)
     response.content_length = file.size
     set_file_name(response, posixpath.basename(path))
     return response

@@ -8,6 +8,7 @@ from onnxgate.domain.files import StoredFile
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.versions import VersionChanges, VersionView
 from onnxgate.registry.catalog.annotations import annotate_directly
+from onnxgate.registry.catalog.caching import cached_until_model_changes
 from onnxgate.registry.catalog.graphs import find_graph
 from onnxgate.registry.catalog.lookup import find_model, find_version, lock_model
 from onnxgate.registry.catalog.published import find_visible, find_visible_model, visible
@@ -45,9 +46,15 @@ def update_version(
 
 
 def find_file(registry: Registry, actor: Actor, name: str, ref: int | str, path: str) -> StoredFile:
+    return _named(_files(registry, actor, name, str(ref)), path)
+
+
+@cached_until_model_changes(32)
+def _files(registry: Registry, actor: Actor, name: str, ref: str) -> dict[str, StoredFile]:
+    """One column has the extents of all files, and a pull asks for each file in turn."""
     with registry.read() as session:
         version = find_visible(session, actor, find_model(session, actor, name, "consumer"), ref)
-        return _named(version.stored_files, path)
+        return {file.path: file for file in version.stored_files}
 
 
 def find_artifact(
@@ -60,11 +67,12 @@ def find_artifact(
 ) -> StoredFile:
     with registry.read() as session:
         version = find_version(session, find_model(session, actor, name), ref)
-        return _named(find_graph(version, graph).artifacts, artifact)
+        artifacts = find_graph(version, graph).artifacts
+        return _named({file.path: file for file in artifacts}, artifact)
 
 
-def _named(files: list[StoredFile], path: str) -> StoredFile:
-    if found := next((file for file in files if file.path == path), None):
+def _named(files: dict[str, StoredFile], path: str) -> StoredFile:
+    if found := files.get(path):
         return found
-    known = quoted(file.path for file in files)
+    known = quoted(files)
     raise NotFound("file_not_found", f"The version has no file `{path}`. Its files are: {known}.")

@@ -1,8 +1,6 @@
 """Resolve and move aliases, and read their history. The callers decide if a move is allowed."""
 
-from functools import lru_cache
-
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
@@ -10,6 +8,7 @@ from onnxgate.domain.errors import Reason
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.registry import events
+from onnxgate.registry.catalog.caching import cached_until_model_changes
 from onnxgate.registry.catalog.lookup import (
     find_alias,
     find_model,
@@ -121,18 +120,9 @@ def move_view(move: AliasMove) -> AliasMoveView:
     )
 
 
-_STAMP = select(Model.stamp).where(Model.name == bindparam("name"))
-
-
+@cached_until_model_changes(4096)
 def resolve_alias(registry: Registry, actor: Actor, name: str, alias: str) -> bytes:
-    """The version at an alias, as JSON. The answer is reused only while the model is unchanged."""
-    actor.require("consumer", name)
-    stamp = registry.database.one(_STAMP, name=name)
-    return _resolved(registry, actor, name, alias, stamp[0] if stamp else None)
-
-
-@lru_cache(maxsize=4096)
-def _resolved(registry: Registry, actor: Actor, name: str, alias: str, stamp: int | None) -> bytes:
+    """The version at an alias, as JSON."""
     with registry.read() as session:
         model = find_model(session, actor, name, "consumer")
         version = find_version(session, model, find_alias(session, model, alias).version)

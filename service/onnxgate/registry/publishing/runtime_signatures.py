@@ -14,16 +14,19 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.lineage import Identities
 from onnxgate.domain.policy import Runtime
+from onnxgate.domain.pools import DEFAULT_POOL
 from onnxgate.domain.signature import Signature
 from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.catalog.published import AT_AN_ALIAS, servable
 from onnxgate.registry.context import Registry
-from onnxgate.registry.maintenance.health import live_workers
+from onnxgate.registry.jobs.workers import running_workers
 from onnxgate.registry.publishing.serving import get_servable
 from onnxgate.store.tables.catalog import Model, Version
 
 MAX_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
+#: Workers that start with the server take a while to send their first heartbeat.
+STARTUP_SECONDS = 30
 #: A request that waits holds a thread, so only one in each process does.
 _waiting = Lock()
 
@@ -81,7 +84,7 @@ def wait_until_recorded(
 
     def is_pending() -> bool:
         lacking = get_servable(registry, actor, name, ref).runtime_signature is None
-        return lacking and live_workers(registry) > 0
+        return lacking and _has_worker(registry)
 
     if seconds and is_pending() and _waiting.acquire(blocking=False):
         try:
@@ -90,3 +93,10 @@ def wait_until_recorded(
                 time.sleep(_POLL_SECONDS)
         finally:
             _waiting.release()
+
+
+def _has_worker(registry: Registry) -> bool:
+    if time.monotonic() - registry.opened_at < STARTUP_SECONDS:
+        return True
+    with registry.read() as session:
+        return any(worker.pool == DEFAULT_POOL for worker in running_workers(session))

@@ -11,8 +11,10 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import StoredFile
+from onnxgate.domain.probes import PROBES_CHECK, ProbeDetails
 from onnxgate.domain.versions import ServableVersion, ServingFacts
-from onnxgate.registry.catalog.graphs import find_graph
+from onnxgate.registry.catalog.caching import cached_until_model_changes
+from onnxgate.registry.catalog.graphs import find_graph, graph_report
 from onnxgate.registry.catalog.lookup import (
     SERVING,
     aliases_of,
@@ -116,6 +118,13 @@ def published_files(
         return _servable_view(session, model, version), version.stored_files
 
 
+@cached_until_model_changes(32)
+def published_files_by_path(
+    registry: Registry, actor: Actor, name: str, ref: str
+) -> dict[str, StoredFile]:
+    return {file.path: file for file in published_files(registry, actor, name, ref)[1]}
+
+
 def verified_blocks(registry: Registry, file: StoredFile) -> Iterator[bytes]:
     """A file's bytes, for callers that check no digest: the end of a damaged file is never sent."""
     digest, previous = hashlib.sha256(), b""
@@ -144,12 +153,16 @@ def get_servable(registry: Registry, actor: Actor, name: str, ref: int | str) ->
 def _servable_view(session: Session, model: Model, version: Version) -> ServableVersion:
     return ServableVersion(
         **dict(version_view(session, model, version)),
-        **dict(_serving_facts(version)),
+        **dict(_serving_facts(session, version)),
         graph_facts={
-            part.name: _serving_facts(find_graph(version, part.name)) for part in version.parts
+            part.name: _serving_facts(session, find_graph(version, part.name))
+            for part in version.parts
         },
     )
 
 
-def _serving_facts(graph: Version) -> ServingFacts:
-    return ServingFacts(runtime_signature=graph.runtime_signature)
+def _serving_facts(session: Session, graph: Version) -> ServingFacts:
+    report = graph_report(session, graph)
+    details = {check.name: check.details for check in (report.checks if report else ())}
+    probes = ProbeDetails.model_validate(details.get(PROBES_CHECK, {}))
+    return ServingFacts(runtime_signature=graph.runtime_signature, batch_faults=probes.batch_faults)

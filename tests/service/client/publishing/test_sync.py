@@ -42,6 +42,7 @@ def test_every_state_on_the_way_serves_a_whole_version(
             result = original(*arguments, **options)
             assert {path for path in tmp_path.iterdir() if path.is_dir()} <= {folder}
             if folder.exists():
+                assert (folder / "config.pbtxt").exists() == (layout == "triton")
                 states.append(served(folder))
                 for present in {states[-1], *(int(p.name) for p in folder.glob("[0-9]*"))}:
                     assert contents(folder / str(present) / subfolder) == whole[present]
