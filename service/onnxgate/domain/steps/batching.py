@@ -10,8 +10,9 @@ from onnxgate.domain.steps.literals import Size
 class DynamicBatch(BaseStep):
     """Accept any batch size, and prove that a batch gives the same results as single runs.
 
-    Reshapes that hard-code the batch are repaired, and so is a Concat with a constant such as a
-    class token. If another node fails on a batch or mixes its samples, the refusal names it.
+    Constants that were made for one batch size are repaired: a Reshape's shape, a Resize's sizes,
+    a class token, an LSTM's initial state. If a node still fails on a batch or mixes its samples,
+    the refusal names it.
     """
 
     effect: ClassVar[Effect] = Effect.CLOSE

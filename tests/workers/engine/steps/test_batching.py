@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.support.cases import W, X
+from tests.support.edits import noise
 
 DYNAMIC_BATCH = {"op": "dynamic_batch", "name": "n"}
 SAMPLES = np.random.default_rng(7).standard_normal((5, 4, 3), np.float32)
@@ -53,6 +54,39 @@ def test_a_repaired_model_gives_for_a_batch_what_its_parent_gives_one_by_one(upl
     assert child.interface == {"x": "float32[n, 4, 3]", "y": "float32[n, 4, 3]"}
     assert child.verdict == "passed"
     assert child.edit(DYNAMIC_BATCH) is child
+
+
+STEPS_FIRST = "t = Transpose <perm = [1, 0, 2]> (x) "
+FOR_ONE_BATCH_SIZE = {
+    "an LSTM's states and lengths": STEPS_FIRST
+    + "a, h = LSTM <hidden_size = 2> (t, w8, r8, b16, lengths, state, state) y = Squeeze(h, first)",
+    "a GRU's state": STEPS_FIRST
+    + 'all, h = GRU <hidden_size = 2> (t, w6, r6, "", "", state) y = Squeeze(h, first)',
+    "a Resize's sizes": 'r = Resize(x, "", "", sizes) y = Flatten(r)',
+    "a Slice's ends": "s = Slice(x, origin, sizes) y = Flatten(s)",
+    "two tokens": "c = Concat <axis = 1> (token, x, other) y = Flatten(c)",
+    "indices": "g = GatherElements <axis = 1> (x, places) y = Flatten(g)",
+}
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("name", FOR_ONE_BATCH_SIZE)
+def test_a_constant_that_was_made_for_one_batch_size_follows_the_batch(upload, name, size):
+    weights = shapes(first=[0], origin=[0, 0, 0], sizes=[size, 2, 3], places=[[[3, 0, 1]]] * size)
+    weights |= {f"w{rows}": noise(1, rows, 3) for rows in (6, 8)} | {"b16": noise(1, 16)}
+    weights |= {f"r{rows}": noise(1, rows, 2) for rows in (6, 8)}
+    weights |= {"lengths": np.int32([4] * size), "state": noise(1, 1, 2).repeat(size, 1)}
+    weights |= {"token": noise(1, 1, 3).repeat(size, 0), "other": noise(1, 2, 3).repeat(size, 0)}
+    text = f"(float[{size},4,3] x) => (float[{size},F] y) {{ {FOR_ONE_BATCH_SIZE[name]} }}"
+    parent = upload(text, weights=weights)
+    singles = [parent.run(x=sample[None].repeat(size, 0))[0][0] for sample in SAMPLES]
+    assert_allclose(parent.edit(DYNAMIC_BATCH).run(x=SAMPLES)[0], singles, atol=1e-5)
+
+
+def test_an_output_that_is_declared_for_one_sample_gets_a_batch_axis(upload):
+    text = "(float[?,3] x) => (int64[1] y) { y = ArgMax <axis = 1, keepdims = 0> (x) }"
+    child = upload(text, {"x": X}).edit(DYNAMIC_BATCH)
+    assert (child.interface["y"], child.verdict) == ("int64[n]", "passed")
 
 
 def test_a_batch_that_was_fixed_above_one_can_then_be_any_size(upload):

@@ -4,6 +4,7 @@ import onnx
 from onnx import ModelProto, NodeProto
 from onnx.defs import OpSchema
 
+from onnxgate.domain.errors import StepRefused
 from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, canonical_domain, opsets_of
 
 #: The version at which a domain is imported when a model first needs it. Others start at 1.
@@ -18,6 +19,14 @@ def import_domain(model: ModelProto, domain: str, version: int | None = None) ->
     version = version or DEFAULT_OPSETS.get(name, 1)
     model.opset_import.add(domain=canonical_domain(name), version=version)
     return [f"The model now needs the operators of `{name}`, version {version}."]
+
+
+def require_opset(model: ModelProto, minimum: int, purpose: str) -> None:
+    if (opset := opsets_of(model).get(DEFAULT_DOMAIN, minimum)) < minimum:
+        raise StepRefused(
+            f"{purpose} needs opset {minimum}, and the model has opset {opset}. Apply "
+            "`convert_opset` first."
+        )
 
 
 def schema_of(model: ModelProto, node: NodeProto) -> OpSchema | None:

@@ -10,7 +10,9 @@ from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.walk import (
     all_names,
     defined_names,
+    graphs_within,
     initializer_names,
+    nodes_in_order,
     subgraphs,
 )
 
@@ -21,6 +23,19 @@ def prune_model(model: ModelProto) -> Counter[str]:
     if model.ir_version < MIN_IR_FOR_UNLISTED_WEIGHTS:
         removed += _prune_listed_weights(model.graph)
     return removed
+
+
+def remove_unread(graph: GraphProto, names: set[str]) -> None:
+    """Remove those of the values that nothing reads, in a sorted graph with unique names."""
+    read = {value.name for scope in graphs_within(graph) for value in scope.output}
+    for _, node in reversed(list(nodes_in_order(graph))):
+        if not names.intersection(node.output) or read.intersection(node.output):
+            read.update(node.input, node.output)
+    unread = names - read
+    for scope in graphs_within(graph):
+        remove_where(scope.node, lambda node: not unread.isdisjoint(node.output))
+        remove_where(scope.initializer, lambda tensor: tensor.name in unread)
+        remove_where(scope.value_info, lambda value: value.name in unread)
 
 
 def _used_in_training(model: ModelProto) -> set[str]:

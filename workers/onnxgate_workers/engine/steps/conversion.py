@@ -2,34 +2,41 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from copy import deepcopy
 
-import onnx
+import onnx.inliner
 from onnx import ModelProto, NodeProto, helper
-from onnx.defs import OpSchema
 
-from onnxgate.domain.errors import StepRefused
+from onnxgate.domain.errors import StepRefused, quoted
 from onnxgate.domain.steps import ConvertOpset, SetIrVersion, Simplify
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS
 from onnxgate_workers.engine.graph.interface import dtype_name, type_name
-from onnxgate_workers.engine.graph.opsets import schema_at
+from onnxgate_workers.engine.graph.node_editor import edit_standard_nodes
+from onnxgate_workers.engine.graph.opsets import schema_at, schema_of
+from onnxgate_workers.engine.graph.value_info import infer_types, types_in
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
     all_graphs,
     all_nodes,
     all_tensors,
     canonical_domain,
-    node_label,
+    graphs_within,
+    initializer_names,
     operator_name,
     opsets_of,
 )
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
+from onnxgate_workers.engine.steps.support.opset_adapters import (
+    NoAdapter,
+    adapt,
+    keep_old_resize_meaning,
+)
 
 _MIN_IR_VERSION = 3
-#: Folding a ConstantOfShape or an Expand into a larger weight than this would bloat the file.
-_MAX_FOLDED_BYTES = 2**20
+_FIRST_OPSET_OF_NEW_RESIZE = 11
 #: The IR version that introduced each kind of type, by a part of its name.
 _IR_OF_TYPES = {
     "bfloat16": 4,
@@ -46,14 +53,14 @@ _IR_OF_TYPES = {
 
 
 def simplify(edit: Edit, step: Simplify) -> None:
-    import onnxslim
+    from onnxgate_workers.engine.steps.support.optimizer import optimized
 
-    def slim(model: OnnxModel) -> ModelProto | None:
-        result: ModelProto = onnxslim.slim(model.loaded(), size_threshold=_MAX_FOLDED_BYTES)
+    def optimize(model: OnnxModel) -> ModelProto | None:
+        result = optimized(model)
         return None if _operators(result) == _operators(model.proto) else result
 
     before = _operators(edit.model.proto).total()
-    if run_library_pass(edit, "onnxslim", slim):
+    if run_library_pass(edit, "onnxscript's optimizer", optimize):
         edit.notes.append(f"{before} nodes became {_operators(edit.model.proto).total()}.")
 
 
@@ -67,30 +74,21 @@ def convert_opset(edit: Edit, step: ConvertOpset) -> None:
     if current > newest:
         edit.notes.append(f"Opset {current} is unknown, and was read as {newest}, the newest.")
     source = min(current, newest)
-    changed = [node for node in _standard_nodes(model) if _differs(node, source, target)]
+    changed = any(_differs(node, source, target) for node in _standard_nodes(model))
 
     def convert(copy: OnnxModel) -> ModelProto:
         _declare_opset(copy.proto, source)
+        if target < source:
+            copy.proto = _without_newer_operators(edit, copy, target)
+            with suppress(NoAdapter):
+                return _adapted(copy, source, target)
         try:
-            return onnx.version_converter.convert_version(copy.proto, target)
-        except (RuntimeError, onnx.version_converter.ConvertError) as error:
-            # It has no adapter for most downgrades, even where only the allowed types differ.
-            redefined = [
-                node
-                for node in changed
-                if _operator_signature(node, source) != _operator_signature(node, target)
-            ]
-            if redefined:
-                node = next((n for n in redefined if n.op_type in str(error)), redefined[0])
-                raise StepRefused(
-                    f"The {node_label(node)} is defined differently in opset {target}, and "
-                    f"onnx's converter fails: {str(error).rpartition(' failed: ')[2]}"
-                ) from None
-            _declare_opset(copy.proto, target)
-            return copy.proto
+            return _converted_by_onnx(copy, source, target)
+        except (RuntimeError, onnx.version_converter.ConvertError):
+            return _adapted(copy, source, target)
 
     if changed:
-        run_library_pass(edit, "onnx's converter", convert, inline_functions=True, opset=target)
+        run_library_pass(edit, "The opset converter", convert, inline_functions=True, opset=target)
     else:
         _declare_opset(model, target)
     if model.ir_version < (needed := _ir_of_opset("", target)):
@@ -118,24 +116,51 @@ def _standard_nodes(model: ModelProto) -> Iterator[NodeProto]:
     return (node for node in all_nodes(model) if not canonical_domain(node.domain))
 
 
-def _schema(node: NodeProto, opset: int) -> OpSchema:
-    if (schema := schema_at(node, opset)) is None:
-        raise StepRefused(
-            f"Opset {opset} has no {node.op_type}, which the {node_label(node)} needs. Choose "
-            "another opset, or use `replace_node` first."
-        )
-    return schema
-
-
 def _differs(node: NodeProto, source: int, target: int) -> bool:
-    return _schema(node, source).since_version != _schema(node, target).since_version
+    old, new = schema_at(node, source), schema_at(node, target)
+    return old is not None and (new is None or old.since_version != new.since_version)
 
 
-def _operator_signature(node: NodeProto, opset: int) -> tuple[list[str], dict[str, Any]]:
-    """An operator's inputs, and its attributes with their defaults."""
-    schema = _schema(node, opset)
-    defaults = {name: attribute.default_value for name, attribute in schema.attributes.items()}
-    return [formal.name for formal in schema.inputs], defaults
+def _without_newer_operators(edit: Edit, model: OnnxModel, target: int) -> ModelProto:
+    """Replace the operators that the target lacks with the standard's own definitions of them."""
+    proto, expanded = model.proto, set[str]()
+    while missing := _missing_operators(proto, target):
+        typed = infer_types(OnnxModel(proto, model.payloads, model.data_files))
+        for graph in graphs_within(typed.graph):  # the inliner does not look at initializers
+            types = types_in(graph)
+            names = initializer_names(graph) - {value.name for value in graph.value_info}
+            graph.value_info.extend(helper.make_value_info(n, types[n]) for n in sorted(names))
+        proto = onnx.inliner.inline_selected_functions(
+            typed, [("", op_type) for op_type in missing], inline_schema_functions=True
+        )
+        if (left := _missing_operators(proto, target)).keys() == missing.keys():
+            raise NoAdapter(next(iter(left.values())), target, "the operator is newer")
+        expanded |= missing.keys()
+    if expanded:
+        edit.notes.append(f"Replaced {quoted(sorted(expanded))} with operators of opset {target}.")
+    return proto
+
+
+def _missing_operators(model: ModelProto, target: int) -> dict[str, NodeProto]:
+    known = (node for node in _standard_nodes(model) if schema_of(model, node))
+    return {node.op_type: node for node in known if not schema_at(node, target)}
+
+
+def _adapted(model: OnnxModel, source: int, target: int) -> ModelProto:
+    copy = OnnxModel(deepcopy(model.proto), model.payloads, model.data_files)
+    for editor in edit_standard_nodes(copy):
+        adapt(editor, source, target)
+    _declare_opset(copy.proto, target)
+    return copy.proto
+
+
+def _converted_by_onnx(model: OnnxModel, source: int, target: int) -> ModelProto:
+    result: ModelProto = onnx.version_converter.convert_version(model.proto, target)
+    if source < _FIRST_OPSET_OF_NEW_RESIZE <= target:
+        for editor in edit_standard_nodes(OnnxModel(result, model.payloads, model.data_files)):
+            if editor.node.op_type == "Resize":  # before opset 10, there was only Upsample
+                keep_old_resize_meaning(editor, may_shrink=source == 10)
+    return result
 
 
 def _declare_opset(model: ModelProto, version: int) -> None:

@@ -14,6 +14,7 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.constants import constant_tensors
 from onnxgate_workers.engine.graph.element_types import element_types
 from onnxgate_workers.engine.graph.interface import byte_count
+from onnxgate_workers.engine.graph.opsets import require_opset
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.renaming import separate_scopes
 from onnxgate_workers.engine.graph.rewiring import remove_where
@@ -31,11 +32,14 @@ from onnxgate_workers.engine.steps.support.float16_plan import (
 from onnxgate_workers.engine.steps.support.kept_nodes import kept_nodes
 from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
 
+_MIN_OPSET = 6
 _LARGEST = float(np.finfo(np.float16).max)
 _SMALLEST = float(np.finfo(np.float16).smallest_subnormal)
 
 
 def to_float16(edit: Edit, step: ToFloat16) -> None:
+    require_opset(edit.model.proto, _MIN_OPSET, "Converting to float16")
+
     def convert(model: OnnxModel) -> ModelProto | None:
         graph = model.proto.graph
         kept = kept_nodes(edit.model.proto, graph, step.keep_nodes, step.keep_operators)

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 import onnx
 from onnx import ModelProto, NodeProto, helper
 
-from onnxgate.domain.errors import StepRefused, quoted
+from onnxgate.domain.errors import quoted
 from onnxgate.domain.steps import QuantizeDynamic
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.opsets import require_opset
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
 from onnxgate_workers.engine.graph.walk import (
-    DEFAULT_DOMAIN,
     all_graphs,
     free_names,
     graphs_within,
     nodes_in_order,
-    opsets_of,
 )
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
@@ -31,12 +30,7 @@ _MIN_OPSET = 11
 def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
     from onnxruntime import quantization
 
-    opset = opsets_of(edit.model.proto).get(DEFAULT_DOMAIN, _MIN_OPSET)
-    if opset < _MIN_OPSET:
-        raise StepRefused(
-            f"Quantizing needs opset {_MIN_OPSET}, and the model has {opset}. Apply "
-            "`convert_opset` first."
-        )
+    require_opset(edit.model.proto, _MIN_OPSET, "Quantizing")
     op_types = {*step.operators, *(["Gemm"] if "MatMul" in step.operators else [])}
     types = {"int8": quantization.QuantType.QInt8, "uint8": quantization.QuantType.QUInt8}
 

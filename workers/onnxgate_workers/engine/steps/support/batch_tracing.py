@@ -16,7 +16,7 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_tensors, names_read, node_label, operator_name
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.support.batch_repairs import BatchRepairs
+from onnxgate_workers.engine.steps.support.batch_repairs import BatchRepairs, operand_changes
 from onnxgate_workers.engine.steps.support.sample_runs import type_of_value
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, value_digest
 
@@ -144,9 +144,43 @@ class _Tracer:
         if operator_name(node) == "Reshape" and len(node.input) == 2:
             first, second = (np.asarray(single[node.output[0]]) for single in singles)
             feed[node.input[1]] = self._target(node, inputs, first, second)
-        elif operator_name(node) == "Concat" and self._size == 1:
-            feed |= self._expanded(node, inputs)
-        return runner.run(feed)
+            return runner.run(feed)
+        try:
+            both = runner.run(feed)
+        except Unrunnable:
+            if repaired := self._repair_operands(node, runner, inputs, singles):
+                return repaired
+            raise
+        made = (_TracedValue(singles[0][name], singles[1][name], both[name]) for name in both)
+        if _mixes(node, inputs.values(), made):
+            return self._repair_operands(node, runner, inputs, singles) or both
+        return both
+
+    def _repair_operands(
+        self,
+        node: NodeProto,
+        runner: Runner,
+        inputs: Mapping[str, _TracedValue],
+        singles: list[Values],
+    ) -> Values | None:
+        """Find inputs that were made for one batch size, by trying which ones must follow it."""
+        feed = {name: traced.both for name, traced in inputs.items()}
+        fixed = {
+            name: traced.both
+            for name, traced in inputs.items()
+            if isinstance(traced.both, np.ndarray)
+            and value_digest(traced.first) == value_digest(traced.both)
+        }
+        for changes in operand_changes(fixed, self._size):
+            try:
+                both = runner.run(feed | {change.name: change.doubled for change in changes})
+            except Unrunnable:
+                continue
+            if all(_is_stacked(singles[0][n], singles[1][n], both[n]) for n in both):
+                for change in changes:
+                    self._repairs.change_operand(node, change)
+                return both
+        return None
 
     def _target(
         self, node: NodeProto, inputs: Mapping[str, _TracedValue], first: Array, second: Array
@@ -182,20 +216,6 @@ class _Tracer:
         # Flattening [steps, batch, features] puts the batch into the rows, never the features.
         return min(fitting[0], max(first.ndim - 2, 0)) if fitting else 0
 
-    def _expanded(self, node: NodeProto, inputs: Mapping[str, _TracedValue]) -> Values:
-        """The parts of a Concat that must be repeated for each sample, such as a class token."""
-        axes = {name: grown_axis(traced.first, traced.both) for name, traced in inputs.items()}
-        if len(grown := set(axes.values()) - {None}) != 1 or (axis := grown.pop()) is None:
-            return {}
-        joined = next(attribute.i for attribute in node.attribute if attribute.name == "axis")
-        expanded: Values = {}
-        for name in (name for name in axes if axes[name] is None):
-            part = np.asarray(inputs[name].both)
-            if part.ndim > axis and part.shape[axis] == 1 and axis != joined % part.ndim:
-                self._repairs.expand(node, name, axis, part.ndim)
-                expanded[name] = part.repeat(2, axis)
-        return expanded
-
 
 def _resized(array: Array, axis: int, size: int) -> tuple[int, ...]:
     return (*array.shape[:axis], size, *array.shape[axis + 1 :])
@@ -205,6 +225,12 @@ def _close(actual: Array, expected: Array) -> bool:
     if actual.shape != expected.shape or not is_inexact(actual.dtype):
         return np.array_equal(actual, expected)
     return np.allclose(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
+
+
+def _is_stacked(first: Value, second: Value, both: Value) -> bool:
+    if (axis := grown_axis(first, both)) is None or grown_axis(second, both) != axis:
+        return False
+    return _close(np.asarray(both), np.concatenate([np.asarray(first), np.asarray(second)], axis))
 
 
 def _mixes(

@@ -20,7 +20,7 @@ FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
 #: Their schemas allow float16, but it ruins their results or onnxruntime cannot run it.
 _ALWAYS_FLOAT32 = frozenset(
     {"BitCast", "CumSum", "DequantizeLinear", "Max", "Min", "QuantizeLinear", "RandomUniformLike"}
-    | {"Range", "RoiAlign", "TopK", "Upsample"}
+    | {"Range", "RoiAlign", "TopK", "Upsample", "ai.onnx.ml.TreeEnsemble"}
 )
 _SCATTERS = frozenset({"ScatterElements", "ScatterND"})
 #: They compute nothing, so they stay float32 if a reader of their result does.
@@ -94,15 +94,19 @@ def _convert(node: NodeProto, opsets: Mapping[str, int], types: Mapping[str, int
     sizes = range(len(node.input))[_SIZE_INPUTS.get(operator_name(node), slice(0))]
     # Elsewhere, only an input can change an output's type.
     deciding = [*inputs, *outputs] if node.op_type in ("Cast", "ConstantOfShape") else inputs
-    variables = {
-        o.variable for o in deciding if types.get(o.name) == FLOAT and FLOAT16 in o.allowed
-    }
+    variables = {operand.variable for operand in deciding if _could_convert(operand, types)}
+    if any(_could_convert(o, types) and o.variable not in variables for o in outputs):
+        return Conversion(node, [], [])  # the schema does not say which type that output would get
     variables -= {operand.variable for operand in inputs if operand.position in sizes}
 
     def positions(side: list[Operand]) -> list[int]:
         return [operand.position for operand in side if operand.variable in variables]
 
     return Conversion(node, positions(inputs), positions(outputs))
+
+
+def _could_convert(operand: Operand, types: Mapping[str, int]) -> bool:
+    return types.get(operand.name) == FLOAT and FLOAT16 in operand.allowed
 
 
 def _size_arithmetic(

@@ -13,6 +13,7 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.constants import constant_tensors
 from onnxgate_workers.engine.graph.dataflow import needed_values
 from onnxgate_workers.engine.graph.element_types import element_types
+from onnxgate_workers.engine.graph.pruning import remove_unread
 from onnxgate_workers.engine.graph.renaming import separate_scopes
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.unique_names import NameAllocator, number_duplicate_nodes
@@ -120,25 +121,12 @@ def _store_weights(
         for position in WEIGHT_INPUTS[operator_name(node)]:
             readers[node.input[position], node.op_type].append((node, position))
             node.input[position] = ""
-    _remove_unread(graph, used_up)
+    remove_unread(graph, used_up)
     names.values -= used_up.difference(*map(defined_names, graphs_within(graph)))
     for (name, _), places in readers.items():
         _add_initializer(graph_of[name], own := names.value(name), weights[name])
         for node, position in places:
             node.input[position] = own
-
-
-def _remove_unread(graph: GraphProto, names: set[str]) -> None:
-    """Remove those of the values that nothing reads any more."""
-    read = {value.name for scope in graphs_within(graph) for value in scope.output}
-    for _, node in reversed(list(nodes_in_order(graph))):
-        if not names.intersection(node.output) or read.intersection(node.output):
-            read.update(node.input, node.output)
-    unread = names - read
-    for scope in graphs_within(graph):
-        remove_where(scope.node, lambda node: not unread.isdisjoint(node.output))
-        remove_where(scope.initializer, lambda tensor: tensor.name in unread)
-        remove_where(scope.value_info, lambda value: value.name in unread)
 
 
 def _add_initializer(graph: GraphProto, name: str, tensor: TensorProto) -> None:
