@@ -11,6 +11,7 @@ from onnxgate.domain.errors import StepRefused, counted, quoted
 from onnxgate.domain.steps import QuantizeStatic
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.constants import constant_tensors
+from onnxgate_workers.engine.graph.opsets import require_opset
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
 from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, free_names, opsets_of, subgraphs
@@ -78,12 +79,9 @@ def quantize_static(edit: Edit, step: QuantizeStatic) -> None:
 
 def _is_per_channel(model: ModelProto, step: QuantizeStatic) -> bool:
     opset = opsets_of(model).get(DEFAULT_DOMAIN, _MIN_OPSET_PER_CHANNEL)
-    needed = _MIN_OPSET_PER_CHANNEL if step.per_channel else _MIN_OPSET
-    if opset < needed:
-        raise StepRefused(
-            f"Quantizing{' per channel' if step.per_channel else ''} needs opset {needed}, and the "
-            f"model has {opset}. Apply `convert_opset` first."
-        )
+    if step.per_channel:
+        require_opset(model, _MIN_OPSET_PER_CHANNEL, "Quantizing per channel")
+    require_opset(model, _MIN_OPSET, "Quantizing")
     return opset >= _MIN_OPSET_PER_CHANNEL if step.per_channel is None else step.per_channel
 
 
