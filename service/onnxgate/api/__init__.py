@@ -18,7 +18,7 @@ from onnxgate.api import (
     webhooks,
 )
 from onnxgate.api.common import auth as request_auth
-from onnxgate.api.common import errors, openapi, request_log, safeguards, transfers
+from onnxgate.api.common import errors, openapi, request_log, safeguards
 from onnxgate.api.common.bodies import DocumentRequest
 from onnxgate.api.common.paths import PREFIX
 
@@ -28,7 +28,6 @@ def install_api(app: APIFlask) -> None:
     request_log.install(app)  # first, so that a refused request has an id too
     safeguards.install(app)
     request_auth.install(app)
-    transfers.install(app)
     errors.install(app)
     openapi.install(app)
     maintenance.install_monitoring(app)

@@ -25,7 +25,7 @@ def serve_http(app: Flask, settings: Settings, listener: socket.socket, processe
         "workers": processes,
         "worker_class": WebWorker,
         "worker_connections": _raise_file_limit() // 2,  # the rest is for blobs and databases
-        "threads": settings.api_threads + settings.api_transfers,
+        "threads": settings.api_threads,
         "graceful_timeout": max(1, round(settings.drain_seconds)),
         "keepalive": 30,
         "limit_request_line": 8190,
@@ -37,7 +37,7 @@ def serve_http(app: Flask, settings: Settings, listener: socket.socket, processe
         "post_worker_init": lambda _worker: unblock_signals(),
     }
     os.register_at_fork(after_in_parent=unblock_signals)  # gunicorn has no hook for the parent
-    _Gunicorn(app, options, settings.read_timeout_seconds).run()
+    _Gunicorn(app, options, settings).run()
 
 
 def _raise_file_limit() -> int:
@@ -59,9 +59,9 @@ class _OurLogger(Logger):  # type: ignore[misc]
 
 
 class _Gunicorn(BaseApplication):  # type: ignore[misc]
-    def __init__(self, app: Flask, options: dict[str, Any], read_timeout_seconds: float) -> None:
+    def __init__(self, app: Flask, options: dict[str, Any], settings: Settings) -> None:
         self._app, self._options = app, options
-        self.read_timeout_seconds = read_timeout_seconds
+        self.settings = settings
         super().__init__()
 
     def load_config(self) -> None:

@@ -2,31 +2,37 @@
 
 The stock worker reads a request in a thread with no time limit, and waits in its event loop for
 a client to close. Here the loop does both without blocking, and a thread gets only a request that
-has arrived. Large bodies, which a thread has to move, are limited in `api/common/transfers.py`.
+has arrived. Uploads and downloads, which do hold a thread, have their own limited set of them.
 """
 
-import re
+import logging
 import selectors
 import socket
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Semaphore
 from typing import Any
 
 from gunicorn.workers.gthread import TConn, ThreadWorker
 from werkzeug.datastructures import Headers
 
-from onnxgate.api.common.transfers import SMALL_BODY_BYTES, has_streamed_body
+from onnxgate.server.transfers import END_OF_HEADERS, SMALL_BODY_BYTES, RequestHead, busy_response
 
-_END_OF_HEADERS = b"\r\n\r\n"
-_BODY_HEADER = re.compile(rb"(?i)\r\n(content-length|transfer-encoding|expect):([^\r\n]*)")
 _MAX_HEADER_BYTES = 2**16
 _BLOCK_BYTES = 2**16
 #: Closing a socket with unread data resets it, which can destroy a response on its way.
 _LINGER_SECONDS = 2
+_HEADERS_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n\r\n"
+#: A fleet's downloads are looked up a few at a time, or they would take the interpreter from
+#: every other request. The wait is limited, because an outage makes each lookup slow.
+_LOOKUPS_AT_ONCE = 2
+_LOOKUP_WAIT_SECONDS = 5
+
+log = logging.getLogger("onnxgate.requests")
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,12 @@ class WebWorker(ThreadWorker):  # type: ignore[misc]
         # Both are ordered by age.
         self._arriving: dict[TConn, _Wait] = {}
         self._closing: dict[TConn, _Wait] = {}
+        self._transfers: set[socket.socket] = set()
+        self._transfer_threads = ThreadPoolExecutor(self.app.settings.api_transfers)
+        self._lookups = Semaphore(_LOOKUPS_AT_ONCE)
+
+    def load_wsgi(self) -> None:
+        self.wsgi = partial(self._respond, self.app.wsgi())
 
     def enqueue_req(self, conn: TConn) -> None:
         conn.init()
@@ -63,21 +75,15 @@ class WebWorker(ThreadWorker):  # type: ignore[misc]
         return False
 
     def finish_request(self, conn: TConn, fs: Future[bool]) -> None:
+        self._transfers.discard(conn.sock)
         if fs.cancelled() or fs.exception() or fs.result():
             super().finish_request(conn, fs)
-            return
-        try:
-            conn.sock.setblocking(False)
-            conn.sock.shutdown(socket.SHUT_WR)
-        except OSError:
-            self._close(conn)
         else:
-            self._closing[conn] = _Wait()
-            self._on_input(conn, partial(self._discard_input, conn))
+            self._close_gently(conn)
 
     def murder_pending(self) -> None:
         """gunicorn calls this on every turn of its loop."""
-        now, patience = time.monotonic(), self.app.read_timeout_seconds
+        now, patience = time.monotonic(), self.app.settings.read_timeout_seconds
         for waiting, seconds in ((self._closing, _LINGER_SECONDS), (self._arriving, patience)):
             while waiting:
                 oldest, wait = next(iter(waiting.items()))
@@ -86,26 +92,58 @@ class WebWorker(ThreadWorker):  # type: ignore[misc]
                 self._close(oldest)
         if not self.alive:  # a request that has not begun must not delay the shutdown
             for conn, wait in list(self._arriving.items()):
-                if now - wait.since > _LINGER_SECONDS and _END_OF_HEADERS not in wait.received:
+                if now - wait.since > _LINGER_SECONDS and END_OF_HEADERS not in wait.received:
                     self._close(conn)
 
     def _receive(self, conn: TConn, wait: _Wait, _: object = None) -> None:
         block, received = _read(conn), wait.received
         received += block or b""
-        size = _size_to_wait_for(received)
-        if size is not None and (len(received) >= size or block == b""):
+        head = RequestHead.of(received)
+        if head and (len(received) >= head.size or block == b""):
             self._unwatch(conn)
             conn.parser.unreader.unread(received)
-            super().enqueue_req(conn)
+            self._start(conn, head)
         elif block == b"":
             self._close(conn)
-        elif size is None and len(received) > _MAX_HEADER_BYTES:
-            with suppress(OSError):
-                conn.sock.send(b"HTTP/1.1 431 Request Header Fields Too Large\r\n\r\n")
-            self._close(conn)
+        elif head is None and len(received) > _MAX_HEADER_BYTES:
+            self._close_gently(conn, _HEADERS_TOO_LARGE)
         elif conn not in self._arriving:
             self._arriving[conn] = wait
             self._on_input(conn, partial(self._receive, conn, wait))
+
+    def _start(self, conn: TConn, head: RequestHead) -> None:
+        if not head.is_transfer:
+            super().enqueue_req(conn)
+        elif len(self._transfers) < self.app.settings.api_transfers:
+            self._transfers.add(conn.sock)
+            handled = self._transfer_threads.submit(self.handle, conn)
+            handled.add_done_callback(partial(self.method_queue.defer, self.finish_request, conn))
+        else:
+            log.info("A transfer was refused", extra={"fields": {"status": 503}})
+            self._close_gently(conn, busy_response())
+
+    def _respond(self, app: Callable[..., Any], environ: dict[str, Any], start: object) -> Any:
+        """A download's body is sent after this returns."""
+        if environ["REQUEST_METHOD"] != "GET" or environ["gunicorn.socket"] not in self._transfers:
+            return app(environ, start)
+        has_turn = self._lookups.acquire(timeout=_LOOKUP_WAIT_SECONDS)
+        try:
+            return app(environ, start)
+        finally:
+            if has_turn:
+                self._lookups.release()
+
+    def _close_gently(self, conn: TConn, last_response: bytes = b"") -> None:
+        self._unwatch(conn)
+        try:
+            conn.sock.setblocking(False)
+            conn.sock.send(last_response)
+            conn.sock.shutdown(socket.SHUT_WR)
+        except OSError:
+            self._close(conn)
+        else:
+            self._closing[conn] = _Wait()
+            self._on_input(conn, partial(self._discard_input, conn))
 
     def _discard_input(self, conn: TConn, _: object) -> None:
         if _read(conn) == b"":
@@ -122,16 +160,6 @@ class WebWorker(ThreadWorker):  # type: ignore[misc]
         self._unwatch(conn)
         self.nr_conns -= 1
         conn.close()
-
-
-def _size_to_wait_for(received: bytearray) -> int | None:
-    """The size of the headers and of a small body. None until the headers have ended."""
-    if (end := received.find(_END_OF_HEADERS)) < 0:
-        return None
-    found = _BODY_HEADER.findall(received, 0, end)
-    headers = Headers([(name.decode(), value.decode("latin-1")) for name, value in found])
-    body = 0 if has_streamed_body(headers) else headers.get("Content-Length", 0, int)
-    return end + len(_END_OF_HEADERS) + body
 
 
 def _is_abandoned(request: Any, conn: TConn) -> bool:

@@ -56,8 +56,6 @@ def _respond(error: Exception) -> Response:
     response = Response(view.model_dump_json(), problem.status, mimetype=PROBLEM_JSON)
     if problem.status == HTTPStatus.UNAUTHORIZED:
         response.headers["WWW-Authenticate"] = "Bearer"
-    if problem.retry_after:
-        response.headers["Retry-After"] = str(problem.retry_after)
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(allowed)
     return response

@@ -1,0 +1,60 @@
+"""Tell uploads and downloads from other requests by their headers, before they get a thread."""
+
+import re
+from typing import NamedTuple, Self
+
+from onnxgate.api.common.errors import PROBLEM_JSON
+from onnxgate.domain.base import ProblemView
+
+#: A body up to this size is received before its request gets a thread.
+SMALL_BODY_BYTES = 2**15
+END_OF_HEADERS = b"\r\n\r\n"
+_RETRY_SECONDS = 2
+
+_LENGTH = re.compile(rb"(?i)\r\ncontent-length:[ \t]*(\d{1,19})")
+_UNBUFFERED = re.compile(rb"(?i)\r\n(?:transfer-encoding|expect):")
+_DOWNLOAD = re.compile(
+    rb"""GET\ (?:
+        (?:/api/v1)?/models/[^/\ ]+/
+            (?: versions/[^/\ ]+/(?: files/ | bundles/ | exports/\w+\.zip )
+              | goldens/[^/\ ]+/goldens\.zip )
+      | /api/v1/inquiries/[^/\ ]+/files/
+      | /api/2\.0/mlflow-artifacts/artifacts/
+      | /netron/
+      | /docs/
+    )""",
+    re.VERBOSE,
+)
+
+
+class RequestHead(NamedTuple):
+    size: int
+    """The bytes that must arrive before the request gets a thread."""
+    is_transfer: bool
+
+    @classmethod
+    def of(cls, received: bytes | bytearray) -> Self | None:
+        """None until the headers have ended. gunicorn parses and validates them later."""
+        if (end := received.find(END_OF_HEADERS)) < 0:
+            return None
+        body = int(found[1]) if (found := _LENGTH.search(received, 0, end)) else 0
+        size = end + len(END_OF_HEADERS)
+        if body > SMALL_BODY_BYTES or _UNBUFFERED.search(received, 0, end):
+            return cls(size, is_transfer=True)
+        return cls(size + body, is_transfer=bool(_DOWNLOAD.match(received)))
+
+
+def busy_response() -> bytes:
+    problem = ProblemView(
+        title="Service Unavailable",
+        status=503,
+        code="too_many_transfers",
+        detail="The server has as many uploads and downloads as ONNXGATE_API_TRANSFERS allows. "
+        "Try again.",
+        reasons=[],
+    ).model_dump_json()
+    return (
+        f"HTTP/1.1 503 Service Unavailable\r\nRetry-After: {_RETRY_SECONDS}\r\n"
+        f"Content-Type: {PROBLEM_JSON}\r\nContent-Length: {len(problem)}\r\n"
+        f"Connection: close\r\n\r\n{problem}"
+    ).encode()
