@@ -4,6 +4,7 @@ An error is relative: the norm of the difference over the norm of the control's 
 and text it is the share of entries that differ. It is null if it has no finite size.
 """
 
+import shlex
 from collections.abc import Iterable
 from typing import Literal
 
@@ -14,6 +15,7 @@ from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import CheckResult
 
 SuspectKind = Literal["values", "non_finite", "shape", "crash"]
+_HINT = " To find where the difference enters, run"
 
 
 class ExplainRequest(GraphChoice):
@@ -79,16 +81,14 @@ class Explanation(Record):
 def with_explain_command(checks: Iterable[CheckResult], arguments: str) -> list[CheckResult]:
     """The checks, with the command to run in each one that measured a difference and failed."""
 
-    def hint(check: CheckResult) -> str:
-        graph = f" --graph {check.graph}" if check.graph else ""
-        return f" To find where the difference enters, run `onnxgate explain {arguments}{graph}`."
+    def message(check: CheckResult) -> str:
+        graph = f" --graph {shlex.quote(check.graph)}" if check.graph else ""
+        own = check.message.partition(_HINT)[0]  # an inherited result names another version
+        return f"{own}{_HINT} `onnxgate explain {arguments}{graph}`."
 
     return [
-        check.model_copy(update={"message": check.message + hint(check)})
-        if check.name in ("regression", PROBES_CHECK)
-        and check.outcome == "fail"
-        and check.details
-        and not check.details.get("inherited_from")
+        check.model_copy(update={"message": message(check)})
+        if check.name in ("regression", PROBES_CHECK) and check.outcome == "fail" and check.details
         else check
         for check in checks
     ]
