@@ -1,10 +1,11 @@
 """Run golden cases. A block's rows run in batches only where that gives what each gives alone."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from onnxgate_workers.engine.goldens.columns import column_of, joined, rows_of, tensors_in
+from onnxgate_workers.engine.goldens.columns import column_of, joined, row_of, rows_of, tensors_in
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_nodes
@@ -30,8 +31,9 @@ class CaseRunner:
         self._runner = runner
         firsts = [port.shape[0] for port in model.signature.inputs if port.shape]
         is_fixed = any(isinstance(size, int) for size in firsts)
+        self._is_random = bool(random_operators(model.proto))
         #: False from the moment that the model is seen not to batch.
-        self.batches = not is_fixed and not random_operators(model.proto)
+        self.batches = not is_fixed and not self._is_random
         self._may_mix = any(
             node.domain != "ai.onnx.ml" and (node.domain or node.op_type not in _ROW_WISE)
             for node in all_nodes(model.proto)
@@ -69,12 +71,20 @@ class CaseRunner:
         try:
             return self._runner.run(case.inputs)
         except Unrunnable as error:
-            raise Unrunnable(f"The model cannot run case `{case.name}`: {error.detail}") from None
+            raise _cannot_run(case.name, error) from None
 
     def _run_rows(self, block: GoldenCase) -> Values:
-        feeds = GoldenCase(block.name, block.inputs, rows=block.rows)
-        rows = [self._run_one(feeds.row(index)) for index in range(block.count)]
-        return {name: column_of([row[name] for row in rows]) for name in rows[0]}
+        """Outputs are converted a column at a time, which costs less than a row at a time."""
+        run = self._runner.run if self._is_random else self._runner.run_raw
+        results: list[dict[str, Any]] = []
+        try:
+            for row in range(block.count):
+                results.append(
+                    run({name: row_of(feed, row) for name, feed in block.inputs.items()})
+                )
+        except Unrunnable as error:
+            raise _cannot_run(block.row_name(len(results)), error) from None
+        return {name: column_of([result[name] for result in results]) for name in results[0]}
 
     def _batched(self, block: GoldenCase) -> tuple[Values, dict[str, float]] | None:
         """The outputs, and how far each is from other runs of the same rows, if by rounding."""
@@ -121,6 +131,10 @@ class CaseRunner:
         sizes = [len(rows) for rows in batches]
         outputs = {name: joined([each[name] for each in results], sizes) for name in results[0]}
         return None if any(column is None for column in outputs.values()) else outputs
+
+
+def _cannot_run(case: str, error: Unrunnable) -> Unrunnable:
+    return Unrunnable(f"The model cannot run case `{case}`: {error.detail}")
 
 
 def _extreme_rows(column: Value) -> Iterator[int]:

@@ -30,18 +30,10 @@ def rows_of(column: Value, indices: Array) -> Value:
     return [column[index] for index in indices] if isinstance(column, list) else column[indices]
 
 
-def column_of(rows: Sequence[Value]) -> Value:
-    """The inverse of `row_of`."""
-    tensors = [row for row in rows if isinstance(row, np.ndarray) and row.shape[:1] == (1,)]
-    if len(tensors) == len(rows) and len({(row.shape, row.dtype) for row in tensors}) == 1:
-        return np.concatenate(tensors)
-    singles = [row[0] for row in rows if isinstance(row, list) and len(row) == 1]
-    maps = [row for row in singles if isinstance(row, dict) and row]
-    if len(maps) == len(rows) and all(row.keys() == maps[0].keys() for row in maps):
-        scores = {key: np.array([row[key] for row in maps]) for key in maps[0]}
-        if all(column.dtype == np.float32 and column.ndim == 1 for column in scores.values()):
-            return dict(scores)
-    return list(rows)
+def column_of(rows: Sequence[Any]) -> Value:
+    """The inverse of `row_of`, for onnxruntime's results."""
+    column = joined(rows, [1] * len(rows))
+    return normalized(list(rows)) if column is None else column
 
 
 def joined(batches: Sequence[Any], sizes: Sequence[int]) -> Value:
@@ -53,7 +45,7 @@ def joined(batches: Sequence[Any], sizes: Sequence[int]) -> Value:
     if [len(batch) if isinstance(batch, list) else None for batch in batches] != list(sizes):
         return None
     maps = list(chain.from_iterable(batches))
-    if set(map(type, maps)) != {dict} or set(map(len, maps)) != {len(maps[0])}:
+    if set(map(type, maps)) != {dict} or not maps[0] or set(map(len, maps)) != {len(maps[0])}:
         return None
     try:
         return {key: np.fromiter(map(itemgetter(key), maps), np.float32) for key in maps[0]}
