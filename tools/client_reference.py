@@ -87,6 +87,9 @@ RESULTS: dict[type[BaseModel], dict[str, str]] = {
         "outputs": "Each output's `name`, `dtype` and `shape`",
         "optional_inputs": "Inputs that have an initializer as their default",
         "files": "Each file's `path`, `size` and `sha256`",
+        "companions": "The paths of the files that belong to no graph",
+        "graphs": "If it has several: each one's `name`, `path`, `inputs` and `outputs`",
+        "graph_paths": "The path of each graph's file",
         "size": "The total size of its files, in bytes",
         "digest": "One digest of all its files",
         "summary": "Its `ir_version`, `producer`, `opsets`, `operators` and `parameters`",
@@ -122,6 +125,7 @@ RESULTS: dict[type[BaseModel], dict[str, str]] = {
         "outcome": "`fail` and `error` block publishing",
         "message": "What it found, for people",
         "details": "What it found, as data",
+        "graph": "The graph that it is about, if the version has several",
     },
 }
 

@@ -37,7 +37,17 @@ def stock_accepts(folder, key):
 
 def test_a_pulled_folder_verifies_until_one_byte_changes(cli, name, samples, tmp_path):
     model = network(samples, save_as_external_data=True, location="weights")
-    options = ["--goldens", "generate", "--tag", f"commit={name}", "--publish", "production"]
+    (model.parent / "vocab.txt").write_text("a b c")
+    options = [
+        "--file",
+        "vocab.txt",
+        "--goldens",
+        "generate",
+        "--tag",
+        f"commit={name}",
+        "--publish",
+        "production",
+    ]
     assert cli("push", name, model, *options).returncode == 0
     folder, key = tmp_path / "pulled", tmp_path / "key.pem"
     assert cli("pull", f"{name}@production", "--evidence", "-o", folder).returncode == 0
@@ -53,7 +63,7 @@ def test_a_pulled_folder_verifies_until_one_byte_changes(cli, name, samples, tmp
     assert (found["model"], found["version"]) == (name, 1)
     assert name in cli("find", "--file", model).stdout
 
-    for file in ("model.onnx", "weights", "evidence.json"):
+    for file in ("model.onnx", "weights", "vocab.txt", "evidence.json"):
         intact = (folder / file).read_bytes()
         (folder / file).write_bytes(intact[:-1] + bytes([intact[-1] ^ 1]))
         assert not stock_accepts(folder, key)

@@ -8,6 +8,7 @@ from onnxgate.client.connection import Connection, api_path
 from onnxgate.client.disk import file_matches, locked, write_atomically
 from onnxgate.client.downloads import replace_files, safe_files
 from onnxgate.client.publishing.local_files import file_sha256
+from onnxgate.domain.errors import Conflict, quoted
 from onnxgate.domain.files import GRAPH_FILE, FileView, inner_path
 from onnxgate.domain.versions import VersionView
 
@@ -21,6 +22,8 @@ def pull_version(connection: Connection, version: VersionView, folder: Path) -> 
     record, is_whole = folder / _RECORD_FILE, bool(version.companions or version.graphs)
     with locked(folder):
         earlier, paths = _read(record), {file.path for file in version.files}
+        if not earlier and not any((folder / path).exists() for path in version.graph_paths):
+            _refuse_to_overwrite(folder, version)
         # A file that the user has changed since is theirs.
         obsolete = [f for f in earlier if f.path not in paths and file_matches(folder / f.path, f)]
         if is_whole and not earlier and GRAPH_FILE not in paths:
@@ -32,6 +35,19 @@ def pull_version(connection: Connection, version: VersionView, folder: Path) -> 
             write_atomically(record, _RECORD.dump_json(version.files))
         elif earlier and not is_whole:
             record.unlink()
+
+
+def _refuse_to_overwrite(folder: Path, version: VersionView) -> None:
+    """A folder with no model in it may be a project, with a `README.md` of its own."""
+    there = (
+        f for f in version.files if f.path in version.companions and (folder / f.path).exists()
+    )
+    if taken := [file.path for file in there if not file_matches(folder / file.path, file)]:
+        raise Conflict(
+            "foreign_folder",
+            f"The pull would overwrite {quoted(taken)} in {folder.resolve()}. Choose another "
+            "folder, or move that away.",
+        )
 
 
 def _read(record: Path) -> list[FileView]:

@@ -165,8 +165,10 @@ class GraphPolicy(Document):
             raise ValueError("`files` and `may_change` belong in the contract at the top")
         if any(hook.http for hook in self.hooks):
             raise ValueError("a check service judges a whole version, so its hook goes at the top")
-        if "pool" in self.runtime.model_fields_set:
-            raise ValueError("one job checks every graph, so `pool` goes in the runtime at the top")
+        if {"pool", "provider"} & self.runtime.model_fields_set:
+            raise ValueError(
+                "one worker checks every graph, so `pool` and `provider` go at the top"
+            )
         return self
 
 
@@ -273,6 +275,7 @@ class Policy(Document):
     @property
     def named_aliases(self) -> set[str]:
         named = {*(self.aliases or ()), *self.approvals, *self.baselines, self.on_upload.publish}
+        named |= {alias for graph in self.graphs for alias in self.for_graph(graph).baselines}
         return {alias for alias in named if alias}
 
 

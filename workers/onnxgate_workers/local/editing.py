@@ -48,7 +48,7 @@ def edit(
     and writes nothing. A result that only fails another check is written, and its `verdict` says
     so. `force` allows replacing a data file beside `output`, but never one that is read.
     """
-    steps, rules = _steps(recipe), read_policy(policy)
+    steps, rules = _steps(recipe), read_policy(policy, path)
     files = model_files(path)
     with TemporaryDirectory(prefix="onnxgate-") as scratch:
         workspace = Workspace(Path(scratch).resolve(), worker_config(), progress)

@@ -33,7 +33,7 @@ def explain(
         for files in map(model_files, (path, against))
     )
     request = calls.ExplanationRequest(
-        candidate=candidate, against=control, policy=read_policy(policy)
+        candidate=candidate, against=control, policy=read_policy(policy, path)
     )
     with TemporaryDirectory(prefix="onnxgate-") as scratch:
         workspace = calls.Workspace(Path(scratch).resolve(), worker_config(), progress)

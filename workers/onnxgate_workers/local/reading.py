@@ -54,6 +54,8 @@ def _readable(path: PathLike) -> Path:
     return file
 
 
-def read_policy(policy: Mapping[str, Any] | PathLike | None) -> Policy:
+def read_policy(policy: Mapping[str, Any] | PathLike | None, graph: PathLike) -> Policy:
+    """The policy's rules for the graph in this file."""
     given = document(policy) if isinstance(policy, str | os.PathLike) else policy
-    return validation.validate(Policy, {} if given is None else given, "the policy")
+    whole = validation.validate(Policy, {} if given is None else given, "the policy")
+    return whole.for_graph(Path(graph).stem, is_bare=True)

@@ -39,6 +39,7 @@ VERSIONS: Columns["VersionView"] = {
 }
 GOLDENS: Columns["GoldenView"] = {
     "Revision": lambda goldens: goldens.revision,
+    "Graph": lambda goldens: goldens.graph,
     "Cases": lambda goldens: goldens.cases,
     "Labelled": lambda goldens: goldens.labelled_cases,
     "Generated": lambda goldens: goldens.generated_cases,
