@@ -44,5 +44,5 @@ def update_version(model: str, ref: str, changes: VersionChanges) -> VersionView
 @blueprint.doc(responses=gives_file())
 @allow("consumer")
 def download_file(model: str, ref: str, path: str) -> Response:
-    """Download a file. The graph is always `model.onnx`."""
+    """Download a file. A lone graph is always `model.onnx`."""
     return send_stored(versions.find_file(current_registry(), current_actor(), model, ref, path))
