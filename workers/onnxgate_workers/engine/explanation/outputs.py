@@ -16,6 +16,8 @@ class OutputDifferences:
     errors: dict[str, float] = field(default_factory=dict)
     """The largest error of each of the candidate's outputs."""
     cases: int = 0
+    total: float = 0
+    """The sum of each case's largest error."""
     worst: list[tuple[float, int, GoldenCase]] = field(default_factory=list)
 
     @property
@@ -41,7 +43,7 @@ def compare_runs(
     for case, theirs in zip(one_by_one(cases()), one_by_one(control.results()), strict=False):
         found.cases += 1
         if (ours := next(results, None)) is None:
-            found.worst = [(math.inf, 0, case)]
+            found.total, found.worst = math.inf, [(math.inf, 0, case)]
             break
         errors = {
             new: difference(ours.outputs[new], theirs.outputs[old]).error
@@ -49,5 +51,6 @@ def compare_runs(
         }
         found.errors = {name: max(errors[name], found.errors.get(name, 0.0)) for name in errors}
         entry = max(errors.values(), default=0.0), -found.cases, case
+        found.total += entry[0]
         found.worst = heapq.nlargest(keep, [*found.worst, entry])
     return found

@@ -94,7 +94,7 @@ class _Fit:
             self._step = step
             if self._passes([]):
                 return True
-            error = self._judge.differences(self._trials.of(self._keeping([]))).largest
+            error = self._judge.differences(self._trials.of(self._keeping([]))).total
             tried.append((error, self._step, self._misses.pop()))
             if not self._has_time(_FIRST_SEARCH_SHARE):
                 break
