@@ -20,6 +20,8 @@ def upgrade() -> None:
     op.add_column(
         "versions", sa.Column("graphs_digest", sa.Text(), nullable=False, server_default="unknown")
     )
+    op.add_column("versions", sa.Column("extends", sa.Text()))
+    op.create_index(op.f("ix_versions_model_id_extends"), "versions", ["model_id", "extends"])
     op.execute("UPDATE versions SET graphs_digest = digest")
     op.create_index(
         op.f("ix_versions_model_id_graphs_digest"), "versions", ["model_id", "graphs_digest"]

@@ -15,7 +15,7 @@ class Relation(Enum):
     DERIVED = auto()
     """It is that version, has its bytes, or comes from them. Nobody can publish it."""
     SAME_GRAPHS = auto()
-    """The same, but with other companion files. An approver can publish it directly."""
+    """The same, but with other companions or more graphs. An approver can publish it directly."""
     EXACT_COPY = auto()
     """It differs from a withdrawn version by bit-for-bit steps. It can be published directly."""
 
@@ -80,7 +80,7 @@ class Blocked:
 
 _RELATIONS = {
     Relation.DERIVED: "is a copy or a descendant of",
-    Relation.SAME_GRAPHS: "has other companion files, but takes its graphs from",
+    Relation.SAME_GRAPHS: "has other files, but takes its graphs from",
     Relation.EXACT_COPY: "differs only by bit-for-bit steps from",
 }
 _FIXES = {
@@ -101,7 +101,7 @@ def worth_telling(blocks: Sequence[Blocked]) -> list[Blocked]:
 def blocked_versions(blocks: Sequence[Block], relatives: Sequence[Relative]) -> Iterator[Blocked]:
     """Yield each version that each block applies to, with their closest relation."""
     by_files = Provenance(relatives, lambda relative: relative.digest)
-    by_graphs = Provenance(relatives, lambda relative: relative.graphs_digest)
+    by_graphs = Provenance.of_graphs(relatives)
     for block in blocks:
         related = {
             Relation.EXACT_COPY: (

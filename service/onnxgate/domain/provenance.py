@@ -1,10 +1,10 @@
 """Which versions come from which: by edits, and by having the same bytes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from onnxgate.domain.steps import Effect, stored_step_effect
 
@@ -20,6 +20,8 @@ class Relative:
     digest: str
     graphs_digest: str
     steps: list[dict[str, Any]]
+    extends: Sequence[str] = ()
+    """The `graphs_digest` of each earlier version to whose graphs this one only adds."""
 
 
 class Provenance:
@@ -40,6 +42,15 @@ class Provenance:
             if (relative.root, digest) not in made:
                 made.add((relative.root, digest))
                 self._link(digest, relative.number)
+
+    @classmethod
+    def of_graphs(cls, relatives: Sequence[Relative]) -> Self:
+        """By the graphs' bytes alone, so that an added file or graph changes nothing."""
+        provenance = cls(relatives, lambda relative: relative.graphs_digest)
+        for relative in relatives:
+            for digest in relative.extends:
+                provenance._link(relative.number, digest)
+        return provenance
 
     def sources(self, number: int) -> set[str]:
         """The digest of a version, and of all that it comes from."""

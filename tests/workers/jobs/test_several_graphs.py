@@ -183,3 +183,32 @@ def test_cases_for_a_misspelled_graph_are_refused_and_none_is_stored(client, sam
     job = client.push("other", first, goldens=goldens_for(samples, "encoder", "decodr"))
     assert "`decodr/case.npz`" in job.error.detail
     assert client.goldens("other") == []
+
+
+def test_an_added_graph_escapes_no_withdrawal_but_a_repaired_one_does(inproc, samples):
+    writer, approver = inproc.client("ci", "writer"), inproc.client("ana", "approver")
+    graphs = {"a.onnx": samples.model(), "b.onnx": samples.model()}
+    approver.push("m", export(samples, graphs), goldens="generate")
+    approver.withdraw("m", 1, "Wrong answers")
+    writer.push("m", export(samples, graphs | {"c.onnx": 1}), goldens="generate")
+    assert reasons(writer.publish, "m", 2, "production") == ["withdrawn"]
+    assert refusal(approver.approve, "m", 2).code == "self_approval"
+    repaired = writer.push("m", export(samples, graphs | {"b.onnx": 1}), publish="production")
+    assert repaired.publication.state == "published"
+
+
+def test_each_graph_is_held_to_its_own_reference(client, samples, first):
+    (folder := samples.folder / "reference").mkdir()
+    for graph, scale in (("encoder", 1), ("decoder", 3)):
+        np.savez(folder / f"{graph}.npz", x=FEED, y=scale * FEED @ WEIGHT)
+    assert client.push("m", first, reference=folder).verdict == "failed"
+    assert blocking(client, 1) == {("decoder", "reference")}
+
+
+def test_fit_uses_the_goldens_and_tolerances_of_its_graph(client, first):
+    loose = {"tolerances": {"*": {"rtol": 0.05, "atol": 0.05}}}
+    client.set_policy("m", {"graphs": {"decoder": loose}})
+    job = client.edit("m", 1, [{"op": "to_float16", "fit": True}], graph="decoder")
+    assert (job.version, job.verdict) == (2, "passed"), job.error
+    steps = {g.name: [step["op"] for step in g.steps] for g in client.version("m", 2).graphs}
+    assert steps == {"decoder": ["to_float16"], "encoder": []}

@@ -26,7 +26,7 @@ def authors_of(session: Session, model: Model, versions: Sequence[Version]) -> d
     read.
     """
     relatives = relatives_of(session, model.id, [version.number for version in versions])
-    provenance = Provenance(relatives, lambda relative: relative.graphs_digest)
+    provenance = Provenance.of_graphs(relatives)
     roots = {relative.root for relative in relatives}
     makers, metric_setters = _makers(session, model, roots), _metric_setters(session, model, roots)
     reading_metrics = select(Report.version).where(

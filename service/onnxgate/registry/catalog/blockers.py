@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from sqlalchemy import Select, exists, select
+from sqlalchemy import ColumnElement, Select, exists, select
 from sqlalchemy.orm import Session, aliased
 
 from onnxgate.domain.blocks import Block, Blocked, blocked_versions
@@ -43,16 +43,24 @@ def relatives_of(session: Session, model_id: int, numbers: Collection[int]) -> l
     of_model = Version.model_id == model_id
     starts = select(Version.root).where(of_model, Version.number.in_(numbers))
     roots: set[int] = set(session.scalars(starts))
+    extending = select(Version.graphs_digest, Version.extends).where(of_model, Version.extends > "")
+    linked = [{own, *(more or "").split()} for own, more in session.execute(extending.distinct())]
     while True:
         digests = select(Version.graphs_digest).where(of_model, Version.root.in_(roots))
-        sharing = select(Version.root).where(of_model, Version.graphs_digest.in_(digests))
+        shares: ColumnElement[bool] = Version.graphs_digest.in_(digests)
+        if linked:
+            known = set(session.scalars(digests))
+            shares |= Version.graphs_digest.in_(
+                {d for each in linked if each & known for d in each}
+            )
+        sharing = select(Version.root).where(of_model, shares)
         if (found := set(session.scalars(sharing.distinct()))) == roots:
             break
         roots = found
     lineage = (Version.number, Version.parent, Version.root)
     columns = select(*lineage, Version.digest, Version.graphs_digest, Version.steps)
-    rows = session.execute(columns.where(of_model, Version.root.in_(roots)))
-    return [Relative(*row) for row in rows]
+    query = columns.add_columns(Version.extends).where(of_model, Version.root.in_(roots))
+    return [Relative(*row[:6], (row.extends or "").split()) for row in session.execute(query)]
 
 
 def _blocks(session: Session, model_ids: list[int] | Select[int]) -> Iterator[tuple[int, Block]]:

@@ -1,9 +1,12 @@
 """Read one graph of a version as if it were all of it: its files, its goldens and its report."""
 
-from sqlalchemy import Text, cast, select
+from collections import Counter
+from collections.abc import Sequence
+
+from sqlalchemy import Text, cast, or_, select
 from sqlalchemy.orm import Session
 
-from onnxgate.domain.parts import choose_graph
+from onnxgate.domain.parts import Part, choose_graph
 from onnxgate.domain.reports import ReportDraft
 from onnxgate.store.tables.catalog import GoldenSet, Model, Report, Version
 
@@ -57,3 +60,19 @@ def graph_with_origin(session: Session, model: Model, name: str, origin: str) ->
         if any((part.name, part.origin) == (name, origin) for part in version.parts):
             return version.graph(name)
     return None
+
+
+def extended_graphs(session: Session, model: Model, parts: Sequence[Part]) -> str | None:
+    """What a new version's `extends` is. An added graph must not hide where the others are from."""
+    if not (digests := Counter(part.digest for part in parts)):
+        return None
+    sharing = [cast(Version.parts, Text).contains(digest) for digest in digests]
+    query = select(Version.graphs_digest, Version.parts).where(
+        Version.model_id == model.id, or_(Version.graphs_digest.in_(digests), *sharing)
+    )
+    found = {
+        digest
+        for digest, others in session.execute(query)
+        if Counter([part.digest for part in others] or [digest]) < digests
+    }
+    return " ".join(sorted(found)) or None

@@ -27,7 +27,7 @@ from onnxgate.domain.versions import VersionChanges, VersionDraft, inherited_met
 from onnxgate.registry import events
 from onnxgate.registry.catalog.annotations import annotate_for_job
 from onnxgate.registry.catalog.exports import export_view
-from onnxgate.registry.catalog.graphs import current_goldens
+from onnxgate.registry.catalog.graphs import current_goldens, extended_graphs
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
 from onnxgate.registry.catalog.reference_outputs import set_reference
 from onnxgate.registry.context import Registry
@@ -238,6 +238,7 @@ def _version_for(
         origin=draft.origin,
         digest=digest,
         graphs_digest=draft.graphs_digest,
+        extends=extended_graphs(session, model, draft.parts),
         companions=draft.companions,
         parts=draft.parts,
         files=[

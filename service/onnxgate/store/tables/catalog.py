@@ -62,6 +62,7 @@ class Version(WithCreatedAt, Base):
             postgresql_where=_WITHDRAWN,
         ),
         Index(None, "model_id", "graphs_digest"),
+        Index(None, "model_id", "extends"),
         of_version("parent"),
     )
 
@@ -74,6 +75,8 @@ class Version(WithCreatedAt, Base):
     digest: Mapped[str]
     #: Of the graphs' bytes alone. It equals `digest` for a lone graph with no companions.
     graphs_digest: Mapped[str] = mapped_column(server_default="unknown")
+    #: The `graphs_digest` of each earlier version to whose graphs this one only adds, with spaces.
+    extends: Mapped[str | None]
     files: Mapped[list[FileView]] = mapped_column(Json(list[FileView]))
     #: The paths of those `files` that belong to no graph.
     companions: Mapped[list[str]] = mapped_column(
