@@ -83,6 +83,27 @@ def test_a_constant_that_was_made_for_one_batch_size_follows_the_batch(upload, n
     assert_allclose(parent.edit(DYNAMIC_BATCH).run(x=SAMPLES)[0], singles, atol=1e-5)
 
 
+FLATTEN = "k = Constant <value_ints = [1, 12]> () t = Reshape(x, k)"
+NESTED = {
+    "a function": f"""y = local.Flat(x) }}
+        <domain: "local", opset_import: ["": 17]> Flat (x) => (t) {{ {FLATTEN}""",
+    "a branch": f"""yes = Constant <value = bool {{1}}> () y = If(yes) <
+        then_branch = a () => (float[1,12] t) {{ {FLATTEN} }},
+        else_branch = b () => (float[1,12] e) {{ e = Flatten(x) }}>""",
+    "a Scan": """zeros = Constant <value = float[1,3] {0, 0, 0}> ()
+        y = Scan <num_scan_inputs = 1, scan_input_axes = [1], body = body
+        (float[1,3] sum, float[1,3] row) => (float[1,3] next) { next = Add(sum, row) }>
+        (zeros, x)""",
+}
+
+
+@pytest.mark.parametrize("name", NESTED)
+def test_a_batch_size_is_repaired_in_functions_and_subgraphs(upload, name):
+    parent = upload(f"(float[1,4,3] x) => (float[1,F] y) {{ {NESTED[name]} }}", domain="local")
+    singles = [parent.run(x=sample[None])[0][0] for sample in SAMPLES]
+    assert_allclose(parent.edit(DYNAMIC_BATCH).run(x=SAMPLES)[0], singles, atol=1e-5)
+
+
 def test_an_output_that_is_declared_for_one_sample_gets_a_batch_axis(upload):
     text = "(float[?,3] x) => (int64[1] y) { y = ArgMax <axis = 1, keepdims = 0> (x) }"
     child = upload(text, {"x": X}).edit(DYNAMIC_BATCH)

@@ -24,6 +24,8 @@ GRAPHS = {
     "tied through a Transpose": "h = Gather(w, ids) v = Transpose(w) y = MatMul(h, v)",
     "tied to a Gemm": "h = Gather(w, ids) y = Gemm <transB = 1> (h, w, b)",
     "tied, the MatMul first": "h = MatMul(x, w) e = Gather(w, ids) y = Add(h, e)",
+    "a Gemm with factors": """t = Transpose(x) h = Gemm <alpha = 0.5, beta = 3.0, transA = 1>
+        (t, w, b) y = Gemm(h, w, "")""",
     "reshaped": "v = Reshape(flat, square) y = MatMul(x, v)",
     "a Conv": "i = Reshape(x, image) k = Reshape(w, kernel) c = Conv(i, k, b) y = Flatten(c)",
     "after fused operators": """h = MatMul(x, w) g = com.microsoft.BiasGelu(h, b) r = Relu(g)

@@ -33,6 +33,14 @@ GRAPHS = {
     "an output of another rank": """(float[N,3,4] x) => (float[N,1,4] y) {
         COPY y = ReduceL2 <axes = [1], keepdims = 0> (c)
     }""",
+    "an input that is an output": """(float[N,3,4] x) => (float[N,3,4] x, float[N,3,4] y) {
+        COPY y = Neg(c)
+    }""",
+    "branches that fold away": """(float[N,3,4] x) => (float[N,3,4] y, int64[1] z) {
+        COPY s = Shape <end = 1> (c) many = Greater(s, first) y, z = If(many) <
+            then_branch = a () => (float[N,3,4] t, int64[1] u) { t = Identity(c) u = Neg(rest) },
+            else_branch = b () => (float[N,3,4] t, int64[1] u) { t = Neg(c) u = Identity(s) }>
+    }""",
     "an epsilon": """(float[N,3,4] x) => (float[N,3,4] y) {
         COPY r = Relu(c) e = Add(r, tiny) y = Div(r, e)
     }""",

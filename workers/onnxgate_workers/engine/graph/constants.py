@@ -3,7 +3,8 @@
 import numpy as np
 from onnx import GraphProto, TensorProto, helper, numpy_helper
 
-from onnxgate_workers.engine.graph.walk import graphs_within, operator_name
+from onnxgate_workers.engine.graph.rewiring import remove_where
+from onnxgate_workers.engine.graph.walk import defined_names, graphs_within, operator_name
 
 _SHORT_FORMS = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
 
@@ -26,3 +27,20 @@ def constant_tensors(graph: GraphProto) -> dict[str, TensorProto]:
                 if attribute.HasField("t"):
                     tensors[node.output[0]] = attribute.t
     return tensors
+
+
+def lift_constants(graph: GraphProto) -> None:
+    """Make the subgraphs' constants initializers of the main graph. Names must be unique."""
+    inner = list(graphs_within(graph))[1:]
+    staying = defined_names(graph).union(value.name for scope in inner for value in scope.output)
+    moved = {n: tensor for n, tensor in constant_tensors(graph).items() if n not in staying}
+    for name, tensor in moved.items():
+        add_initializer(graph, name, tensor)
+    for scope in inner:
+        remove_where(scope.node, lambda node: any(name in moved for name in node.output))
+        remove_where(scope.initializer, lambda tensor: tensor.name in moved)
+
+
+def add_initializer(graph: GraphProto, name: str, tensor: TensorProto) -> None:
+    graph.initializer.append(tensor)
+    graph.initializer[-1].name = name

@@ -19,6 +19,7 @@ from onnxgate_workers.engine.graph.walk import all_nodes, node_label
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.batch_tracing import Batch, grown_axis, repair_batch
+from onnxgate_workers.engine.steps.support.refusals import LibraryFailure
 from onnxgate_workers.engine.steps.support.sample_runs import (
     SAMPLE_COUNT,
     debug_runner,
@@ -62,12 +63,22 @@ def dynamic_batch(edit: Edit, step: DynamicBatch) -> None:
         try:
             _prove(edit, single_runs, step.name)
         except _BatchMismatch as failure:
-            others = " If an input has its batch elsewhere, or none, set that in `axes`."
-            sentences = [node_fault or "", str(failure), others if len(ports) > 1 else ""]
-            raise StepRefused(" ".join(part.strip() for part in sentences if part)) from None
+            raise _refusal(node_fault, failure, several_inputs=len(ports) > 1) from None
     if unbatched := [port.name for port in ports if port.name not in axes]:
         edit.notes.append(f"Input {quoted(unbatched)} has no batch dimension.")
     edit.notes.append(f"A batch matches {len(single_runs.results)} distinct single runs.")
+
+
+def _refusal(
+    node_fault: str | None, failure: _BatchMismatch, *, several_inputs: bool
+) -> StepRefused:
+    if node_fault is None and isinstance(failure.__cause__, Unrunnable):
+        return LibraryFailure("The model fails on a batch", failure.__cause__.detail)
+    sentences = [node_fault, f"{str(failure).rstrip('.')}."]
+    sentences.append("Try `replace_node`, or export the model again with a dynamic batch.")
+    if several_inputs:
+        sentences.append("If an input has its batch elsewhere, or none, set that in `axes`.")
+    return StepRefused(" ".join(filter(None, sentences)))
 
 
 def _batch_axes(ports: Sequence[Port], step: DynamicBatch) -> dict[str, int]:
@@ -167,7 +178,7 @@ def _prove(edit: Edit, single_runs: _SingleRuns, name: str) -> None:
             runner.run(batch.first_row()) if single_runs.was_fixed and batch.size > 1 else None
         )
     except Unrunnable as error:
-        raise _BatchMismatch(f"onnxruntime says: {error.detail}") from None
+        raise _BatchMismatch(f"onnxruntime says: {error.detail}") from error
     axes = {}
     for output, value in together.items():
         singles = [result[output] for result in single_runs.results]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, helper
 
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.steps import QuantizeDynamic
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.node_editor import edit_standard_nodes
 from onnxgate_workers.engine.graph.opsets import require_opset
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
@@ -38,6 +40,7 @@ def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
         if not (layers := prepare_for_quantizer(edit, model, op_types, step.keep_nodes)):
             return None
         _separate_embeddings_from_subgraphs(model.proto, layers)
+        _make_gemms_plain(model, {node.name for node in layers if node.op_type == "Gemm"})
         source = model.save(edit.workspace.scratch)
         target = source.with_name(f"{source.parent.name}.onnx")
         quantization.quantize_dynamic(
@@ -73,6 +76,22 @@ def _separate_embeddings_from_subgraphs(model: ModelProto, layers: Sequence[Node
             node.output[0] = names.value(f"{name}_rows")
             graph.node.append(helper.make_node("Identity", node.output, [name]))
     sort_model(model)
+
+
+def _make_gemms_plain(model: OnnxModel, names: set[str]) -> None:
+    """The quantizer skips a Gemm with a factor or `transA`, and fails on an empty bias."""
+    for gemm in edit_standard_nodes(model) if names else ():
+        if gemm.node.name not in names:
+            continue
+        inputs = gemm.node.input
+        inputs[:] = list(filter(None, inputs))
+        if gemm.get("transA"):
+            inputs[0] = gemm.add("Transpose", inputs[0])
+        for position, factor in ((0, gemm.get("alpha", 1)), (2, gemm.get("beta", 1))):
+            if factor != 1 and position < len(inputs):
+                scale = gemm.add_constant(np.float32(factor))
+                inputs[position] = gemm.add("Mul", inputs[position], scale)
+        gemm.set(alpha=None, beta=None, transA=None)
 
 
 def _quantized_count(model: ModelProto) -> int:

@@ -13,10 +13,20 @@ from onnx import ModelProto, NodeProto, helper
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate_workers.engine.graph import OnnxModel
-from onnxgate_workers.engine.graph.walk import all_tensors, names_read, node_label, operator_name
+from onnxgate_workers.engine.graph.constants import lift_constants
+from onnxgate_workers.engine.graph.renaming import separate_scopes
+from onnxgate_workers.engine.graph.value_info import forget_shapes
+from onnxgate_workers.engine.graph.walk import (
+    all_graphs,
+    all_tensors,
+    names_read,
+    node_label,
+    operator_name,
+)
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.batch_repairs import BatchRepairs, operand_changes
+from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
 from onnxgate_workers.engine.steps.support.sample_runs import type_of_value
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact, value_digest
 
@@ -59,6 +69,22 @@ def grown_axis(single: Value, together: Value, factor: int = 2) -> int | None:
 
 def repair_batch(edit: Edit, batch: Batch) -> str | None:
     """Repair a sorted graph where possible. Describe the first node that is still faulty."""
+    fault, proto = _repair_main_graph(edit, batch), edit.model.proto
+    if fault and (proto.functions or len(list(all_graphs(proto))) > 1):
+        run_library_pass(edit, "onnx's inliner", _with_lifted_constants, inline_functions=True)
+        forget_shapes(proto, batch.axes)
+        fault = _repair_main_graph(edit, batch)
+    return fault
+
+
+def _with_lifted_constants(model: OnnxModel) -> ModelProto:
+    """In the main graph, a subgraph's constants are inputs of its node, which repairs can reach."""
+    separate_scopes(model.proto.graph)
+    lift_constants(model.proto.graph)
+    return model.proto
+
+
+def _repair_main_graph(edit: Edit, batch: Batch) -> str | None:
     repairs = BatchRepairs(edit, *next(iter(batch.axes.items())), batch.size)
     fault = _Tracer(edit, batch, repairs).first_fault()
     repairs.finish()
@@ -113,12 +139,12 @@ class _Tracer:
         return _TracedValue(array, array, array)
 
     def _runner(self, node: NodeProto, inputs: Mapping[str, _TracedValue]) -> Runner:
-        whole = self._edit.model
+        whole, ranked = self._edit.model, node.op_type == "Scan"  # which cannot load without
         graph = helper.make_graph(
             [node],
             "node",
             [
-                helper.make_value_info(n, type_of_value(n, traced.first))
+                helper.make_value_info(n, type_of_value(n, traced.first, ranked=ranked))
                 for n, traced in inputs.items()
             ],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],

@@ -88,9 +88,7 @@ def _optimize(model: ir.Model, random: list[str]) -> None:
         results = (lift(model), fold(model), tidy(model))
         if not any(result.modified for result in results):
             break
-    ir.passes.Sequential(
-        passes.OutputFixPass(), passes.NameFixPass(), passes.ClearMetadataAndDocStringPass()
-    )(model)
+    ir.passes.Sequential(passes.NameFixPass(), passes.ClearMetadataAndDocStringPass())(model)
 
 
 def _handles_text(node: ir.Node) -> bool:

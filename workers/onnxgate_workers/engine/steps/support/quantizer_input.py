@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from onnxgate_workers.engine.graph import OnnxModel
-from onnxgate_workers.engine.graph.constants import constant_tensors
+from onnxgate_workers.engine.graph.constants import add_initializer, constant_tensors
 from onnxgate_workers.engine.graph.dataflow import needed_values
 from onnxgate_workers.engine.graph.element_types import element_types
 from onnxgate_workers.engine.graph.pruning import remove_unread
@@ -97,7 +97,7 @@ def _fold_weights(
     if computed := sorted((wanted & known) - constants.keys()):
         remove_where(folding.node, lambda node: needed.isdisjoint(node.output))
         for name in sorted(needed & constants.keys()):
-            _add_initializer(folding, name, constants[name])
+            add_initializer(folding, name, constants[name])
         folding.output.extend(map(helper.make_empty_tensor_value_info, computed))
         proto = ModelProto(
             ir_version=model.proto.ir_version, opset_import=model.proto.opset_import, graph=folding
@@ -124,11 +124,6 @@ def _store_weights(
     remove_unread(graph, used_up)
     names.values -= used_up.difference(*map(defined_names, graphs_within(graph)))
     for (name, _), places in readers.items():
-        _add_initializer(graph_of[name], own := names.value(name), weights[name])
+        add_initializer(graph_of[name], own := names.value(name), weights[name])
         for node, position in places:
             node.input[position] = own
-
-
-def _add_initializer(graph: GraphProto, name: str, tensor: TensorProto) -> None:
-    graph.initializer.append(tensor)
-    graph.initializer[-1].name = name
