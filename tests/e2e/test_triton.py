@@ -12,6 +12,7 @@ from onnxgate import Problem
 from onnxgate.domain.pools import WorkerRuntime
 from onnxgate.registry.jobs.workers import record_heartbeat
 from onnxgate.registry.publishing.runtime_signatures import STARTUP_SECONDS
+from onnxgate_workers import local
 from onnxgate_workers.worker.runtime_signatures import SignatureRecorder
 from tests.support.cases import parse
 from tests.support.models import FEED
@@ -46,9 +47,11 @@ def bundled_config(inproc, ref="production", **params):
 def test_the_outputs_of_a_real_model_are_onnxruntimes(real, inproc, sandbox, samples, tmp_path):
     client = inproc.client()
     client.set_policy("m", {"checks": {"target": {"profile": "triton"}}})
-    steps = [{"op": "remove_zipmap"}] if real.name == "iris" else []
-    goldens = samples.npz(**real.feed())
-    client.push("m", real.path(), goldens=goldens, steps=steps, publish="production")
+    path = real.path()
+    if real.name == "iris":
+        path = local.edit(path, [{"op": "remove_zipmap"}], samples.folder / "plain.onnx").files[0]
+    job = client.push("m", path, goldens=samples.npz(**real.feed()), publish="production")
+    assert job.publication.state == "published", job.publication.reasons
 
     synced = client.sync("m", "production", tmp_path)
     config = (synced.path / "config.pbtxt").read_text()

@@ -36,7 +36,7 @@ blueprint = APIBlueprint("publishing", __name__, tag="Aliases")
 
 class PublishedOptions(Record):
     wait: float = Field(
-        0, ge=0, description="Seconds to wait for a missing `runtime_signature`, up to 10."
+        0, ge=0, description="Seconds to wait for a missing `runtime_signature`, up to 20."
     )
 
 

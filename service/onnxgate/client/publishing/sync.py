@@ -11,7 +11,7 @@ from onnxgate.domain.errors import Problem, Unavailable
 from onnxgate.domain.formats.layouts import Layout, LayoutOptions, arrange
 from onnxgate.domain.versions import ServableVersion
 
-_SIGNATURE_WAIT_SECONDS = 10
+_SIGNATURE_WAIT_SECONDS = 20
 
 
 class Synced(Record):

@@ -23,7 +23,7 @@ from onnxgate.registry.jobs.workers import running_workers
 from onnxgate.registry.publishing.serving import get_servable
 from onnxgate.store.tables.catalog import Model, Version
 
-MAX_WAIT_SECONDS = 10
+MAX_WAIT_SECONDS = 20
 _POLL_SECONDS = 0.2
 #: Workers that start with the server take a while to send their first heartbeat.
 STARTUP_SECONDS = 30
