@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -160,6 +161,24 @@ OCR_DETECTOR = RealModel(
     "ocr_detector",
     from_wheel(RAPIDOCR, "rapidocr/models/PP-OCRv6_det_small.onnx"),
     lambda: {"x": ramp(1, 3, 64, 96)},
+)
+
+
+def whisper_decoder_feed():
+    """The first step, which has no cache yet."""
+    parts = product(range(4), ("decoder", "encoder"), ("key", "value"))
+    caches = {"past_key_values.{}.{}.{}".format(*part): ramp(1, 6, 1, 64) * 0 for part in parts}
+    return caches | {
+        "input_ids": np.array([[50258, 50259, 50359, 50363]], np.int64),
+        "encoder_hidden_states": ramp(1, 20, 384),
+        "use_cache_branch": np.array([False]),
+    }
+
+
+WHISPER_DECODER = RealModel(
+    "whisper_decoder",
+    from_hub("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
+    whisper_decoder_feed,
 )
 
 

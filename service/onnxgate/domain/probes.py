@@ -1,15 +1,18 @@
 """What the check `probes` reports: its findings, and what it covered."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Literal
 
 from onnxgate.domain.base import Record
+from onnxgate.domain.reports import CheckResult
 
 PROBES_CHECK = "probes"
 #: Goldens that are given as `probe:ID` are the input of the finding with that id.
 PROBE_PREFIX = "probe:"
 
 FindingKind = Literal["crash", "shape", "non_finite", "mixing", "lost_input", "values"]
+Precision = Literal["float32", "float16", "quantized"]
 
 _SURGERY = {"replace_node", "insert_node", "remove_node", "set_attribute", "set_initializer"}
 
@@ -33,11 +36,25 @@ class Finding(Record):
     candidate_gave: str = ""
     id: str | None = None
     """Names the input, which is kept with the control."""
+    found_in: int | None = None
+    """The ancestor that showed it, if this version's own probes could not."""
+
+    def golden_advice(self, model: str, graph: str | None = None) -> str:
+        if self.id is None:
+            return "To keep checking it, add a golden case with such an input."
+        option = f" --graph {shlex.quote(graph)}" if graph else ""
+        command = f"goldens add {model}:{self.control} {PROBE_PREFIX}{self.id} --append{option}"
+        return f"To make this input a golden case, run `onnxgate {command}`."
 
 
 class Share(Record):
     covered: int
     total: int
+
+
+class Rows(Share):
+    compared: bool
+    """Whether the two files' rows were compared, so that those that differ were read first."""
 
 
 class Coverage(Record):
@@ -47,13 +64,20 @@ class Coverage(Record):
     """None for a model that was probed alone, and for a local file."""
     probes: int
     values_compared: bool = False
+    precision: Precision = "float32"
+    """The lower of the two versions'."""
     sizes: dict[str, list[int]] = {}
     """By dynamic dimension."""
-    rows: dict[str, Share] = {}
-    """By input, the rows of its table that were read, or that are equal in both files."""
+    rows: dict[str, Rows] = {}
+    """By input, the rows of its table that were read."""
     branches: Share | None = None
     complete: bool = True
     """False if the time ran out."""
+
+    def is_as_strict_as(self, other: "Coverage | None") -> bool:
+        if other is None:
+            return False
+        return self.precision == other.precision and self.values_compared >= other.values_compared
 
 
 class ProbeDetails(Record):
@@ -66,3 +90,16 @@ class ProbeDetails(Record):
     @property
     def failures(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.outcome == "fail"]
+
+
+def with_golden_advice(check: CheckResult, model: str) -> CheckResult:
+    """A failure of the probes, with the command that takes its input in as a golden case."""
+    details = ProbeDetails.model_validate(check.details if check.name == PROBES_CHECK else {})
+    if not details.failures or details.inherited_from:
+        return check
+    advice = details.failures[0].golden_advice(model, check.graph)
+    return (
+        check
+        if advice in check.message
+        else check.model_copy(update={"message": f"{check.message} {advice}"})
+    )

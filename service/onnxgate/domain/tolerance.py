@@ -116,6 +116,11 @@ class Tolerance(Document):
         return self.bounds is None and not self._has_similarity
 
     @property
+    def holds_values(self) -> bool:
+        """Whether a new version must give about the same values, on any input."""
+        return not self.allows_other_sizes
+
+    @property
     def allows_any_order(self) -> bool:
         """Whether the rows are a set, as a detector's boxes, scores and classes are."""
         return self.detections is not None and self.allows_other_sizes

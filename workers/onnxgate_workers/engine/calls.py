@@ -175,7 +175,7 @@ class GateRequest(Record):
     parent: ParentInput | None = None
     baselines: dict[str, ModelInput] = {}
     controls: list[ControlInput] = []
-    fatal_probes: dict[str, str] = {}
+    fatal_probes: dict[str, Reason] = {}
     """By stage, how a probe ended the sandbox in an earlier try."""
     goldens: StoredGoldens | None = None
     reference: ReferenceInput | None = None

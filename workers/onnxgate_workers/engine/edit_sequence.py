@@ -116,8 +116,10 @@ def prove_edit(engine: Engine, edit: AppliedEdit) -> tuple[Description, GateResu
 
 def _proof_fault(check: CheckResult, parent: ParentInput | None) -> str | None:
     if check.name == PROBES_CHECK and parent and parent.effect == Effect.CLOSE:
-        failures = ProbeDetails.model_validate(check.details).failures
-        return next((each.message for each in failures if each.control == parent.number), None)
+        for found in ProbeDetails.model_validate(check.details).failures:
+            if found.control == parent.number and not found.found_in:
+                advice = found.golden_advice("MODEL")
+                return f"The edit should keep the outputs. {found.message} {advice}"
     return check.message if check.name == PROOF_CHECK else None
 
 

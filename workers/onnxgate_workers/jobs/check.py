@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from onnxgate.domain.assembly import WholeVersion
-from onnxgate.domain.errors import Problem
+from onnxgate.domain.errors import Problem, Reason
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.job_kinds import CheckSpec
 from onnxgate.domain.probes import meant_to_change
@@ -103,7 +103,7 @@ def _run_gate(attempt: Attempt, request: GateRequest) -> GateResult:
             if parent and not parent.unrunnable and stage == calls.RUNNING_PARENT:
                 parent.unrunnable = failure.detail
             elif stage.startswith(calls.PROBING) and stage not in request.fatal_probes:
-                request.fatal_probes[stage] = failure.what
+                request.fatal_probes[stage] = Reason(failure.code, failure.what)
             else:
                 raise
 

@@ -86,7 +86,8 @@ def _judged_by_quality(session: Session, model: Model, graph: str) -> list[bool]
     if (goldens := current_goldens(session, model, graph)) is None:
         return []
     policy = policy_of(session, model).for_graph(graph)
-    return [policy.tolerance_for([name]).judges_quality for name in goldens.summary.outputs]
+    rules = (policy.tolerance_for([name]) for name in goldens.summary.outputs)
+    return [rule.judges_quality and not rule.holds_values for rule in rules]
 
 
 def _published(session: Session, model: Model, graph: str) -> Iterator[Version]:

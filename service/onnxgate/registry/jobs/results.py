@@ -13,6 +13,7 @@ from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.goldens import GoldensDraft, GoldenSummary, joint_outcome
 from onnxgate.domain.job_kinds import Annotations, GoldensSource, UploadSpec
 from onnxgate.domain.parts import LONE_GRAPH
+from onnxgate.domain.probes import with_golden_advice
 from onnxgate.domain.recipes import steps_as_written
 from onnxgate.domain.reports import (
     DRY_RUN_REPORT,
@@ -272,7 +273,8 @@ def _add_report(
     session: Session, model: Model, job: Job, version: Version, draft_report: ReportDraft
 ) -> None:
     if version.number > 1:  # the first has nothing to be compared with
-        checks = with_explain_command(draft_report.checks, f"{model.name}:{version.number}")
+        checks = [with_golden_advice(check, model.name) for check in draft_report.checks]
+        checks = with_explain_command(checks, f"{model.name}:{version.number}")
         draft_report = draft_report.model_copy(update={"checks": checks})
     report = Report(
         model_id=model.id,

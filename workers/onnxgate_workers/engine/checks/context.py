@@ -9,6 +9,7 @@ from typing import Any
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.reports import Outcome
+from onnxgate.domain.steps import Effect
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import GateRequest, ModelInput, Workspace
 from onnxgate_workers.engine.content import Content, Files
@@ -16,6 +17,7 @@ from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.lazy_model import LazyModel, RunResult
+from onnxgate_workers.engine.runtime import random_operators
 
 _MAX_SENTENCES = 10
 
@@ -116,6 +118,15 @@ class CheckContext:
         """The golden set's names of inputs → the candidate's."""
         names = self.request.candidate.golden_names
         return names.inputs if isinstance(names, Pairing) else {}
+
+    def proof_tolerance(self, output: str) -> Tolerance:
+        """How far an edit that is meant to keep an output may move it from its parent's."""
+        policy, parent = self.tolerance(output), self.request.parent
+        if policy.nondeterministic and random_operators(self.model.proto):
+            return policy
+        if parent and parent.effect == Effect.EXACT:
+            return Tolerance(rtol=0, atol=0)
+        return Tolerance(rtol=policy.rtol, atol=policy.atol)
 
     @cached_property
     def _golden_names(self) -> dict[str, str]:

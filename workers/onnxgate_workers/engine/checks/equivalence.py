@@ -5,18 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from onnxgate.domain.lineage import pair_relatives
 from onnxgate.domain.signature import Port
 from onnxgate.domain.steps import Effect
-from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import RUNNING_PARENT, ParentInput
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext, pass_or_fail
 from onnxgate_workers.engine.comparison.judging import distance_faults
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.goldens.dimensions import narrowed, shapes_conflict
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.goldens.pack import GoldenCase, paired
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.lazy_model import RunResult
 from onnxgate_workers.engine.runtime import Unrunnable, random_operators
-from onnxgate_workers.engine.steps.support.sample_runs import case_fits
 
 _GENERATED_CASES = 3
 
@@ -74,7 +72,7 @@ class _ParentComparison:
         if before.error:
             raise Unrunnable(before.error)
         after = context.candidate_run
-        if source != "the golden inputs" or after.error:
+        if source != "the golden inputs" or after.error or after.batched:
             after = context.candidate.run(case.renamed(self._to_child) for case in cases())
         if after.error:
             return Assessment("fail", f"The parent runs, and its edit doesn't. {after.error}")
@@ -87,11 +85,9 @@ class _ParentComparison:
         context, ports = self._context, [narrowed(*pair) for pair in self._input_pairs()]
 
         def fitting() -> Iterator[GoldenCase]:
-            return (
-                case for case in context.golden_cases(self._parent_input) if case_fits(case, ports)
-            )
+            return (case for case in context.golden_cases(self._parent_input) if case.fits(ports))
 
-        usable = sum(1 for _ in fitting())
+        usable = sum(case.count for case in fitting())
         if usable and context.request.goldens and not context.goldens_error():
             whole = usable == context.request.goldens.summary.cases
             return fitting, "the golden inputs" if whole else f"{usable} of the golden inputs"
@@ -117,11 +113,12 @@ class _ParentComparison:
 
     def _compared(self, before: RunResult, after: RunResult, source: str) -> Assessment:
         comparisons = {
-            new: OutputComparison(self._tolerance(new)) for new in self._to_parent.outputs
+            new: OutputComparison(self._context.proof_tolerance(new))
+            for new in self._to_parent.outputs
         }
-        for theirs, ours in zip(before.results(), after.results(), strict=True):
+        for theirs, ours in paired(before.results(), after.results()):
             for new, old in self._to_parent.outputs.items():
-                comparisons[new].add(ours.name, ours.outputs[new], theirs.outputs[old])
+                comparisons[new].add(ours.name, ours.outputs[new], theirs.outputs[old], ours.rows)
         faults = [fault for new in comparisons for fault in distance_faults(new, comparisons[new])]
         largest = max(comparison.max_abs_error for comparison in comparisons.values())
         assessment = pass_or_fail(
@@ -139,14 +136,6 @@ class _ParentComparison:
         hint = " If its random numbers moved, set the tolerance to `nondeterministic`."
         message = f"The edit should keep the outputs of {self._label}. {assessment.message}"
         return Assessment("fail", message + (hint if self._is_random() else ""), assessment.details)
-
-    def _tolerance(self, output: str) -> Tolerance:
-        policy = self._context.tolerance(output)
-        if policy.nondeterministic and self._is_random():
-            return policy
-        if self._parent_input.effect == Effect.EXACT:
-            return Tolerance(rtol=0, atol=0)
-        return Tolerance(rtol=policy.rtol, atol=policy.atol)
 
     def _is_random(self) -> bool:
         return bool(random_operators(self._context.model.proto))

@@ -11,6 +11,7 @@ from onnxgate.domain.policy import CPU_PROVIDER
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 from onnxgate_workers.engine.goldens.pack import one_by_one
 from onnxgate_workers.engine.graph.interface import text
+from onnxgate_workers.engine.graph.precision import element_types
 from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors, node_label
 from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.runtime import random_operators
@@ -49,7 +50,9 @@ def randomness(context: CheckContext) -> Assessment | None:
 
 
 def float16_on_cpu(context: CheckContext) -> Assessment | None:
-    if context.policy.runtime.provider != CPU_PROVIDER or not _uses_float16(context):
+    if context.policy.runtime.provider != CPU_PROVIDER or TensorProto.FLOAT16 not in element_types(
+        context.model
+    ):
         return None
     return Assessment(
         "warn",
@@ -103,19 +106,3 @@ def _in_outputs(context: CheckContext) -> Iterator[_NonFinite]:
                 yield _NonFinite(
                     not is_expected, found + (", as the goldens expect." if is_expected else ".")
                 )
-
-
-def _uses_float16(context: CheckContext) -> bool:
-    proto, signature = context.model.proto, context.model.signature
-    casts = (
-        attribute.i
-        for node in all_nodes(proto)
-        if node.op_type == "Cast"
-        for attribute in node.attribute
-        if attribute.name == "to"
-    )
-    return (
-        any(port.dtype == "float16" for port in signature.inputs + signature.outputs)
-        or any(tensor.data_type == TensorProto.FLOAT16 for _, tensor in all_tensors(proto))
-        or TensorProto.FLOAT16 in casts
-    )

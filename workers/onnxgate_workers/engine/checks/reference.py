@@ -13,7 +13,6 @@ from onnxgate_workers.engine.comparison.output_comparison import OutputCompariso
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.pack import GoldenCase, paired, read_pack
 from onnxgate_workers.engine.lazy_model import LazyModel
-from onnxgate_workers.engine.steps.support.sample_runs import case_fits
 
 _FIX_HINT = "Export the model again, in evaluation mode and from the weights that gave them."
 
@@ -56,9 +55,7 @@ def _fits(context: CheckContext, stored: ReferenceInput) -> bool:
     """Whether an edit takes every case as it is, and has outputs to compare in each."""
     ports = context.model.signature.inputs
     return all(
-        case.outputs
-        and {port.name for port in ports} <= case.inputs.keys()
-        and case_fits(case, ports)
+        case.outputs and {port.name for port in ports} <= case.inputs.keys() and case.fits(ports)
         for case in _cases(stored, context.request.candidate)
     )
 

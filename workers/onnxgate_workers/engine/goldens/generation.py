@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle, islice, product
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,8 +44,8 @@ class _Plan(NamedTuple):
     """Of the dynamic dimensions that are not the batch."""
     rank: int
     """Of the inputs that declare none."""
-    batch: Literal["inner", "first", "none"]
-    """`inner` if a state such as [2, ?, 128] follows the batch of the other inputs."""
+    batch: str
+    """`first` axes; these and the `inner` one of a state such as [2, ?, 128]; or `none`."""
     beyond_sum: int | None
     """How far a mask with a dimension of its own exceeds the sum of the other lengths."""
     simplicity: int

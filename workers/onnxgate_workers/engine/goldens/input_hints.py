@@ -128,6 +128,16 @@ class ValueGraph:
             name = producer.input[0]
         return name
 
+    def numbers(self, name: str) -> list[float]:
+        """The distinct, finite numbers in a small constant."""
+        tensor = self.constants.get(name := self.source(name))
+        if tensor is None:
+            return _scalar_attributes(self.producers.get(name))
+        if tensor.data_type == TensorProto.STRING or math.prod(tensor.dims) > _MAX_CHOICES:
+            return []
+        values = np.unique(self._model.array(tensor).real.astype(np.float64))
+        return [float(value) for value in values if np.isfinite(value)]
+
     def _values(self, name: str) -> tuple[int | str, ...]:
         """The strings or integers in a small constant."""
         tensor = self.constants.get(name)
@@ -135,6 +145,11 @@ class ValueGraph:
             return ()
         values = np.unique(self._model.array(tensor)).tolist()
         return tuple(v if isinstance(v, str) else int(v) for v in values if _is_discrete(v))
+
+
+def _scalar_attributes(node: NodeProto | None) -> list[float]:
+    attributes = node.attribute if node and node.op_type == "Constant" else ()
+    return [each.i or each.f for each in attributes if each.name in ("value_int", "value_float")]
 
 
 def _is_discrete(value: object) -> bool:

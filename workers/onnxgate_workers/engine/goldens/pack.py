@@ -20,6 +20,7 @@ from pydantic import Field
 from onnxgate.domain.base import Record
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
+from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.goldens.columns import as_text, row_of, rows_of
 from onnxgate_workers.engine.goldens.zipmap_files import deserialize_scores, serialize_scores
@@ -73,6 +74,12 @@ class GoldenCase:
     def is_ragged(self) -> bool:
         """Whether this is a block with an output whose rows could not be joined."""
         return self.rows is not None and any(isinstance(v, list) for v in self.outputs.values())
+
+    def fits(self, ports: Iterable[Port]) -> bool:
+        """Whether the ports accept the shapes of the inputs that the case has."""
+        inputs = self.inputs if self.rows is None else self.row(0).inputs
+        values = ((port, inputs.get(port.name)) for port in ports)
+        return all(port.accepts(v.shape) for port, v in values if isinstance(v, np.ndarray))
 
     def row_name(self, index: int) -> str:
         """The name of the case that holds the values at this index of the first axis."""

@@ -54,7 +54,7 @@ class Sampler:
         values = _stretched(sample, shape)
         return self._noisy(values) if _is_continuous(sample) else values
 
-    def other_than(self, port: Port, sample: Array, hint: Hint | None) -> Array:
+    def other_than(self, sample: Array, hint: Hint | None) -> Array:
         """Values that differ from the sample's and are as valid, as far as that can be told."""
         if not sample.size:
             return sample

@@ -19,7 +19,6 @@ from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
 from onnxgate_workers.engine.graph.walk import defined_names, initializer_names
 from onnxgate_workers.engine.steps.edit import Edit
-from onnxgate_workers.engine.steps.support.sample_runs import case_fits
 
 
 class Range(NamedTuple):
@@ -47,7 +46,7 @@ def calibrate(edit: Edit, model: OnnxModel, names: Collection[str], max_cases: i
         lambda: (
             case
             for case in edit.golden_cases()
-            if all(port.name in case.inputs for port in ports) and case_fits(case, ports)
+            if all(port.name in case.inputs for port in ports) and case.fits(ports)
         ),
         max_cases,
     )

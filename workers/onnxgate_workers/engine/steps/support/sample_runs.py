@@ -27,14 +27,8 @@ SAMPLE_COUNT = 3
 def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[GoldenCase]:
     """The golden cases that feed every one of the ports in a shape that it accepts."""
     for case in edit.golden_cases():
-        if all(port.name in case.inputs for port in ports) and case_fits(case, ports):
+        if all(port.name in case.inputs for port in ports) and case.fits(ports):
             yield from one_by_one([case])
-
-
-def case_fits(case: GoldenCase, ports: Iterable[Port]) -> bool:
-    case = case if case.rows is None else case.row(0)
-    values = ((port, case.inputs.get(port.name)) for port in ports)
-    return all(port.accepts(v.shape) for port, v in values if isinstance(v, np.ndarray))
 
 
 def sample_cases(edit: Edit, runner: Runner) -> list[GoldenCase]:
