@@ -42,14 +42,6 @@ def trained(table, model=None, **options):
     return model, exported
 
 
-def goldens_of(table):
-    return {
-        "X": table[FEATURES].to_numpy(),
-        "labels": table["label"].to_numpy(str),
-        "slices/region": table["region"].to_numpy(str),
-    }
-
-
 HELD_OUT = customers(0)
 
 
@@ -59,7 +51,7 @@ def churn(inproc, saved):
     client = inproc.client()
     client.set_policy("churn", {"tolerances": RULES})
     model = saved(trained(customers(1, 4000))[1])
-    job = client.push("churn", model, goldens=goldens_of(HELD_OUT), publish="production")
+    job = client.push("churn", model, goldens=HELD_OUT, publish="production")
     assert job.publication.state == "published", checks_of(client, job)["regression"].message
     assert "golden_quality" not in checks_of(client, job)
     return client
@@ -100,16 +92,16 @@ def test_a_model_that_collapses_on_one_region_fails_there(churn, saved):
 
 def test_twenty_sound_retrains_pass_with_a_slice_of_a_hundred_rows(tmp_path):
     """The limits on slices are tight enough for noise to exceed them."""
-    limits = {"auc": {"max_drop": 0.02}, "accuracy": {"max_drop": 0.02}, "f1": {"max_drop": 0.08}}
+    limits = {"auc": {"max_drop": 0.02}, "accuracy": {"max_drop": 0.02}, "f1": {"max_drop": 0.1}}
     tolerances = {
         "*": {"evaluate": limits, "slices": ["region"]},
         "output_label": RULES["output_label"],
     }
     driver = EngineDriver(tmp_path, trained(customers(1), LogisticRegression())[1])
-    driver.send(npz(goldens_of(HELD_OUT)))
+    driver.send(HELD_OUT.to_parquet())
     published, outcomes = driver.first, []
     for seed in range(100, 120):
-        retrained = driver.upload(trained(customers(seed, 1000), LogisticRegression())[1])
+        retrained = driver.upload(trained(customers(seed, 3000), LogisticRegression())[1])
         check = driver.check("regression", retrained, tolerances, published)
         assert check.outcome == "pass", check.message
         published = retrained

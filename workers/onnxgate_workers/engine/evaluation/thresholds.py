@@ -93,7 +93,7 @@ def _on_slice(
         return replace(result, outcome="skip")
     if theirs is None or not (breaches := tuple(rule.broken_by_change(result.change))):
         return result
-    is_real = bootstrap.confirms(metric, *_where_finite(ours, theirs), result.change)
+    is_real = bootstrap.confirms(metric, *_where_finite(ours, theirs), breaches[0])
     return replace(result, breaches=breaches, outcome="fail" if is_real else "warn")
 
 
