@@ -116,6 +116,7 @@ RESULTS: dict[type[BaseModel], dict[str, str]] = {
         "golden_revision": "The goldens that it used",
         "policy_revision": "The policy that it used",
         "baselines": "The published versions that it compared with, by alias",
+        "baseline_alias": "The alias that it chose for rules with no `against`",
         "metrics": "The version's metrics, if a check read them",
         "runtime": "The environment in which the checks ran",
         "created_at": "When it was created",

@@ -169,6 +169,7 @@ def _joint_basis(bases: Sequence[ReportBasis]) -> ReportBasis:
     return bases[0].model_copy(
         update={
             "baselines": {k: v for basis in reversed(bases) for k, v in basis.baselines.items()},
+            "baseline_alias": next(filter(None, (each.baseline_alias for each in bases)), None),
             "metrics": next((each.metrics for each in bases if each.metrics is not None), None),
         }
     )

@@ -69,6 +69,7 @@ class GateContext(Record):
     basis: ReportBasis
     goldens: GoldensInfo | None
     baselines: dict[str, VersionInfo]
+    unknown_baselines: dict[str, str] = {}
     reference: ReferenceInfo | None = None
 
     def basis_for(self, metrics: dict[str, float]) -> ReportBasis:

@@ -71,6 +71,7 @@ class EditSpec(JobSpec):
 
 class CheckSpec(JobSpec):
     dry_run: bool = False
+    for_alias: str | None = None
 
 
 class GoldensSpec(JobSpec):

@@ -79,6 +79,8 @@ class RecheckRequest(Publishing):
     """Change no status, report or approval. The checks are in the job's `result.report`."""
     runtime: PoolName | None = None
     """The pool of workers that makes the dry run, in place of the policy's."""
+    for_alias: AliasName | None = None
+    """Choose the baseline as for a publication at this alias, and publish nothing."""
 
     @model_validator(mode="after")
     def _only_a_dry_run_picks_its_pool(self) -> Self:

@@ -39,6 +39,8 @@ class VersionState:
     blocks: Sequence[Blocked]
     """The withdrawals and rejections that this publisher may not override."""
     approvals: int
+    missed_baselines: Sequence[str] = ()
+    """What this publication must be compared with, and the report was not."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,12 @@ def _report_obstacles(state: VersionState, version: str) -> Iterator[Reason]:
             "stale_report",
             f"The report of version {state.number} is stale: {' and '.join(state.changes)} "
             "changed after it was made. Check the version again.",
+        )
+    elif state.missed_baselines and state.verdict != "error":
+        yield Reason(
+            "stale_report",
+            f"The report of version {state.number} does not compare it with "
+            f"{' or '.join(state.missed_baselines)}. `onnxgate publish` checks it again.",
         )
     if not state.checking:
         for check in blocking(state.checks):

@@ -5,15 +5,15 @@ from datetime import datetime
 from typing import Any, Literal
 
 from onnxgate.domain.base import Record
+from onnxgate.domain.baselines import baseline_version
 from onnxgate.domain.compatibility import Extensible
-from onnxgate.domain.policy import DEFAULT_BASELINE, Severity
+from onnxgate.domain.policy import Severity
 from onnxgate.domain.signature import Signature
 
 Outcome = Literal["pass", "warn", "fail", "error", "skip"]
 Verdict = Literal["passed", "failed", "error"]
 Status = Literal["checking", "passed", "failed", "error", "stale", "withdrawn"]
 
-PRODUCTION = "production"
 #: The check that compares an edit with its parent.
 PROOF_CHECK = "equivalence"
 #: The key of a `DryRunReport` in a job's result.
@@ -35,6 +35,8 @@ class ReportBasis(Record):
     golden_revision: int | None = None
     policy_revision: int | None = None
     baselines: dict[str, int | None] = {}
+    baseline_alias: str | None = None
+    """The alias that was chosen for rules with no `against`."""
     metrics: dict[str, float] | None = None
     references: dict[str, str] = {}
     """By graph, the SHA-256 of the training framework's outputs."""
@@ -54,13 +56,6 @@ def verdict_of(checks: Iterable[CheckResult]) -> Verdict:
 
 def blocking(checks: Iterable[CheckResult]) -> list[CheckResult]:
     return [check for check in checks if check.outcome in ("fail", "error")]
-
-
-def baseline_version(against: str, aliases: Mapping[str, int]) -> int | None:
-    """The version that a rule compares with. `aliases` are in the order of their last moves."""
-    if against != DEFAULT_BASELINE:
-        return aliases.get(against)
-    return aliases.get(PRODUCTION) or next(reversed(list(aliases.values())), None)
 
 
 class ModelState(Record):
@@ -85,7 +80,10 @@ def changes_since(
         yield "the policy"
     for against, compared in basis.baselines.items():
         # Publishing a version makes it the baseline, which must not outdate its own report.
-        if baseline_version(against, state.aliases) not in (compared, version):
+        if baseline_version(against, state.aliases, basis.baseline_alias) not in (
+            compared,
+            version,
+        ):
             yield f"the version at `{against}`" if against else "the published version"
     if basis.metrics is not None and basis.metrics != metrics:
         yield "its metrics"

@@ -7,9 +7,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.baselines import PRODUCTION
 from onnxgate.domain.blocks import Block
 from onnxgate.domain.publishing import AliasMoveView
-from onnxgate.domain.reports import PRODUCTION, CheckResult
+from onnxgate.domain.reports import CheckResult
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry.catalog.blockers import find_blockers
 from onnxgate.registry.catalog.lookup import SERVING, find_model, find_version

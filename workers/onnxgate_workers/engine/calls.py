@@ -174,6 +174,8 @@ class GateRequest(Record):
     candidate: ModelInput
     parent: ParentInput | None = None
     baselines: dict[str, ModelInput] = {}
+    unknown_baselines: dict[str, str] = {}
+    """Aliases that rules compare with and that never existed, each with a sentence."""
     controls: list[ControlInput] = []
     fatal_probes: dict[str, Reason] = {}
     """By stage, how a probe ended the sandbox in an earlier try."""

@@ -25,6 +25,7 @@ def gate_request(attempt: Attempt, context: GateContext, version: VersionInfo) -
     return GateRequest(
         candidate=model_input(attempt, context, version),
         baselines={alias: model_input(attempt, context, each) for alias, each in baselines},
+        unknown_baselines=context.unknown_baselines,
         goldens=goldens_of(attempt, context),
         reference=_reference_of(attempt, context),
         policy=context.policy,

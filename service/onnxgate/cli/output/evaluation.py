@@ -20,8 +20,10 @@ def print_evaluation(checks: "Sequence[CheckResult]") -> None:
     if rows := list(metric_rows(checks)):
         print_table(METRIC_HEADERS, rows, indent=2)
         print_line()
+    shown: list[object] = []  # a classifier's label and its scores have the same wrong rows
     for output, figures in _regression_details(checks).get("outputs", {}).items():
-        if not figures["passed"] and (wrong := figures.get("wrong_rows")):
+        if not figures["passed"] and (wrong := figures.get("wrong_rows")) and wrong not in shown:
+            shown.append(wrong)
             _print_rows(output, wrong, _FIRST_ROWS)
             print_line()
 

@@ -132,16 +132,20 @@ class JobsMethods(ConnectionMethods):
         allow_breaking: bool = False,
         dry_run: bool = False,
         runtime: str | None = None,
+        for_alias: str | None = None,
         wait: bool = True,
     ) -> JobView:
         """Run the gate on a version again. `publish` and `allow_breaking` work as in `push`.
 
         - `dry_run` changes no status, report or approval. The checks are in `result["report"]`.
         - `runtime` names the pool of workers that makes the dry run.
+        - `for_alias` chooses the baseline as for a publication at that alias.
         """
         body = {"publish": publish, "allow_breaking": allow_breaking}
         if dry_run or runtime:  # an older server does not know these
             body |= {"dry_run": dry_run, "runtime": runtime}
+        if for_alias:
+            body["for_alias"] = for_alias
         return self._run_job(version_path(model, ref, "checks"), wait, json=body)
 
     def add_goldens(

@@ -46,9 +46,12 @@ class PublishingMethods(JobsMethods, CatalogMethods):
         except Problem as refusal:
             if not (recheck and _needs_recheck(refusal)):
                 raise
+            has_report = all(reason.code != "no_report" for reason in refusal.reasons)
         # The check takes time, and must not end by undoing what someone published meanwhile.
         serving = self.model(model).aliases.get(alias, 0)
-        self.check(model, number)
+        # Only a server that chooses a baseline by the alias knows `for_alias`.
+        is_relative = has_report and self.report(model, number).baseline_alias
+        self.check(model, number, for_alias=alias if is_relative else None)
         return move_alias(serving if expected_version is None else expected_version)
 
     def rollback(

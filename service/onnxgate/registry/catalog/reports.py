@@ -6,10 +6,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.baselines import missed_baselines
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.reports import ReportView, changes_since
 from onnxgate.registry.catalog.lookup import baseline_aliases, find_model, find_version
+from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.catalog.status import model_state
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
@@ -33,6 +35,17 @@ def list_reports(
         query = query.where(Report.verdict.is_not(None) | (Report.id == version.report_id))
         reports, cursor = newest_first(session, query, Report.id, page)
         return Page(items=report_views(session, model, version, reports), next_cursor=cursor)
+
+
+def baselines_missed_by(
+    session: Session, model: Model, version: Version, target: str | None
+) -> list[str]:
+    """What a publication at `target` must compare with, and the version's report does not."""
+    basis = session.scalar(select(Report.basis).where(Report.id == version.report_id))
+    if not (basis and basis.baselines):
+        return []
+    policy, aliases = policy_of(session, model), baseline_aliases(session, model)
+    return list(missed_baselines(policy, basis.baselines, aliases, version.number, target))
 
 
 def report_views(

@@ -8,6 +8,12 @@ from typing import Generic, TypeVar
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
+from onnxgate.domain.baselines import (
+    baseline_version,
+    default_alias,
+    shown_baselines,
+    unknown_baselines,
+)
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.gate_context import (
@@ -19,8 +25,9 @@ from onnxgate.domain.gate_context import (
     VersionInfo,
 )
 from onnxgate.domain.job_kinds import JOB_KINDS, JobSpec
+from onnxgate.domain.policy import DEFAULT_BASELINE
 from onnxgate.domain.probes import PROBES_CHECK
-from onnxgate.domain.reports import ReportBasis, baseline_version
+from onnxgate.domain.reports import ReportBasis
 from onnxgate.domain.steps import Effect
 from onnxgate.registry.catalog.controls import controls_of
 from onnxgate.registry.catalog.graphs import (
@@ -31,6 +38,7 @@ from onnxgate.registry.catalog.graphs import (
 )
 from onnxgate.registry.catalog.lookup import ancestry, baseline_aliases, lineage_entries
 from onnxgate.registry.catalog.policies import policy_of
+from onnxgate.registry.catalog.reports import baselines_missed_by
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.leases import Lease
@@ -82,12 +90,18 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
         graph = find_graph(row, lease.graph)
         version, name = _version_info(session, graph), graph.graph_name
         policy = policy_of(session, model).for_graph(name, is_bare=graph is row)
-        aliases = baseline_aliases(session, model) if policy.baselines else {}
         require_same_route(session, lease.job, policy.runtime)
-        compared = {against: baseline_version(against, aliases) for against in policy.baselines}
+        shown = shown_baselines(policy)
+        aliases = baseline_aliases(session, model) if shown else {}
+        job = session.scalars(select(Job).where(Job.key == lease.job)).one()
+        is_recheck = job.kind == "check" and not job.spec.get("dry_run")
+        rechecked = number if is_recheck else None
+        alias = default_alias(aliases, job.publish_alias or job.spec.get("for_alias"), rechecked)
+        numbers = {against: baseline_version(against, aliases, alias) for against in shown}
+        compared = {against: numbers[against] for against in policy.baselines}
         baselines = {
             against: _version_info(session, baseline)
-            for against, n in compared.items()
+            for against, n in numbers.items()
             if n and (baseline := _row(session, model, n).graph(name))
         }
         roots = {info.lineage[0].root for info in (version, *baselines.values())}
@@ -97,10 +111,12 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
                 golden_revision=model.golden_revision,
                 policy_revision=model.policy_revision,
                 baselines=compared,
+                baseline_alias=alias if DEFAULT_BASELINE in compared else None,
                 references=row.reference_digests,
             ),
             goldens=_goldens_info(session, model, name, roots),
             baselines=baselines,
+            unknown_baselines=unknown_baselines(policy, compared, aliases, rechecked),
             reference=_reference_info(session, model, graph),
         ), version
 
@@ -170,9 +186,13 @@ def needs_checking(registry: Registry, lease: Lease, number: int, *, force: bool
         if session.scalar(own):
             return False
         model = session.get_one(Model, lease.model_id)
-        status = version_status(session, model, session.get_one(Version, (model.id, number)))
+        version = session.get_one(Version, (model.id, number))
+        status = version_status(session, model, version)
         usable = status.verdict == "passed" or status.report_open
-        return force or bool(status.changes) or not usable
+        if force or status.changes or not usable:
+            return True
+        target = session.scalar(select(Job.publish_alias).where(Job.key == lease.job))
+        return bool(baselines_missed_by(session, model, version, target))
 
 
 def known_chunks(registry: Registry, digests: Collection[str]) -> dict[str, tuple[str, int]]:

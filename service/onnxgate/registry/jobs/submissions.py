@@ -127,7 +127,8 @@ def check(
     key: IdempotencyKey | None = None,
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
-        spec, source = CheckSpec(dry_run=request.dry_run), find_version(session, model, ref).number
+        spec = CheckSpec(dry_run=request.dry_run, for_alias=request.for_alias)
+        source = find_version(session, model, ref).number
         return _Plan(spec, source, request, request.runtime, is_dry_run=request.dry_run)
 
     return _submit(registry, actor, name, "check", plan, key)

@@ -14,6 +14,7 @@ from onnxgate.registry.catalog.blockers import find_blockers
 from onnxgate.registry.catalog.interfaces import breaking_changes_between
 from onnxgate.registry.catalog.lookup import aliases_of
 from onnxgate.registry.catalog.policies import policy_of
+from onnxgate.registry.catalog.reports import baselines_missed_by
 from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.publishing.aliases import (
     has_served,
@@ -91,6 +92,7 @@ class AliasUpdate:
             changes=status.changes,
             blocks=[b for b in self._blocks if not b.yields_to(direct=direct, approver=approver)],
             approvals=count_approvals(session, model, version),
+            missed_baselines=baselines_missed_by(session, model, version, self._name),
         )
 
     def _alias_state(self) -> AliasState:

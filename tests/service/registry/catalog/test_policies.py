@@ -32,6 +32,7 @@ CONTRACT = {
         ("operators", {"deny": ["Loop"]}, {"deny": ["ai.onnx.MatMul"]}, "`MatMul`"),
         ("operators", {"domains": ["ai.onnx"]}, {"domains": ["ai.onnx.ml"]}, "domain"),
         ("metrics", {"min": {"f1": 0.9}}, {"min": {"f1": 0.91}}, "`f1` is 0.9"),
+        ("metrics", {"max": {"f1": 0.9}}, {"max": {"f1": 0.89}}, "above the ceiling of 0.89"),
         ("metrics", {"min": {}}, {"min": {"recall": 0}}, "has none"),
         ("latency", {"max_ms": 60_000}, {"max_ms": 1e-6}, "A run takes"),
     ],

@@ -8,7 +8,10 @@ from sklearn import metrics
 from onnxgate.domain.evaluation import SCORE_METRICS
 from tests.support.evaluation import entries
 
-pytestmark = pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true"),
+]
 
 ROWS = 120
 REGIONS = np.array(["north", "south", "island"])[np.arange(ROWS) % 3]

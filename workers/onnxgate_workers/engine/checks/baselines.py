@@ -6,6 +6,7 @@ import numpy as np
 
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import DEFAULT_BASELINE
+from onnxgate.domain.reports import Outcome
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import ModelInput
 from onnxgate_workers.engine.checks.context import CheckContext
@@ -17,11 +18,11 @@ from onnxgate_workers.engine.lazy_model import LazyModel, RunResult
 
 
 class NoComparison(Exception):
-    """The baseline's predictions are not at hand. If that `blocks`, a relative rule fails."""
+    """The baseline's predictions are not at hand. `outcome` is that of a relative rule."""
 
-    def __init__(self, sentence: str, *, blocks: bool) -> None:
+    def __init__(self, sentence: str, outcome: Outcome) -> None:
         super().__init__(sentence)
-        self.blocks = blocks
+        self.outcome = outcome
 
 
 class Baselines:
@@ -34,10 +35,12 @@ class Baselines:
     ) -> LabelledPredictions:
         """The baseline's predictions for the same labels as `ours`, entry by entry."""
         against = tolerance.against or DEFAULT_BASELINE
+        if unknown := self._context.request.unknown_baselines.get(against):
+            raise NoComparison(unknown, "error")
         if (baseline := self._context.request.baselines.get(against)) is None:
             where = f" at `{against}`" if against else ""
             skipped = f"Nothing is published{where} yet, so the relative rules were skipped."
-            raise NoComparison(skipped, blocks=False)
+            raise NoComparison(skipped, "skip")
         try:
             return _aligned(self._read(baseline, output, tolerance), ours)
         except LabelMismatch as cause:
@@ -93,5 +96,5 @@ def _cannot_compare(output: str, baseline: ModelInput, cause: str) -> NoComparis
     return NoComparison(
         f"Output `{output}` cannot be compared with the published version {baseline.number}. "
         f"{cause} To publish across this change, take the relative rule out of the policy.",
-        blocks=True,
+        "fail",
     )

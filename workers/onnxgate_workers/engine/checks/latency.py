@@ -23,7 +23,10 @@ def latency(context: CheckContext) -> Assessment | None:
         return None
     if context.goldens_error() or context.candidate_run.error:
         return Assessment("skip", "Nothing was timed, because the goldens do not run.")
-    baseline = rule.max_ratio and context.request.baselines.get(rule.against or DEFAULT_BASELINE)
+    against = rule.against or DEFAULT_BASELINE
+    if rule.max_ratio and (unknown := context.request.unknown_baselines.get(against)):
+        return Assessment("error", unknown)
+    baseline = rule.max_ratio and context.request.baselines.get(against)
     context.workspace.progress("Measuring latency")
     models = [(context.candidate.runner(), _feeds(context, context.request.candidate))]
     try:

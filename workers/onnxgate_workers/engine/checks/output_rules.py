@@ -40,6 +40,8 @@ class Judgement:
     output: str
     figures: dict[str, Any]
     faults: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """What the policy is to blame for, and not the model."""
     summaries: list[str] = field(default_factory=list)
     """What was judged, for the message of a pass."""
     notes: list[str] = field(default_factory=list)
@@ -127,14 +129,16 @@ class OutputRule:
             theirs = baselines.predictions(output, tolerance, ours)
         except NoComparison as cause:
             if tolerance.needs_baseline:
-                (found.faults if cause.blocks else found.notes).append(str(cause))
+                lists = {"fail": found.faults, "error": found.errors, "skip": found.notes}
+                lists[cause.outcome].append(str(cause))
         slicings = list(self._slicings(found))
         found.metrics = list(evaluate(tolerance.metric_limits, ours, theirs, slicings))
         found.faults += messages.faults(output, found.metrics)
         found.summaries.append(messages.summary(output, found.metrics))
         found.notes += messages.notes(found.metrics)
         found.figures |= self._metric_figures(found.metrics, ours, theirs)
-        if (count := found.figures.get("right_to_wrong")) and found.faults:
+        has_failed = any(result.outcome == "fail" for result in found.metrics)
+        if has_failed and (count := found.figures.get("right_to_wrong")):
             found.notes.append(f"In `{output}`, {counted(count, 'row')} went from right to wrong.")
 
     def _slicings(self, found: Judgement) -> Iterator[Slicing]:

@@ -43,8 +43,9 @@ def regression(context: CheckContext, fix_hint: str | None = None) -> Assessment
         notes.append(f"The policy's tolerance for {quoted(unused)} matches no output.")
         outcome = "warn"
 
-    if faults:
-        outcome, sentences = "fail", _first_faults(faults)
+    errors = [error for each in judgements for error in each.errors]
+    if faults or errors:
+        outcome, sentences = "fail" if faults else "error", _first_faults(faults + errors)
         if differing := [each for each in comparisons if any(distance_faults("", each))]:
             sentences.append(fix_hint or _advice(context, differing))
     else:
@@ -78,7 +79,7 @@ def _details(
     outputs: dict[str, dict[str, Any]] = {each.output: {} for each in judgements}
     # Where several entries judge one output, the figures of one that fails come last, and stay.
     for each in sorted(judgements, key=lambda each: bool(each.faults)):
-        outputs[each.output] |= each.figures | {"passed": not each.faults}
+        outputs[each.output] |= each.figures | {"passed": not (each.faults or each.errors)}
     return {
         "evaluation": [m.entry(each.output) for each in judgements for m in each.metrics],
         "outputs": outputs,

@@ -8,7 +8,7 @@ from onnxgate.domain.evaluation import ROUNDING, Breach, MetricName
 from onnxgate_workers.engine.evaluation.metrics import METRICS
 from onnxgate_workers.engine.evaluation.predictions import Predictions
 
-#: The share of resamples that may be within the limit. Over many comparisons, chance would find one.
+#: The share of resamples that may be within the limit: per comparison, and summed over all.
 _DOUBT, _DOUBT_IN_ALL = 0.025, 0.25
 _MIN_RESAMPLES, _MAX_RESAMPLES = 100, 1000
 #: Resamples times predictions. Many predictions have little noise, and need fewer resamples.

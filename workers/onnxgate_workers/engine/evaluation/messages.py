@@ -39,11 +39,15 @@ def faults(output: str, results: Sequence[MetricResult]) -> Iterator[str]:
             if result.breaches
             else _undefined(output, result)
         )
-    slices = _worst_first([result for result in failed if result.slice is not None])
-    for result in slices[:_MAX_SLICES]:
+    worst_of_slice: dict[str, MetricResult] = {}
+    for result in _worst_first(failed):
+        if result.slice is not None:
+            worst_of_slice.setdefault(result.slice, result)
+    # Where all rows fail, their slices add little.
+    shown = 0 if any(result.slice is None for result in failed) else _MAX_SLICES
+    for result in list(worst_of_slice.values())[:shown]:
         yield _fault(output, result, result.breaches[0])
-    shown = {result.slice for result in slices[:_MAX_SLICES]}
-    if others := dict.fromkeys(str(r.slice) for r in slices if r.slice not in shown):
+    if others := list(worst_of_slice)[shown:]:
         yield f"It also fails on {quoted(others, most=3)}."
 
 
@@ -57,7 +61,8 @@ def summary(output: str, results: Sequence[MetricResult]) -> str:
 
 
 def notes(results: Sequence[MetricResult]) -> Iterator[str]:
-    if noisy := _worst_first([result for result in results if result.outcome == "warn"]):
+    noisy = _worst_first([result for result in results if result.outcome == "warn"])
+    if noisy and not any(result.outcome == "fail" for result in results):
         names = dict.fromkeys(str(result.slice) for result in noisy)
         yield f"The change on {quoted(names, most=3)} is beyond its limit, but may be noise."
     if undefined := [result for result in results if result.outcome == "skip"]:
