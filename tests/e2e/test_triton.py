@@ -137,3 +137,22 @@ def test_a_worker_that_starts_completes_earlier_versions(inproc, samples):
     with Process([ONNXGATE, "worker"], data_dir / "log", env=environment(data_dir=data_dir)) as it:
         it.until(lambda: inproc.client().published("m", 1).runtime_signature, "the signature")
     assert triton_ports(bundled_config(inproc), "output") == {"y": [-1, 3]}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "mean = ReduceMean <axes = [0]> (x) y = Sub(x, mean)",
+        "y = Concat <axis = 0> (x, x)",
+    ],
+    ids=["samples mix", "rows are not samples"],
+)
+def test_what_the_probes_show_not_to_batch_is_served_only_without_batching(
+    inproc, samples, tmp_path, body
+):
+    model = parse(f"(float[N,3] x) => (float[K,M] y) {{ {body} }}")
+    push(inproc, samples, model, rename={"y": "scores"})
+    client = inproc.client()
+    with pytest.raises(Problem, match=r"`(y|scores)`.*Use a batch size of 0"):
+        client.sync("m", "production", tmp_path, max_batch_size=8)
+    assert client.sync("m", "production", tmp_path).version == 2
