@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
-from itertools import repeat, zip_longest
+from itertools import chain, repeat, zip_longest
 
 import numpy as np
 
@@ -35,25 +35,29 @@ class Novelty:
 
 
 class StoredRows:
-    """Digests of the stored cases: one for each row's inputs, and one for each fact about them."""
+    """Digests of the stored cases: one for each row's inputs, and one for each fact about them.
+
+    A block's rows are hashed only if a case comes that is not a whole stored block.
+    """
 
     def __init__(self, cases: Callable[[], Iterable[GoldenCase]]) -> None:
         self._cases = cases
-        self._whole = {digest for case in cases() for digest in _whole_digests(case)}
+        self._blocks: set[bytes] = set()
+        self._singles = bytearray()
+        for case in cases():
+            if case.rows is None:
+                self._singles += _all_digests(case)
+            else:
+                self._blocks.update(_block_digests(case))
 
     @cached_property
     def _digests(self) -> Array:
-        digests = bytearray()
-        for case in self._cases():
-            inputs, facts = _digests(case)
-            digests += b"".join(inputs)
-            digests += b"".join(digest for column in facts.values() for digest in column)
+        blocks = (case for case in self._cases() if case.rows is not None) if self._blocks else ()
+        digests = b"".join([self._singles, *map(_all_digests, blocks)])
         return np.sort(np.frombuffer(digests, _DIGEST))
 
     def compare(self, case: GoldenCase) -> Novelty:
-        if self._whole.issuperset(
-            _whole_digests(case)
-        ):  # the same file again needs no row's digest
+        if case.rows is not None and self._blocks.issuperset(_block_digests(case)):
             return Novelty(np.zeros(case.count, bool), np.zeros(case.count, bool), [])
         inputs, facts = _digests(case)
         new = self._lacks(inputs)
@@ -87,9 +91,14 @@ def _rows(cases: Iterable[GoldenCase]) -> Iterator[tuple[object, dict[str, int]]
             yield (case.row_name(row), case.generated, set(digests)), case.recorded
 
 
-def _whole_digests(case: GoldenCase) -> Iterator[bytes]:
+def _all_digests(case: GoldenCase) -> bytes:
+    inputs, facts = _digests(case)
+    return b"".join(chain(inputs, *facts.values()))
+
+
+def _block_digests(case: GoldenCase) -> Iterator[bytes]:
     """As `_digests`, for all of a block's rows at once."""
-    yield (inputs := case.inputs_digest() + bytes([case.rows is None]))
+    yield (inputs := case.inputs_digest())
     for role, values in (("output", case.outputs), ("label", case.labels), ("slice", case.slices)):
         for name, value in values.items():
             gaps = case.unlabelled.get(name) if role == "label" else None
