@@ -1,8 +1,11 @@
 """The job `explain`, through the API."""
 
+import numpy as np
 import pytest
 
 from onnxgate import Problem
+from tests.support.cases import parse
+from tests.support.models import checks_of
 from tests.support.released_client import read_everything, released_client
 
 
@@ -30,3 +33,21 @@ def test_a_failed_version_is_explained_across_a_rename_and_keeps_its_status(inpr
 
     assert (client.version("m", 3).status, client.report("m", 3)) == ("failed", report)
     read_everything(released_client(inproc))
+
+
+def test_a_version_that_fails_only_a_probe_is_explained_on_that_probe(inproc, samples):
+    def embedding(damage):
+        table = np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32)
+        table[37] += damage
+        text = "(int64[N] ids) => (float[N,8] y) { rows = Gather(table, ids) y = Tanh(rows) }"
+        return samples.save(parse(text, weights={"table": table}))
+
+    client = inproc.client()
+    client.push("m", embedding(0), goldens=samples.npz(ids=np.arange(4)))
+    checks = checks_of(client, client.push("m", embedding(1)))
+    assert (checks["regression"].outcome, checks["probes"].outcome) == ("pass", "fail")
+    assert checks["probes"].message.endswith("run `onnxgate explain m:2`.")
+
+    found = client.explain("m", 2).result["explanation"]
+    assert [suspect["value"] for suspect in found["suspects"]] == ["rows"]
+    assert "in 1 golden case and 1 failed probe" in found["summary"]

@@ -68,6 +68,7 @@ def test_an_option_that_the_recipe_sets_is_not_changed(edit):
     assert (chosen["per_channel"], chosen["keep_nodes"]) == (False, ["y", "second", "third"])
 
 
+@pytest.mark.slow
 def test_a_normalization_that_overflows_keeps_only_its_nodes_even_where_a_cpu_hides_it(edit):
     weights = {"w0": WEIGHTS["w0"] * 400, "w1": WEIGHTS["w1"]}
     result = edit(parse(SIGNATURE + NORMALIZATION, weights=weights), FLOAT16)
@@ -81,6 +82,7 @@ def test_a_normalization_that_overflows_keeps_only_its_nodes_even_where_a_cpu_hi
     assert min_cosine(strict, expected) >= 0.999
 
 
+@pytest.mark.slow
 def test_an_attention_mask_is_no_overflow(edit):
     body = """<float lowest = {-3e38}, float zero = {0.0}> {
         a = MatMul(x, w0)  hidden = Less(x, zero)  mask = Where(hidden, lowest, zero)
@@ -119,6 +121,7 @@ def test_a_model_with_nothing_to_convert_stays_as_it_is(edit):
     assert not edit(parse(SIGNATURE + "{ y = Relu(x) }"), QUANTIZE).changed
 
 
+@pytest.mark.slow
 def test_if_nothing_passes_it_says_how_near_it_came(edit, samples):
     nearest = r"nearest kept 3 of 4 nodes in float32, at \d+% of the size.*cosine similarity"
     with pytest.raises(StepRefused, match=nearest):

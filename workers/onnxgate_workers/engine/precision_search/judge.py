@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.lineage import pair_relatives
+from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import blocking
 from onnxgate.domain.steps import Effect
 from onnxgate_workers.engine.calls import ApplyStepsRequest, GateRequest, ParentInput, StoredGoldens
@@ -17,7 +18,7 @@ from onnxgate_workers.engine.goldens.sampling import sample
 from onnxgate_workers.engine.precision_search.trials import Trial
 
 _SEARCH_CHECKS = ["regression"]
-_PROOF_CHECKS = ["regression"]
+_PROOF_CHECKS = ["regression", PROBES_CHECK]
 _MIN_SAMPLE, _MAX_SAMPLE = 32, 1000
 _TRACED_CASES = 2
 
