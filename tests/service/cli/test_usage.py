@@ -11,6 +11,9 @@ import pytest
         ),
         (["edit", "ocr:1", "--standardize", "-o", "b.onnx"], "only to a file"),
         (["inspect", "a.onnx", "--target", "tritn"], "Did you mean `triton`"),
+        (["check"], "either a version or --all"),
+        (["check", "--all", "--runtime", "old"], "only to --dry-run"),
+        (["check", "ocr:1", "--dry-run", "--publish", "live"], "without --dry-run"),
         (["inspect", "a.onnx"], "There is no file `a.onnx`"),
     ],
 )
