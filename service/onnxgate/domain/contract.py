@@ -62,6 +62,8 @@ class Contract(Document):
     """Companion files that every version must have. A push always takes them."""
     may_change: list[Name] = []
     """Patterns for the companion files that can change or go without breaking callers."""
+    metadata: list[Name] = []
+    """Keys of the metadata, or patterns, whose values cannot change without breaking callers."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnxgate.domain.companions import changed_companions
+from onnxgate.domain.contract import Contract
 from onnxgate.domain.files import GRAPH_FILE, FileView
 from onnxgate.domain.lineage import LineageEntry, Pairing, pair_versions
+from onnxgate.domain.lookup_tables import table_breaks
 from onnxgate.domain.parts import GraphSummary
+from onnxgate.domain.policy import Policy
 from onnxgate.domain.signature import Signature, signature_breaks
 
 #: Before this, all weights had to be listed as inputs, though no caller sent them.
@@ -30,9 +33,7 @@ class Interface:
     companions: Sequence[FileView]
 
 
-def breaking_changes(
-    served: Interface, candidate: Interface, may_change: Sequence[str]
-) -> Iterator[str]:
+def breaking_changes(served: Interface, candidate: Interface, policy: Policy) -> Iterator[str]:
     """Yield each reason why callers of `served` could not call `candidate`."""
     for name, old in served.graphs.items():
         if (new := candidate.graphs.get(name)) is None:
@@ -41,13 +42,18 @@ def breaking_changes(
         if new.path != old.path:
             yield f"graph `{name}` moves from `{old.path}` to `{new.path}`"
         where = f"in graph `{name}`, " if len(served.graphs) > 1 else ""
-        changes = graph_breaks(old, new, pair_versions(old.lineage, new.lineage))
+        contract = policy.for_graph(name).contract or Contract()
+        changes = graph_breaks(old, new, pair_versions(old.lineage, new.lineage), contract.metadata)
         yield from (where + change for change in changes)
+    may_change = policy.contract.may_change if policy.contract else ()
     yield from changed_companions(served.companions, candidate.companions, may_change)
 
 
 def graph_breaks(
-    served: GraphInterface, candidate: GraphInterface, pairing: Pairing
+    served: GraphInterface,
+    candidate: GraphInterface,
+    pairing: Pairing,
+    metadata: Sequence[str] = (),
 ) -> Iterator[str]:
     """The same for one graph. `pairing` says what each of its tensors is now called."""
     used = served.signature
@@ -55,6 +61,8 @@ def graph_breaks(
         used = used.model_copy(update={"optional_inputs": []})
     yield from signature_breaks(used, candidate.signature)
     yield from _swapped_names(pairing, candidate.signature)
+    if served.summary.tables and candidate.summary.tables:
+        yield from table_breaks(served.summary.tables, candidate.summary.tables, metadata)
 
 
 def _swapped_names(pairing: Pairing, candidate: Signature) -> Iterator[str]:

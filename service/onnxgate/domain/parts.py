@@ -13,6 +13,7 @@ from onnxgate.domain.base import Document, Label, Record
 from onnxgate.domain.errors import Invalid, quoted, suggestion
 from onnxgate.domain.files import GRAPH_FILE, FileView
 from onnxgate.domain.lineage import Identities
+from onnxgate.domain.lookup_tables import LookupTables
 from onnxgate.domain.signature import Signature
 
 #: The name of a version's only graph, which is the stem of `model.onnx`.
@@ -27,6 +28,8 @@ class GraphSummary(Record):
     opsets: dict[str, int]
     operators: dict[str, int]
     parameters: int
+    tables: LookupTables | None = None
+    """Null for several graphs, and until a job has read those of an earlier release's version."""
 
 
 class GraphFiles(Record):

@@ -62,6 +62,7 @@ RULES = {
         f"GET {MODEL}/goldens",
         f"GET {MODEL}/goldens/<revision>",
         f"GET {MODEL}/goldens/<revision>/goldens.zip",
+        f"GET {MODEL}/versions/<ref>/probes/<probe>.zip",
         f"GET {MODEL}/aliases/<alias>/history",
         f"GET {VERSION}/report",
         f"GET {VERSION}/reports",

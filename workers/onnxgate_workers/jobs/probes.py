@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from onnxgate.domain.artifacts import PROBE_OUTPUTS
 from onnxgate.domain.gate_context import ControlInfo, VersionInfo
+from onnxgate.registry.catalog.lookup_tables import record_missing_tables
 from onnxgate.registry.jobs import inputs, results
 from onnxgate_workers.engine.calls import ControlInput, GateRequest, GateResult
 from onnxgate_workers.jobs import blob_writer
@@ -15,6 +16,8 @@ from onnxgate_workers.jobs.attempt import Attempt
 def using_controls(attempt: Attempt, request: GateRequest, version: VersionInfo) -> Iterator[None]:
     """Complete the request that checks `version` or an edit of it, and verify what is added."""
     registry, lease, parent = attempt.registry, attempt.lease, request.parent
+    if not attempt.is_dry_run:
+        record_missing_tables(registry, lease.model_id, version.number)
     controls = []
     if not (parent and parent.inherit_probes):
         controls = inputs.controls(registry, lease, version.number)

@@ -45,3 +45,13 @@ def download_goldens(model: str, revision: str, choice: GraphChoice) -> Response
         current_registry(), current_actor(), model, revision, choice.graph
     )
     return send_stored(file, "application/zip")
+
+
+@blueprint.get("/models/<model>/versions/<ref>/probes/<probe>.zip")
+@blueprint.input(GraphChoice, location="query", arg_name="choice")
+@blueprint.doc(responses=gives_file("application/zip"))
+@allow("reader")
+def download_probe(model: str, ref: str, probe: str, choice: GraphChoice) -> Response:
+    """Download the input of a finding against this control, as a file of goldens."""
+    file = goldens.find_probe(current_registry(), current_actor(), model, ref, probe, choice.graph)
+    return send_stored(file, "application/zip")

@@ -162,7 +162,9 @@ def edit(
 
 def add_goldens(
     version: options.VersionArgument,
-    cases: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder, or `generate`.")],
+    cases: Annotated[
+        str, typer.Argument(metavar="PATH", help="A file or folder, `generate` or `probe:ID`.")
+    ],
     append: Annotated[bool, typer.Option("--append", help="Add to the stored cases.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the stored cases.")] = False,
     graph: options.Graph = None,

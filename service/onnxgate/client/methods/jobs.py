@@ -11,6 +11,7 @@ from onnxgate.client.connection import api_path, model_path, version_path
 from onnxgate.client.jobs import Steps, build_recipe, start_job, wait_for_job
 from onnxgate.client.methods.connection import AnyPath, ConnectionMethods, Ref
 from onnxgate.client.model_files import FilesLeftOut, model_upload
+from onnxgate.client.sources import UploadSource
 from onnxgate.client.uploads import upload
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.documents.validation import validate
@@ -19,6 +20,7 @@ from onnxgate.domain.exports import PYTORCH
 from onnxgate.domain.goldens import GENERATE
 from onnxgate.domain.jobs import JobView, PushRequest
 from onnxgate.domain.pools import WorkerView
+from onnxgate.domain.probes import PROBE_PREFIX
 from onnxgate.domain.selection import FileSelection, left_out_warning
 
 
@@ -164,9 +166,17 @@ class JobsMethods(ConnectionMethods):
         `goldens` takes the same forms as in `push`. The cases use that version's input and output
         names, and missing expected outputs are recorded from it. Cases that differ from the stored
         ones need `append` or `replace`. Of several graphs, each has its cases in a subfolder of its
-        name, or `graph` names one.
+        name, or `graph` names one. `"probe:ID"` is the input of a finding against that version.
         """
-        upload_id = self._upload_goldens(model, goldens)
+        if isinstance(goldens, str) and goldens.startswith(PROBE_PREFIX):
+            name = f"{goldens.removeprefix(PROBE_PREFIX)}.zip"
+            path = version_path(model, ref, "probes", name)
+            probe = self._connection.send("GET", path, params=_named(graph)).content
+            upload_id = upload(
+                self._connection, model, UploadSource(name, [probe]), self.part_bytes
+            )
+        else:
+            upload_id = self._upload_goldens(model, goldens)
         params = {"version": ref, "append": append, "replace": replace, "upload": upload_id}
         return self._run_job(model_path(model, "goldens"), wait, params=params | _named(graph))
 

@@ -51,8 +51,8 @@ def compare(old: Structure, new: Structure, limit: int = DEFAULT_LIMIT) -> Diff:
         identical=not any(changes.values()),
         breaking_changes=list(
             graph_breaks(
-                GraphInterface(before, before),
-                GraphInterface(after, after),
+                GraphInterface(before, before.model_copy(update={"tables": old.tables})),
+                GraphInterface(after, after.model_copy(update={"tables": new.tables})),
                 Pairing(inputs=_renames(changes["inputs"]), outputs=_renames(changes["outputs"])),
             )
         ),

@@ -6,6 +6,7 @@ values refer to each other by their place in those lists, so no reader resolves 
 
 import gzip
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 from onnxgate.domain.base import Record
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Problem
+from onnxgate.domain.lookup_tables import LookupTables, lookup_tables
 from onnxgate.domain.parts import GraphSummary
 from onnxgate.domain.signature import Dimension, Signature, shape_text
 from onnxgate.domain.targets import Requirements
@@ -111,6 +113,17 @@ class Structure(Record):
     graphs: list[Graph]
     nodes: list[Node]
     values: list[Value]
+
+    @property
+    def tables(self) -> LookupTables:
+        """An earlier release recorded the metadata, but not which tables the inputs index."""
+        return self.overview.tables or self.tables_with({})
+
+    def tables_with(self, index_rows: Mapping[str, int]) -> LookupTables:
+        inferred = (self.values[value].shape for value in self.graphs[MAIN_GRAPH].outputs)
+        shapes = (*inferred, *(port.shape for port in self.overview.outputs))
+        sizes = {size for shape in shapes for size in shape or () if isinstance(size, int)}
+        return lookup_tables(self.overview.metadata, sizes, index_rows)
 
     def pack(self) -> bytes:
         document = self.model_dump_json(exclude_defaults=True).encode()

@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from onnxgate.domain.artifacts import probe_input
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.base import LATEST
 from onnxgate.domain.errors import NotFound
@@ -9,8 +10,8 @@ from onnxgate.domain.files import StoredFile
 from onnxgate.domain.goldens import GoldenView
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.parts import choose_graph
-from onnxgate.registry.catalog.graphs import goldens_at
-from onnxgate.registry.catalog.lookup import find_model
+from onnxgate.registry.catalog.graphs import find_graph, goldens_at
+from onnxgate.registry.catalog.lookup import find_model, find_version
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first, whole_number
 from onnxgate.store.tables.catalog import GoldenSet, Version
@@ -56,4 +57,19 @@ def _view(name: str, row: GoldenSet) -> GoldenView:
         sha256=row.file.sha256,
         author=row.author,
         created_at=row.created_at,
+    )
+
+
+def find_probe(
+    registry: Registry, actor: Actor, name: str, ref: str, probe: str, graph: str | None
+) -> StoredFile:
+    with registry.read() as session:
+        version = find_version(session, find_model(session, actor, name), ref)
+        for file in find_graph(version, graph).artifacts:
+            if file.path == probe_input(probe):
+                return file
+    raise NotFound(
+        "probe_not_found",
+        f"Version {ref} holds no probe `{probe}`. The inputs of the newest findings are kept with "
+        "the control that they name. Check the failed version again to get it back.",
     )

@@ -13,9 +13,8 @@ from onnxgate.store.tables.catalog import Model, Version
 def breaking_changes_between(
     session: Session, model: Model, served: Version, candidate: Version
 ) -> list[str]:
-    contract = policy_of(session, model).contract
     old, new = _interface(session, served), _interface(session, candidate)
-    return list(breaking_changes(old, new, contract.may_change if contract else ()))
+    return list(breaking_changes(old, new, policy_of(session, model)))
 
 
 def _interface(session: Session, version: Version) -> Interface:

@@ -7,7 +7,8 @@ from onnxgate.domain.base import alias_name
 from onnxgate.domain.errors import Conflict
 from onnxgate.domain.publishing import AliasMoveView, PublishRequest, UnpublishRequest
 from onnxgate.domain.versions import VersionView
-from onnxgate.registry.catalog.lookup import find_alias, find_version, lock_model
+from onnxgate.registry.catalog.lookup import find_alias, find_model, find_version, lock_model
+from onnxgate.registry.catalog.lookup_tables import record_missing_tables
 from onnxgate.registry.catalog.status import version_view
 from onnxgate.registry.context import Registry
 from onnxgate.registry.publishing.alias_update import AliasUpdate
@@ -20,6 +21,11 @@ from onnxgate.store.tables.publishing import Alias, AliasMove
 def publish(
     registry: Registry, actor: Actor, name: str, alias: str, request: PublishRequest
 ) -> VersionView:
+    actor.require("writer", name)
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        model_id, number = model.id, find_version(session, model, request.version).number
+    record_missing_tables(registry, model_id, number)
     with registry.write() as session:
         model = lock_model(session, actor, name)
         version = find_version(session, model, request.version)

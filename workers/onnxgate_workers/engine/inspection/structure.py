@@ -19,6 +19,7 @@ from onnxgate.domain.inspection.structure import (
     Weight,
 )
 from onnxgate.domain.signature import Dimension
+from onnxgate_workers.engine.goldens.input_hints import input_hints
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import dtype_name, port_of, text
 from onnxgate_workers.engine.graph.walk import canonical_domain, opsets_of
@@ -56,13 +57,16 @@ def structure_of(model: OnnxModel, scanner: WeightScanner) -> Structure:
         declared_shapes=len(proto.graph.value_info),
         inference_error=inference_error,
     )
-    return Structure(
+    structure = Structure(
         format=FORMAT,
         overview=overview,
         graphs=builder.graphs,
         nodes=builder.nodes,
         values=builder.values,
     )
+    rows = {name: len(hint.values) for name, hint in input_hints(model).items()}
+    overview.tables = structure.tables_with({name: n for name, n in rows.items() if n > 1})
+    return structure
 
 
 def function_name(function: FunctionProto) -> str:

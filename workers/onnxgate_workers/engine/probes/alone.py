@@ -44,7 +44,7 @@ class Alone:
         precision = None if self.session.is_random else precision_of(model)
         variables = [
             each
-            for each in filter(None, [samples.batch, *samples.lengths])
+            for each in samples.probed
             if (each.axes[0].input, each.axes[0].position) not in probed
         ]
         found: list[Finding] = []

@@ -60,14 +60,11 @@ def _inside(samples: Samples, probe: Probe, flags: set[str]) -> Family:
     feed = samples.varied(probe.feed, [name for name in samples.tensors if name not in flags])
     yield [replace(probe, how=f"{probe.how}, and other values", feed=feed)]
     inside = replace(samples, cases=[replace(samples.cases[0], inputs=feed)])
-    for variable in inside.variables[:3]:
-        sizes = (3, 1) if variable == inside.batch else (2 * variable.size + 1, 2 * variable.size)
-        yield (
-            replace(each, how=f"{probe.how}, and `{variable.name}` at {size}", reach=probe.reach)
-            for size in sizes
-            if size != variable.size
-            for each in at_size(inside, variable, size)
-        )
+    for variable in inside.probed[:5]:
+        now = variable.size
+        for size in (3,) if variable == inside.batch else (now // 2, 2 * now + 1):
+            how = f"{probe.how}, and `{variable.name}` at {size}"
+            yield [replace(p, how=how, reach=probe.reach) for p in at_size(inside, variable, size)]
 
 
 def _settings(samples: Samples, start: Probe, conditions: Conditions) -> Iterator[Probe]:

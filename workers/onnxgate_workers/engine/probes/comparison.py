@@ -261,6 +261,8 @@ class Comparison:
             )
             if worst := next(confirmed, None):
                 yield worst
+                if worst.fault.blocks and self._is_random:
+                    return  # the random numbers are out of step from here on
 
     def _is_confirmed(self, suspicion: Suspicion, rules: Mapping[str, OutputRule]) -> bool:
         """Whether a fresh run shows it too, and rounding the inputs does not do as much."""

@@ -51,7 +51,7 @@ def finding_of(suspicion: Suspicion, control: int | None, label: str) -> Finding
 
 def sizes_covered(samples: Samples, trials: Sequence[Trial]) -> dict[str, list[int]]:
     found = {}
-    for variable in filter(None, [samples.batch, *samples.lengths]):
+    for variable in samples.probed:
         axis = variable.axes[0]
         shapes = (np.shape(np.asarray(trial.probe.feed[axis.input])) for trial in trials)
         found[variable.name] = sorted({shape[axis.position] for shape in shapes})

@@ -78,19 +78,21 @@ class Judge:
         for trial in self.trials:
             if not trial.probe.varies or trial.error is not None or base.error is not None:
                 continue
-            moved, lost = False, []
+            moved, lost = False, {}
             for output, rule in self.rules.items():
                 ours = relative_gap(trial.actual[output], base.actual[output], rule.scale)
                 theirs = relative_gap(trial.expected[output], base.expected[output], rule.scale)
                 moved |= ours > _NO_EFFECT
                 noise = 4 * rule.noise if rule.holds_values else 0
                 if ours <= _NO_EFFECT and theirs > max(_MIN_EFFECT[self.precision], noise):
-                    lost.append(rule)
+                    lost[output] = theirs
             # Rounding can leave a class as it was, and so can retraining.
-            held = [rule for rule in lost if rule.is_strict or (rule.holds_values and rule.scale)]
+            rules = (self.rules[output] for output in lost)
+            held = [r.output for r in rules if r.is_strict or (r.holds_values and r.scale)]
             if held or (lost and not moved):
-                fault = Fault("lost_input", bool(held), "other values", "the same values")
-                yield Suspicion(fault, trial, (held or lost)[0].output)
+                output = next(iter(held or lost))
+                change = f"a change of {min(lost[output], 1):.0%} of its size"
+                yield Suspicion(Fault("lost_input", bool(held), change, "none"), trial, output)
 
 
 def leak_text(leak: Leak) -> str:

@@ -70,7 +70,7 @@ class Plan:
             *([] if self.is_random else [batch_probes(samples, flags)]),
             *(
                 size_probes(samples, each, self.limits, switches_of(self.conditions, each.inputs))
-                for each in filter(None, [samples.batch, *samples.lengths])
+                for each in samples.probed
             ),
             chain(input_probes(samples, flags), range_probes(samples, flags)),
             *(table_probes(samples, t, control) for t in self.tables if t.input not in flags),

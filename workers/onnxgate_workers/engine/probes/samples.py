@@ -99,6 +99,10 @@ class Samples:
         moving = self.linked(self.batch) if self.batch else set()
         return [each for each in self.variables if not moving.issuperset(each.axes)]
 
+    @property
+    def probed(self) -> list[Variable]:
+        return [self.batch, *self.lengths] if self.batch else self.lengths
+
     def linked(self, variable: Variable) -> set[Axis]:
         """Its axes, and one of equal size in each other input, unless a name tells them apart."""
         found, first = set(variable.axes), variable.axes[0]
