@@ -53,7 +53,7 @@ def test_the_example_policies_are_valid():
     )
     examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
 
-    assert len([Policy.model_validate(yaml.safe_load(example)) for example in examples]) == 8
+    assert len([Policy.model_validate(yaml.safe_load(example)) for example in examples]) == 9
 
 
 @pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
