@@ -1,7 +1,7 @@
 """What a withdrawal or a rejection blocks, and who may publish in spite of it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal
 
@@ -67,15 +67,16 @@ class Blocked:
         block, subject = self.block, f"Version {self.number}"
         if self.number != block.version:
             subject += f" {_RELATIONS[self.relation]} version {block.version}, which"
-        by = f" by {block.actor}" if block.actor else ""
         comment = f" ({block.comment})" if block.comment else ""
-        return Reason(block.kind, f"{subject} was {block.kind}{by}{comment}.")
+        if block.kind == "withdrawn":
+            return Reason("withdrawn", f"{subject} was withdrawn{comment}.")
+        return Reason("rejected", f"{subject} was rejected by {block.actor}{comment}.")
 
     def as_obstacle(self) -> Reason:
-        fix = _FIXES.get(self.relation, "")
+        warning, fix = self.as_warning(), _FIXES.get(self.relation, "")
         if self.block.kind == "rejected":
             fix += " An approver can lift the rejection."
-        return Reason(self.block.kind, self.as_warning().detail + fix)
+        return replace(warning, detail=warning.detail + fix)
 
 
 _RELATIONS = {

@@ -118,8 +118,8 @@ def _first_published(connection: Connection, versions: Sequence[VersionView]) ->
         except Problem as problem:
             if problem.code not in ("not_published", "version_not_found"):
                 raise
-            inherited = [warning for warning in version.warnings if warning.code == "withdrawn"]
-            reasons += inherited or [Reason("not_published", problem.detail)]
+            withdrawn = any(warning.code == "withdrawn" for warning in version.warnings)
+            reasons.append(Reason("withdrawn" if withdrawn else "not_published", problem.detail))
             continue
         failed = [f"{_name(version)} failed a later check."] if version.status == "failed" else []
         warnings = withdrawals + failed + [warning.detail for warning in version.warnings]

@@ -59,7 +59,7 @@ def latest_published(
         later.kind == "unpublish",
         later.id > AliasMove.id,
     )
-    given = moves.where(AliasMove.kind == "publish", AliasMove.version == Version.number)
+    given = moves.where(AliasMove.kind != "unpublish", AliasMove.version == Version.number)
     left = moves.where(AliasMove.kind == "rollback", AliasMove.previous_version == Version.number)
     last_given, last_left = (
         query.correlate(Version).scalar_subquery() for query in (given.where(~unpublished), left)

@@ -118,6 +118,9 @@ def test_latest_skips_what_was_rolled_back_rejected_or_unpublished(team, inproc)
     assert latest() == 3
     team.pipeline.unpublish("m", "canary")
     assert latest() == 2
+    team.pipeline.publish("m", 1, "canary")
+    team.pipeline.rollback("m", "canary")
+    assert latest() == 3
 
 
 def test_only_an_approver_serves_blocked_graphs_with_other_companions(team, samples, tmp_path):
