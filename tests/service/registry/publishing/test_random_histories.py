@@ -10,13 +10,12 @@ from contextlib import contextmanager
 from uuid import uuid4
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -69,6 +68,19 @@ requests = st.fixed_dictionaries({"publish": aliases | st.none(), "allow_breakin
 at_once = st.sampled_from([True, True, True, False])
 
 
+ACTIONS = []
+
+
+def action(weight, precondition, **strategies):
+    """Like `rule`. Hypothesis would turn most rules off in each history, and so few would meet."""
+
+    def register(method):
+        ACTIONS.extend([(method, precondition, st.fixed_dictionaries(strategies))] * weight)
+        return method
+
+    return register
+
+
 class Histories(RuleBasedStateMachine):
     def __init__(self, registry, counts):
         super().__init__()
@@ -85,6 +97,12 @@ class Histories(RuleBasedStateMachine):
 
     def has_versions(self):
         return any(not entry.deleted for entry in self.ledger.versions.values())
+
+    def has_rejections(self):
+        return self.ledger.rejections
+
+    def serves_something(self):
+        return self.ledger.served()
 
     def version(self, pick):
         numbers = [n for n, entry in self.ledger.versions.items() if not entry.deleted]
@@ -119,9 +137,17 @@ class Histories(RuleBasedStateMachine):
     def start(self, policy):
         self.change_policy(policy)
         self.release(None, "production", APPROVERS)
-        self.release("build 1", "production", APPROVERS)
 
-    @rule(edit=st.none() | edits, alias=aliases, who=st.lists(approvers, max_size=3))
+    @rule(data=st.data())
+    def act(self, data):
+        possible = [
+            (method, arguments) for method, can, arguments in ACTIONS if not can or can(self)
+        ]
+        method, arguments = possible[data.draw(st.integers(0, len(possible) - 1))]
+        note(method.__name__)
+        method(self, **data.draw(arguments))
+
+    @action(3, None, edit=st.none() | edits, alias=aliases, who=st.lists(approvers, max_size=3))
     def release(self, edit, alias, who):
         """The usual way, so that there is something to roll back and to withdraw."""
         content, request = Content(100 + len(self.ledger.versions)), {"publish": alias}
@@ -130,13 +156,21 @@ class Histories(RuleBasedStateMachine):
         self.push_content(PIPELINE, content, 0.95, edit, request, now=True)
         self.approve(who, 0)
 
-    @precondition(has_versions)
-    @rule(person=people, pick=picks, alias=aliases, who=st.lists(approvers, max_size=3))
+    @action(
+        2,
+        has_versions,
+        person=people,
+        pick=picks,
+        alias=aliases,
+        who=st.lists(approvers, max_size=3),
+    )
     def ask_and_approve(self, person, pick, alias, who):
         self.check(person, pick, {"publish": alias, "allow_breaking": True}, now=True)
         self.approve(who, pick)
 
-    @rule(
+    @action(
+        2,
+        None,
         person=people,
         weights=st.integers(0, 12),
         f1=scores,
@@ -147,8 +181,15 @@ class Histories(RuleBasedStateMachine):
     def push(self, person, weights, f1, edit, request, now):
         self.push_content(person, Content(weights), f1, edit, request, now)
 
-    @precondition(lambda self: self.ledger.versions)
-    @rule(person=people, pick=picks, f1=scores, edit=st.none() | edits, request=requests)
+    @action(
+        2,
+        has_versions,
+        person=people,
+        pick=picks,
+        f1=scores,
+        edit=st.none() | edits,
+        request=requests,
+    )
     def push_earlier_bytes(self, person, pick, f1, edit, request):
         entries = list(self.ledger.versions.values())
         self.push_content(
@@ -161,21 +202,18 @@ class Histories(RuleBasedStateMachine):
         push = PushRequest(upload=upload, steps=steps, metrics={"f1": f1}, **request)
         self.submit(submissions.push, person, push, now=now)
 
-    @precondition(has_versions)
-    @rule(person=people, pick=picks, edit=edits, request=requests, now=at_once)
+    @action(4, has_versions, person=people, pick=picks, edit=edits, request=requests, now=at_once)
     def edit(self, person, pick, edit, request, now):
         step = self.ledger.versions[number := self.version(pick)].content.step(edit)
         edit = EditRequest(steps=[step], **request)
         self.submit(submissions.edit, person, str(number), edit, now=now)
 
-    @precondition(has_versions)
-    @rule(person=people, pick=picks, request=requests, now=at_once)
+    @action(1, has_versions, person=people, pick=picks, request=requests, now=at_once)
     def check(self, person, pick, request, now):
         number = self.version(pick)
         self.submit(submissions.check, person, str(number), RecheckRequest(**request), now=now)
 
-    @precondition(has_versions)
-    @rule(person=people, pick=picks, f1=scores)
+    @action(2, has_versions, person=people, pick=picks, f1=scores)
     def correct_metric(self, person, pick, f1):
         entries = self.ledger.versions
         upload = next(n for n in entries if entries[n] is entries[self.version(pick)].upload)
@@ -184,19 +222,16 @@ class Histories(RuleBasedStateMachine):
             versions.update_version(self.registry, person, self.model, str(upload), changes)
             self.ledger.set_f1(upload, f1, person.name)
 
-    @precondition(has_versions)
-    @rule(who=st.lists(approvers, min_size=1, max_size=3), pick=picks)
+    @action(4, has_versions, who=st.lists(approvers, min_size=1, max_size=3), pick=picks)
     def approve(self, who, pick):
         for person in who:
             self.decide(person, self.version(pick), "approve")
 
-    @precondition(has_versions)
-    @rule(person=approvers, pick=picks)
+    @action(1, has_versions, person=approvers, pick=picks)
     def reject(self, person, pick):
         self.decide(person, self.version(pick), "reject")
 
-    @precondition(lambda self: self.ledger.rejections)
-    @rule(person=approvers)
+    @action(2, has_rejections, person=approvers)
     def lift(self, person):
         self.decide(person, min(self.ledger.rejections)[0], "lift")
 
@@ -208,8 +243,7 @@ class Histories(RuleBasedStateMachine):
             self.ledger.decide(number, decision, person.name)
         self.judge_moves()
 
-    @precondition(has_versions)
-    @rule(person=people, pick=picks, alias=aliases, allow_breaking=st.booleans())
+    @action(6, has_versions, person=people, pick=picks, alias=aliases, allow_breaking=st.booleans())
     def publish(self, person, pick, alias, allow_breaking):
         request = PublishRequest(version=self.version(pick), allow_breaking=allow_breaking)
         breaks = self.ledger.breaks_callers(alias, request.version)
@@ -218,22 +252,21 @@ class Histories(RuleBasedStateMachine):
             assert allow_breaking or not breaks
         self.judge_moves(direct=(alias, request.version))
 
-    @precondition(lambda self: self.ledger.served())
-    @rule(person=people, pick=picks)
+    @action(3, serves_something, person=people, pick=picks)
     def roll_back(self, person, pick):
         with self.attempt("rollback"):
             alias = self.served_alias(pick)
             rollbacks.rollback(self.registry, person, self.model, alias, RollbackRequest())
 
-    @precondition(lambda self: self.ledger.served())
-    @rule(person=people, pick=picks)
+    @action(1, serves_something, person=people, pick=picks)
     def unpublish(self, person, pick):
         with self.attempt("unpublish"):
             alias = self.served_alias(pick)
             publications.unpublish(self.registry, person, self.model, alias, UnpublishRequest())
 
-    @precondition(has_versions)
-    @rule(person=people, pick=picks, rollback=st.booleans(), unpublish=st.booleans())
+    @action(
+        2, has_versions, person=people, pick=picks, rollback=st.booleans(), unpublish=st.booleans()
+    )
     def withdraw(self, person, pick, rollback, unpublish):
         request = WithdrawRequest(reason="Leaks.", rollback=rollback, unpublish=unpublish)
         with self.attempt("withdraw"):
@@ -241,15 +274,18 @@ class Histories(RuleBasedStateMachine):
             withdrawals.withdraw(self.registry, person, self.model, str(number), request)
             self.ledger.withdrawn.add(number)
 
-    @precondition(has_versions)
-    @rule(policy=st.sampled_from(POLICIES))
+    @action(1, has_versions, policy=st.sampled_from(POLICIES))
     def change_policy(self, policy):
         with self.attempt("change policy"):
             policies.set_policy(self.registry, ADMIN, self.model, Policy.model_validate(policy))
             self.ledger.set_policy(policy)
 
-    @precondition(has_versions)
-    @rule(what=st.sampled_from(["version", "version", "old versions", "model"]), pick=picks)
+    @action(
+        2,
+        has_versions,
+        what=st.sampled_from(["version", "version", "old versions", "model"]),
+        pick=picks,
+    )
     def delete(self, what, pick):
         arguments = (self.registry, ADMIN, self.model)
         with self.attempt(f"delete {what}"):
