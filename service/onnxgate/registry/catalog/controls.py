@@ -92,7 +92,9 @@ def _judged_by_quality(session: Session, model: Model, graph: str) -> list[bool]
 
 def _published(session: Session, model: Model, graph: str) -> Iterator[Version]:
     """The versions that were ever served, the one that an alias moved to last coming first."""
-    moves = select(AliasMove.version).where(AliasMove.model_id == model.id)
+    moves = select(AliasMove.version).where(
+        AliasMove.model_id == model.id, AliasMove.kind != "unpublish"
+    )
     newest_first = moves.group_by(AliasMove.version).order_by(func.max(AliasMove.id).desc())
     for number in session.scalars(newest_first).all():
         version = session.get_one(Version, (model.id, number))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from onnxgate.registry.publishing.signing_keys import load_key
 from tests.service.web.web_client import WebClient
 from tests.support.in_process import URL
 from tests.support.refusals import refusal
@@ -15,6 +16,7 @@ MLFLOW = f"{URL}/api/2.0/mlflow"
 
 def test_a_consumer_gets_what_is_published_and_nothing_else(inproc_each_db, samples, tmp_path):
     team, consumer = Team(inproc_each_db, samples), inproc_each_db.client("triton", "consumer")
+    load_key(inproc_each_db.registry, only_machine=True)
     team.release(2)
     team.pipeline.withdraw("m", 2, "biased", rollback=True)
     team.push(samples.model(2))

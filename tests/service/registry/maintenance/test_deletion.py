@@ -94,7 +94,7 @@ def test_a_push_whose_earlier_copy_is_deleted_meanwhile_makes_a_new_version(
 ):
     client, file = inproc.client(), samples.model()
     client.push("ocr", file, goldens=samples.goldens)
-    read_facts = inputs.version_info
+    read_facts = inputs.stored_files
 
     def then_delete(*arguments):
         monkeypatch.undo()
@@ -102,7 +102,7 @@ def test_a_push_whose_earlier_copy_is_deleted_meanwhile_makes_a_new_version(
         client.delete_version("ocr", 1)
         return facts
 
-    monkeypatch.setattr(inputs, "version_info", then_delete)
+    monkeypatch.setattr(inputs, "stored_files", then_delete)
     job = client.push("ocr", file)
     job = client.wait(job)
 

@@ -76,6 +76,8 @@ def action(weight, precondition, **strategies):
 
     def register(method):
         ACTIONS.extend([(method, precondition, st.fixed_dictionaries(strategies))] * weight)
+        # Hypothesis repeats the first action in its simplest histories. `approve` is cheap.
+        ACTIONS.sort(key=lambda each: each[0].__name__)
         return method
 
     return register
