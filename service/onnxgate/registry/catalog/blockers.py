@@ -60,7 +60,10 @@ def relatives_of(session: Session, model_id: int, numbers: Collection[int]) -> l
     lineage = (Version.number, Version.parent, Version.root)
     columns = select(*lineage, Version.digest, Version.graphs_digest, Version.steps)
     query = columns.add_columns(Version.extends).where(of_model, Version.root.in_(roots))
-    return [Relative(*row[:6], (row.extends or "").split()) for row in session.execute(query)]
+    return [
+        Relative(**row._asdict() | {"extends": (row.extends or "").split()})
+        for row in session.execute(query)
+    ]
 
 
 def _blocks(session: Session, model_ids: list[int] | Select[int]) -> Iterator[tuple[int, Block]]:

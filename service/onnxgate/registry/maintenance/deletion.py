@@ -7,14 +7,13 @@ from sqlalchemy import Select, delete, select, update
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.baselines import baseline_version
 from onnxgate.domain.deletion import Cleanup, CleanupRequest, KeptVersion
 from onnxgate.domain.errors import Conflict, Reason
 from onnxgate.domain.jobs import ACTIVE_STATES
-from onnxgate.domain.policy import DEFAULT_BASELINE
-from onnxgate.domain.reports import PRODUCTION
 from onnxgate.registry import events
 from onnxgate.registry.catalog.controls import versions_used_as_controls
-from onnxgate.registry.catalog.lookup import find_version, lock_model
+from onnxgate.registry.catalog.lookup import baseline_aliases, find_version, lock_model
 from onnxgate.registry.catalog.policies import policy_of
 from onnxgate.registry.context import Registry
 from onnxgate.registry.publishing.publication_requests import (
@@ -113,16 +112,13 @@ def _in_use(session: Session, model: Model) -> _Needed:
 
 def _next_needed(session: Session, model: Model) -> _Needed:
     """What the next rollback or the next check depends on."""
-    aliases, compared = _aliases(session, model), policy_of(session, model).baselines
-    if DEFAULT_BASELINE in compared:
-        names = {alias.name for alias in aliases}
-        compared |= names & {PRODUCTION} or names
-    for alias in aliases:
+    rules, last = policy_of(session, model).baselines, baseline_aliases(session, model)
+    for alias in _aliases(session, model):
         if not alias.unpublished_at:
             detail = f"`{alias.name}` would next roll back to it. Withdraw it first, to delete it."
             targets = islice(rollback_targets(session, model, alias), 1)
             yield from ((move.version, Reason("rollback_target", detail)) for move in targets)
-        elif alias.name in compared:
+        elif alias.version in (baseline_version(against, last, alias.name) for against in rules):
             detail = f"It is the last version of `{alias.name}`, which the policy compares with."
             yield alias.version, Reason("baseline", detail)
 
