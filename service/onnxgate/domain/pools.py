@@ -61,7 +61,10 @@ def route_for(pool: str | None, provider: str, workers: Collection[WorkerRuntime
     return Route(chosen, provider if chosen in able else None)
 
 
-def no_worker_in(pool: str) -> str:
+def why_waiting(pool: str, running: Collection[str]) -> str | None:
+    """Why a queued job cannot start. Where nobody uses pools, it only waits for a worker."""
+    if pool in running or (pool == DEFAULT_POOL and not running):
+        return None
     return (
         f"Waiting: the pool `{pool}` has no worker. "
         f"Start one with `onnxgate worker --runtime {pool}`."

@@ -9,7 +9,7 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import NotFound
 from onnxgate.domain.jobs import ACTIVE_STATES, JobSearch, JobView
 from onnxgate.domain.paging import Page, PageRequest
-from onnxgate.domain.pools import no_worker_in
+from onnxgate.domain.pools import why_waiting
 from onnxgate.domain.publishing import Publication
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.context import Registry
@@ -98,6 +98,6 @@ def find_job(session: Session, actor: Actor, key: str) -> tuple[Job, str]:
 def _saying_why_they_wait(session: Session, jobs: list[JobView]) -> list[JobView]:
     if queued := [job for job in jobs if job.state == "queued"]:
         pools = {worker.pool for worker in running_workers(session)}
-        for job in (job for job in queued if job.pool not in pools):
-            job.progress = no_worker_in(job.pool)
+        for job in queued:
+            job.progress = why_waiting(job.pool, pools)
     return jobs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from onnxgate.domain.pools import WorkerRuntime, route_for
+from onnxgate.domain.pools import WorkerRuntime, route_for, why_waiting
 from onnxgate.registry.jobs import leases, queues, workers
 from onnxgate_workers.worker import tasks
 from tests.support.refusals import refusal
@@ -31,6 +31,19 @@ def start(inproc, pool, *providers):
 )
 def test_a_job_leaves_default_only_for_a_name_or_a_provider(named, provider, running, expected):
     assert route_for(named, provider, running) == expected
+
+
+@pytest.mark.parametrize(
+    ("pool", "running", "is_explained"),
+    [
+        ("gpu", [], True),
+        ("default", ["gpu"], True),
+        ("gpu", ["gpu"], False),
+        ("default", [], False),
+    ],
+)
+def test_a_queued_job_has_a_progress_only_if_pools_hold_it_up(pool, running, is_explained):
+    assert (why_waiting(pool, running) is not None) == is_explained
 
 
 @pytest.mark.slow
