@@ -16,13 +16,10 @@ def run_bare(model, feed):
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
-    results = []
-    for each in feed if isinstance(feed, list) else [feed]:
-        try:
-            results.append(session.run(None, each))
-        except Exception as error:  # onnxruntime's errors share no base class
-            results.append(str(error))
-    return results if isinstance(feed, list) else results[0]
+    try:
+        return session.run(None, feed)
+    except Exception as error:  # onnxruntime's errors share no base class
+        return str(error)
 
 
 def agree(first, second):

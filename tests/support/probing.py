@@ -15,11 +15,12 @@ AMPLE_TIME = {"probes": {"max_seconds": 600}}
 
 
 class Prober:
-    """`feed` is the only golden case, or None for generated ones."""
+    """`feed` is the only golden case."""
 
-    def __init__(self, scratch, model, feed=None):
+    def __init__(self, scratch, model, feed, progress=lambda stage: None):
         self.driver = EngineDriver(scratch, model)
-        self.driver.send(None if feed is None else npz(feed))
+        self.driver.send(npz(feed))
+        self.workspace = calls.Workspace(scratch, progress=progress)
         self.kept = None
 
     def upload(self, model, tolerances=None, **checks):
@@ -30,12 +31,20 @@ class Prober:
         request = self._request(self.driver.upload(model), tolerances, checks)
         return self._probes(request.model_copy(update={"controls": [control]}))
 
-    def edit(self, *steps, tolerances=None):
-        """The probes of an edit of the first version."""
+    def edit(self, *steps, tightest=False):
+        """The probes of an edit of the first version, maybe under a tolerance that just passes."""
         first = self.driver.first
-        request = self._request(first, tolerances, {})
+        request = self._request(first, None, {})
         edit = self.driver.engine.edit(request, EditSpec(steps=steps).steps, first.identities)
-        return self._probes(edit.gate_request)
+        request = edit.gate_request
+        if tightest:
+            outputs = CHECKS["regression"](CheckContext(request, self.workspace)).details["outputs"]
+            tolerances = {
+                name: {"atol": max(1e-5, 1.01 * (figures.get("max_abs_error") or 0))}
+                for name, figures in outputs.items()
+            }
+            request.policy = Policy(tolerances=tolerances, checks=AMPLE_TIME)
+        return self._probes(request)
 
     def alone(self):
         return self._probes(self._request(self.driver.first, None, {}))
@@ -47,7 +56,7 @@ class Prober:
         )
 
     def _probes(self, request):
-        self.context = CheckContext(request, self.driver.workspace)
+        self.context = CheckContext(request, self.workspace)
         assessment = CHECKS["probes"](self.context)
         self.kept = self.context.probe_files.get(1, {}).get("probe-outputs.zip", self.kept)
         return assessment

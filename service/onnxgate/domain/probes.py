@@ -36,6 +36,9 @@ class Finding(Record):
     candidate_gave: str = ""
     id: str | None = None
     """Names the input, which is kept with the control."""
+    values_compared: bool = False
+    precision: Precision = "float32"
+    """With `values_compared`, how strict the comparison was that showed it."""
     found_in: int | None = None
     """The ancestor that showed it, if this version's own probes could not."""
 
@@ -74,10 +77,12 @@ class Coverage(Record):
     complete: bool = True
     """False if the time ran out."""
 
-    def is_as_strict_as(self, other: "Coverage | None") -> bool:
-        if other is None:
-            return False
-        return self.precision == other.precision and self.values_compared >= other.values_compared
+    def would_show(self, finding: Finding) -> bool:
+        """Whether these probes were as strict as those that gave the finding."""
+        is_as_strict = (
+            self.precision == finding.precision and self.values_compared >= finding.values_compared
+        )
+        return self.complete and (finding.kind == "crash" or is_as_strict)
 
 
 class ProbeDetails(Record):

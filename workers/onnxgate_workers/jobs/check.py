@@ -103,7 +103,8 @@ def _run_gate(attempt: Attempt, request: GateRequest) -> GateResult:
             if parent and not parent.unrunnable and stage == calls.RUNNING_PARENT:
                 parent.unrunnable = failure.detail
             elif stage.startswith(calls.PROBING) and stage not in request.fatal_probes:
-                request.fatal_probes[stage] = Reason(failure.code, failure.what)
+                # Assigned, since only the fields that were set reach the sandbox.
+                request.fatal_probes |= {stage: Reason(failure.code, failure.what)}
             else:
                 raise
 

@@ -111,15 +111,14 @@ class _Probing:
 
         # Surgery is meant to change values, unless it is to repair those that failed.
         same_values = version.same_values and not (parent and parent.meant_to_change)
-        failed = {finding.control for finding in self._earlier.failures}
-        compared = {each.control for each in self._earlier.coverage if each.values_compared}
+        failed = {each.control for each in self._earlier.failures if each.values_compared}
         return Control(
             ControlRuns(session, self._seconds / 2, runtime, kept),
             version.number,
             _pairing(version, self._request.candidate),
             context.golden_cases(version),
             tolerance_of,
-            same_values or version.number in failed & compared,
+            same_values or version.number in failed,
             version.related,
         )
 
@@ -139,11 +138,9 @@ class _Probing:
         parent = self._request.parent
         if not (parent and parent.probes):
             return
-        before = {each.control: each for each in self._earlier.coverage}
         after = {each.control: each for each in coverage}
         for finding in self._earlier.failures:
-            old, new = before.get(finding.control), after.get(finding.control)
-            if new and (finding.kind == "crash" or new.is_as_strict_as(old)) and new.complete:
+            if (new := after.get(finding.control)) and new.would_show(finding):
                 continue
             if new or parent.probes.current:
                 yield finding.model_copy(update={"found_in": finding.found_in or parent.number})
@@ -187,6 +184,8 @@ def _assessment(details: ProbeDetails, coverage: list[str]) -> Assessment:
         sentences.insert(
             0, f"Version {ancestor} failed, and no probe can show that this edit repairs it."
         )
-    outcome: Outcome = "fail" if details.failures else "warn" if details.findings else "pass"
+    none_ran = any(not (each.complete or each.probes) for each in details.coverage)
+    outcome: Outcome = "warn" if details.findings or none_ran else "pass"
+    outcome = "fail" if details.failures else outcome
     message = " ".join(sentences if details.failures else sentences + coverage)
     return Assessment(outcome, message, details.model_dump(mode="json"))

@@ -107,9 +107,7 @@ class Comparison:
         )
         for suspicion in self._worst_of_each_kind(judge):
             label = self._control.runs.session.label
-            result.findings.append(
-                found := findings.finding_of(suspicion, self._control.number, label)
-            )
+            result.findings.append(found := findings.finding_of(suspicion, result.coverage, label))
             if found.id:
                 result.inputs[found.id] = GoldenCase(
                     f"probe_{found.id}", suspicion.trial.probe.feed

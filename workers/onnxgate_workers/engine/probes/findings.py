@@ -17,7 +17,7 @@ _MAX_LISTED = 4
 _MAX_ERROR_LENGTH = 300
 
 
-def finding_of(suspicion: Suspicion, control: int | None, label: str) -> Finding:
+def finding_of(suspicion: Suspicion, coverage: Coverage, label: str) -> Finding:
     fault, probe, output = suspicion.fault, suspicion.trial.probe, suspicion.output
     inputs = {name: described(value) for name, value in probe.feed.items()}
     shapes = _some(f"`{name}` {text}" for name, text in inputs.items())
@@ -39,13 +39,15 @@ def finding_of(suspicion: Suspicion, control: int | None, label: str) -> Finding
         kind=fault.kind,
         outcome="fail" if fault.blocks else "warn",
         message=messages.get(fault.kind, differs),
-        control=control,
+        control=coverage.control,
         output=output,
         probe=probe.how,
         inputs=inputs,
         control_gave=theirs,
         candidate_gave=ours,
-        id=None if control is None else probe.digest[:8],
+        id=None if coverage.control is None else probe.digest[:8],
+        values_compared=coverage.values_compared,
+        precision=coverage.precision,
     )
 
 

@@ -93,10 +93,10 @@ def _with_room(samples: Samples, name: str, control: TryControl) -> Probe:
     variables = [*samples.lengths, *filter(None, [samples.batch])] if growth > 1 else []
     larger = (
         probe
+        for factor in (growth, 2)
         for variable in variables
         if name in variable.inputs
-        for size in (variable.size * growth, variable.size * 2)
-        for probe in at_size(samples, variable, size)
+        for probe in at_size(samples, variable, variable.size * factor)
     )
     return next((probe for probe in larger if control(probe)), Probe("", samples.base))
 
