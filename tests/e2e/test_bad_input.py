@@ -73,7 +73,12 @@ NOT_MODELS = {
     "html": (b"\n<!DOCTYPE html><html><body>Sign in</body></html>", "not_onnx", "HTML page"),
     "pickle": (pickle.dumps({"weights": [1.0]}), "not_onnx", "pickle"),
     "checkpoint": (zipped({"net/data.pkl": b".", "net/version": b"3"}), "not_onnx", "PyTorch"),
-    "two models": (zipped({"a.onnx": MODEL, "b.onnx": MODEL}), "bad_archive", "`a.onnx`, `b.onnx`"),
+    "one stem": (zipped({"a.onnx": MODEL, "b/a.onnx": MODEL}), "name_conflict", "`b/a.onnx`"),
+    "two cases": (
+        zipped({"a.onnx": MODEL, "b.onnx": MODEL, "Vocab": b"", "vocab": b""}),
+        "name_conflict",
+        "`Vocab` and `vocab`",
+    ),
     "cut-off zip": (zipped({"a.onnx": MODEL})[:-30], "bad_archive", "cut off"),
     "entry above": (zipped({"a.onnx": MODEL, "../up": b"x"}), "unsafe_path", "../up"),
     "absolute entry": (zipped({"/a.onnx": MODEL}), "unsafe_path", "/a.onnx"),

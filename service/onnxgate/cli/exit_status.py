@@ -14,6 +14,8 @@ _USAGE_CODES = (
     "invalid_alias",
     "invalid_request",
     "invalid_url",
+    "graph_required",
+    "unknown_graph",
     "invalid_public_key",
 )
 

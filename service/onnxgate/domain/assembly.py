@@ -62,12 +62,7 @@ class WholeVersion(Record):
         first = next(iter(reports.values()))
         if len(self.graphs) == 1:
             return first.model_copy(update={"checks": [*first.checks, *own]})
-        checks = [
-            check.model_copy(update={"graph": name, "message": about(name, check.message)})
-            for name in self.graphs
-            if name in reports
-            for check in reports[name].checks
-        ]
+        checks = [check for name in self.graphs for check in _labelled(name, reports[name])]
         return ReportDraft(
             basis=_joint_basis([report.basis for report in reports.values()]),
             checks=[*checks, *own],
@@ -101,6 +96,13 @@ class WholeVersion(Record):
             check = _result("size", rule, message, failed=total > rule.max_bytes)
             check.details = {"bytes": total, "max_bytes": int(rule.max_bytes)}
             yield check
+
+
+def _labelled(graph: str, report: ReportDraft) -> Iterator[CheckResult]:
+    kept = f", as run in version {report.kept_from}" if report.kept_from else ""
+    for check in report.checks:
+        message = f"Graph `{graph}`{kept}: {check.message}"
+        yield check.model_copy(update={"graph": graph, "message": message})
 
 
 def _result(name: str, rule: Rule, message: str, *, failed: bool) -> CheckResult:

@@ -110,6 +110,8 @@ class ReportDraft(Record):
     runtime: dict[str, Any] = {}
     graphs: dict[str, "ReportDraft"] = {}
     """If the version has several graphs: the report of each, as if it were a version."""
+    kept_from: int | None = None
+    """For such a graph that was not run again: the version in which it was."""
     runtime_signature: Signature | None = None
     """Stored with the version, not with the report."""
 

@@ -55,12 +55,10 @@ def is_hidden(path: str) -> bool:
 
 
 def left_out_warning(paths: Sequence[str]) -> str:
-    fix = "`--file PATH` takes one"
-    if not all(map(is_hidden, paths)):
-        fix = f"`--all-files` takes all that are not hidden, {fix}"
+    flags = "`--file PATH`" if all(map(is_hidden, paths)) else "`--all-files` or `--file PATH`"
     return (
-        f"Left out of the version: {quoted(paths, _MAX_NAMES)}. {fix}, and `--exclude PATTERN` "
-        "leaves it out without this warning."
+        f"Left out of the version: {quoted(paths, _MAX_NAMES)}. Use {flags} to keep files, or "
+        "`--exclude PATTERN` to leave them out with no warning."
     )
 
 

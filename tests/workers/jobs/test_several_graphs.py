@@ -92,6 +92,7 @@ def test_an_unchanged_graph_runs_again_only_when_its_report_is_stale(client, sam
 
     assert ran(client.push("m", with_decoder(samples, first, 2))) == ["decoder"]
     assert ran(client.edit("m", 2, rename={"y": "logits"}, graph="decoder")) == ["decoder"]
+    assert "`encoder`, as run in version 1:" in client.report("m", 3).checks[-1].message
     more = samples.npz(x=FEED + 1)
     assert ran(client.add_goldens("m", 3, more, append=True, graph="encoder")) == ["encoder"]
     assert ran(client.check("m", 3)) == ["decoder", "encoder"]

@@ -63,7 +63,8 @@ def current_graph_report(
             and not goldens_changed_since(session, model, name, then.golden_revision)
             and _same_baselines(session, graph, then.baselines, now.baselines)
         )
-        return report.model_copy(update={"basis": now}) if is_current else None
+        kept = {"basis": now, "kept_from": report.kept_from or graph.number}
+        return report.model_copy(update=kept) if is_current else None
 
 
 def _same_baselines(

@@ -281,7 +281,11 @@ def _add_report(
         version=version.number,
         job_id=job.key,
         digest=version.digest,
-        **{key: value for key, value in draft_report if key != "runtime_signature"},
+        **{
+            key: value
+            for key, value in draft_report
+            if key not in ("runtime_signature", "kept_from")
+        },
     )
     session.add(report)
     session.flush()
