@@ -47,8 +47,10 @@ def test_a_pulled_classifier_works_with_its_own_tokenizer(cli, name, distilbert,
         import onnxruntime
         from transformers import AutoConfig, AutoTokenizer
 
-        encoded = AutoTokenizer.from_pretrained(folder)(sentences, padding=True, return_tensors="np")
-        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", providers=["CPUExecutionProvider"])
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        encoded = tokenizer(sentences, padding=True, return_tensors="np")
+        providers = ["CPUExecutionProvider"]
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", providers=providers)
         feed = {port.name: encoded[port.name] for port in session.get_inputs()}
         [logits] = session.run(["sentiment"], feed)
         names = AutoConfig.from_pretrained(folder).id2label
@@ -99,7 +101,8 @@ def test_an_encoder_and_a_decoder_with_a_cache_are_one_version(cli, client, name
     rename = ["--graph", DECODER, "--rename", "past_key_values.*=past.*"]
     done = cli("push", name, folder, "--goldens", goldens, *rename, "--publish", "production")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert cli("pull", f"{name}@production", "-o", pulled := tmp_path / "pulled").returncode == 0
+    pulled = tmp_path / "pulled"
+    assert cli("pull", f"{name}@production", "-o", pulled).returncode == 0
     before, after = visible(folder), visible(pulled)
     assert {path for path in before | after if before[path] != after[path]} == {
         f"onnx/{DECODER}.onnx"

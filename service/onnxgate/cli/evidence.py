@@ -10,6 +10,7 @@ from onnxgate.cli.exit_status import ExitStatus
 from onnxgate.cli.output import columns
 from onnxgate.cli.output.console import print_json, print_list
 from onnxgate.cli.output.evidence import print_verification
+from onnxgate.hashing import file_sha256
 
 
 def find(
@@ -28,8 +29,6 @@ def find(
     as_json: options.Json = False,
 ) -> None:
     """Find versions of any model by digest, file or tag."""
-    from onnxgate.client.publishing.local_files import file_sha256
-
     wanted: dict[str, str | None] = {tag: None for tag in tags or () if "=" not in tag}
     wanted.update(options.parse_pairs([tag for tag in tags or () if "=" in tag], "--tag"))
     file_digest = file_sha256(file) if file else None

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from onnxgate.domain.files import FileView
+from onnxgate.hashing import file_sha256
 
 
 def cache_folder() -> Path:
@@ -55,8 +56,7 @@ def file_matches(path: Path, file: FileView) -> bool:
 
 @lru_cache(maxsize=65_536)
 def _sha256(path: Path, *_state: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path)
 
 
 def fsync_file(path: Path) -> None:

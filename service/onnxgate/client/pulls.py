@@ -7,10 +7,10 @@ from pydantic import TypeAdapter, ValidationError
 from onnxgate.client.connection import Connection, api_path
 from onnxgate.client.disk import file_matches, locked, write_atomically
 from onnxgate.client.downloads import replace_files, safe_files
-from onnxgate.client.publishing.local_files import file_sha256
 from onnxgate.domain.errors import Conflict, quoted
 from onnxgate.domain.files import GRAPH_FILE, FileView, inner_path
 from onnxgate.domain.versions import VersionView
+from onnxgate.hashing import file_sha256
 
 #: Lists what pulls wrote, so that the next can remove the files that its version lacks.
 _RECORD_FILE = ".onnxgate"

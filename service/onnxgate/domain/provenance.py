@@ -19,7 +19,8 @@ class Relative:
     root: int
     digest: str
     graphs_digest: str
-    steps: list[dict[str, Any]]
+    steps: Mapping[str, list[dict[str, Any]]]
+    """By graph."""
     extends: Sequence[str] = ()
     """The `graphs_digest` of each earlier version to whose graphs this one only adds."""
 
@@ -73,7 +74,12 @@ class Provenance:
         for relative in self._relatives:
             digest = self._digests[relative.number]
             start = by_digest[self._digests[relative.parent]] if relative.parent else (digest,)
-            steps = (repr(s) for s in relative.steps if stored_step_effect(s) != Effect.EXACT)
+            steps = (
+                f"{graph} {step!r}"
+                for graph, own in relative.steps.items()
+                for step in own
+                if stored_step_effect(step) != Effect.EXACT
+            )
             by_digest.setdefault(digest, (*start, *steps))
         return {number: by_digest[digest] for number, digest in self._digests.items()}
 

@@ -27,7 +27,7 @@ HUB_FOLDER = {
 
 @pytest.fixture
 def taken(tmp_path):
-    """What the client sends and the worker then keeps: the digests by path, and what is left out."""
+    """What the client sends and the worker keeps: the digests by path, and what is left out."""
 
     def take(path, required=(), **options):
         upload = model_upload(path, FileSelection(**options), lambda: list(required))

@@ -110,11 +110,6 @@ def document_with_key(body: Path, key: str) -> Any:
     return parse_document(raw, "the request", limit) if has_key else None
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _blocks() -> Iterator[bytes]:
     """The body, checked at its end against Content-Length and Content-Digest."""
     expected = dict(_CONTENT_DIGEST.findall(request.headers.get("Content-Digest", "")))

@@ -30,6 +30,9 @@ _TAGS = (
     *("Inspection", "Bundles", "Evidence", "Exports", "Tokens", "Hooks", "Maintenance"),
 )
 
+#: Generated clients name their types after the schemas, so a schema keeps its released name.
+_RELEASED_NAMES = {"RecheckRequest": "Publishing"}
+
 blueprint = APIBlueprint("api_docs", __name__, enable_openapi=False)
 
 
@@ -120,7 +123,8 @@ def _with_plain_schema_names(spec: dict[str, Any]) -> dict[str, Any]:
     """APIFlask repeats a nested type for each parent, as `Parent.Child`. Keep one `Child`."""
 
     def plain(name: str) -> str:
-        return re.sub(r"\W", "", name.rpartition(".")[2])
+        own = re.sub(r"\W", "", name.rpartition(".")[2])
+        return _RELEASED_NAMES.get(own, own)
 
     schemas = spec["components"]["schemas"]
     spec["components"]["schemas"] = {plain(name): schema for name, schema in schemas.items()}

@@ -9,7 +9,7 @@ from apiflask import APIBlueprint
 from flask import request, url_for
 
 from onnxgate.api.common.api_version import for_caller
-from onnxgate.api.common.bodies import document_with_key, file_digest, receive_files
+from onnxgate.api.common.bodies import document_with_key, receive_files
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import takes_file
 from onnxgate.api.common.paths import VERSION
@@ -21,6 +21,7 @@ from onnxgate.domain.explanation import ExplainRequest
 from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GoldensRequest
 from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest, RecheckRequest
+from onnxgate.hashing import file_sha256
 from onnxgate.registry.jobs import submissions, uploads
 from onnxgate.registry.jobs.submissions import IdempotencyKey
 
@@ -193,7 +194,7 @@ def _as_uploads(
 ) -> Iterator[tuple[dict[str, str], IdempotencyKey | None]]:
     """Store the files as uploads, and afterwards discard those that no job uses."""
     registry, header = current_registry(), _key_header()
-    digests = [file_digest(path) for path in files.values()] if header else []
+    digests = [file_sha256(path) for path in files.values()] if header else []
     upload_ids: dict[str, str] = {}
     try:
         for field, path in files.items():

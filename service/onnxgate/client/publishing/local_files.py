@@ -1,12 +1,12 @@
 """Compare a local file or folder with the files that a version should have."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from onnxgate.domain.errors import Invalid, Reason, quoted
 from onnxgate.domain.evidence import UNSIGNED_PATHS
+from onnxgate.hashing import file_sha256
 
 
 class LocalFiles:
@@ -43,11 +43,6 @@ class LocalFiles:
         if extra:
             reasons.append(Reason("extra_file", f"Not part of the version: {quoted(extra)}."))
         return reasons
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _walk(folder: Path, skipped: tuple[str, ...] = ()) -> Iterator[Path]:

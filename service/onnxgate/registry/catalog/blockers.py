@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Select, exists, select
 from sqlalchemy.orm import Session, aliased
 
 from onnxgate.domain.blocks import Block, Blocked, blocked_versions
+from onnxgate.domain.parts import LONE_GRAPH
 from onnxgate.domain.provenance import Relative
 from onnxgate.store.tables.catalog import Version
 from onnxgate.store.tables.publishing import AliasMove, Approval
@@ -58,11 +59,19 @@ def relatives_of(session: Session, model_id: int, numbers: Collection[int]) -> l
             break
         roots = found
     lineage = (Version.number, Version.parent, Version.root)
-    columns = select(*lineage, Version.digest, Version.graphs_digest, Version.steps)
-    query = columns.add_columns(Version.extends).where(of_model, Version.root.in_(roots))
+    contents = (Version.digest, Version.graphs_digest, Version.extends)
+    query = select(*lineage, *contents, Version.steps, Version.parts)
     return [
-        Relative(**row._asdict() | {"extends": (row.extends or "").split()})
-        for row in session.execute(query)
+        Relative(
+            number=row.number,
+            parent=row.parent,
+            root=row.root,
+            digest=row.digest,
+            graphs_digest=row.graphs_digest,
+            steps={part.name: part.steps for part in row.parts} or {LONE_GRAPH: row.steps},
+            extends=(row.extends or "").split(),
+        )
+        for row in session.execute(query.where(of_model, Version.root.in_(roots)))
     ]
 
 

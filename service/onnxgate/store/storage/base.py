@@ -1,6 +1,5 @@
 """What every kind of storage offers, and how its keys are formed."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -9,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import Extent
+from onnxgate.hashing import file_sha256
 
 BLOCK = 2**20
 
@@ -73,8 +73,7 @@ def read_extents(storage: Storage, extents: Iterable[Extent]) -> Iterator[bytes]
 def sha256_of(path: Path) -> str | None:
     """None if there is no such file."""
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(path)
     except FileNotFoundError:
         return None
 

@@ -48,8 +48,8 @@ def test_goldens_follow_a_swap_up_and_down_the_lineage(inproc, samples):
 
 def test_an_upload_whose_names_match_two_ways_is_not_paired_by_guess(inproc, samples):
     client = inproc.client()
-    goldens = samples.npz(x=FEED, z=2 * FEED)
-    client.push("m", samples.model(**TWO_INPUTS), goldens=goldens, rename={"x": "z", "z": "x"})
+    goldens, swap = samples.npz(x=FEED, z=2 * FEED), {"x": "z", "z": "x"}
+    client.push("m", samples.model(**TWO_INPUTS), goldens=goldens, rename=swap, publish="live")
 
     job = client.push("m", samples.model(**TWO_INPUTS))
 
