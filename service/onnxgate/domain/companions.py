@@ -5,6 +5,17 @@ from fnmatch import fnmatchcase
 
 from onnxgate.domain.files import FileView
 
+#: The largest file that a page shows as text.
+MAX_TEXT_BYTES = 2**18
+
+
+def as_text(content: bytes) -> str | None:
+    """None for anything but UTF-8 text."""
+    try:
+        return None if b"\0" in content else content.decode()
+    except UnicodeDecodeError:
+        return None
+
 
 def path_matches(path: str, patterns: Iterable[str]) -> bool:
     """As in `.gitignore`: a pattern without `/` matches a name at any depth, and a folder's too."""

@@ -16,7 +16,8 @@ _UNBUFFERED = re.compile(rb"(?i)\r\n(?:transfer-encoding|expect):")
 _DOWNLOAD = re.compile(
     rb"""GET\ (?:
         (?:/api/v1)?/models/[^/\ ]+/
-            (?: versions/[^/\ ]+/(?: files/ | bundles/ | exports/\w+\.zip )
+            (?: versions/[^/\ ]+/(?: files/ | bundles/ | probes/ | exports/\w+\.zip )
+              | versions/[^/\ ]+/signed\.tar\.gz
               | goldens/[^/\ ]+/goldens\.zip )
       | /api/v1/inquiries/[^/\ ]+/files/
       | /api/2\.0/mlflow-artifacts/artifacts/

@@ -1,7 +1,6 @@
 """Print the metrics that the gate computed, and the rows behind them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from onnxgate.cli.output.console import print_line, print_table
@@ -38,26 +37,17 @@ def print_wrong_rows(checks: "Sequence[CheckResult]") -> None:
 
 
 def metric_rows(checks: "Sequence[CheckResult]") -> Iterator[tuple[str, ...]]:
-    entries = _regression_details(checks).get("evaluation", [])
-    for _, group in groupby(entries, lambda entry: (entry["output"], entry["metric"])):
-        whole, *slices = group
-        for entry in (whole, *sorted(slices, key=_badness, reverse=True)[:_WORST_SLICES]):
-            value, baseline = entry["value"], entry["baseline"]
+    from onnxgate.domain.metric_results import sliced_metrics
+
+    for whole, slices in sliced_metrics(_regression_details(checks)["evaluation"]):
+        for entry in (whole, *slices[:_WORST_SLICES]):
             yield (
-                *(entry[key] for key in ("outcome", "output", "metric")),
-                entry["slice"] or "all",
-                f"{entry['rows']:,}",
-                "undefined" if value is None else f"{value:.4g}",
-                "" if baseline is None else f"{baseline:.4g}",
+                *(entry.outcome, entry.output, entry.metric),
+                entry.slice or "all",
+                f"{entry.rows:,}",
+                "undefined" if entry.value is None else f"{entry.value:.4g}",
+                "" if entry.baseline is None else f"{entry.baseline:.4g}",
             )
-
-
-def _badness(entry: dict[str, Any]) -> tuple[bool, bool, float]:
-    from onnxgate.domain.evaluation import LOWER_IS_BETTER
-
-    change = (entry["value"] or 0) - (entry["baseline"] or 0)
-    loss = change if entry["metric"] in LOWER_IS_BETTER else -change
-    return entry["outcome"] == "fail", entry["value"] is not None, loss
 
 
 def _print_rows(output: str, rows: Sequence[dict[str, str | None]], most: int) -> None:

@@ -6,6 +6,7 @@ from difflib import unified_diff
 from itertools import islice
 from typing import Any
 
+from onnxgate.domain.companions import as_text
 from onnxgate.domain.errors import byte_size, counted
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.inspection.changes import PARTS, Diff, FileChange
@@ -69,13 +70,11 @@ def _label(file: StoredFile) -> str:
 
 
 def _text_diff(old: bytes, new: bytes) -> list[str]:
-    try:
-        texts = [side.decode().splitlines() for side in (old, new)]
-    except UnicodeDecodeError:
+    before, after = as_text(old), as_text(new)
+    if before is None or after is None:
         return []
-    if b"\0" in old or b"\0" in new:
-        return []
+    found = unified_diff(before.splitlines(), after.splitlines(), lineterm="")
     # The first two lines would only name the files.
-    lines = list(islice(unified_diff(texts[0], texts[1], lineterm=""), 2, _MAX_LINES + 3))
+    lines = list(islice(found, 2, _MAX_LINES + 3))
     shown = [f"{x[:_MAX_LINE_LENGTH]}…" if len(x) > _MAX_LINE_LENGTH else x for x in lines]
     return [*shown[:_MAX_LINES], "…"] if len(shown) > _MAX_LINES else shown

@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from onnxgate.domain.auth import Actor
+from onnxgate.domain.companions import MAX_TEXT_BYTES, as_text
 from onnxgate.domain.errors import NotFound, quoted
 from onnxgate.domain.files import StoredFile
 from onnxgate.domain.paging import Page, PageRequest
@@ -15,6 +16,7 @@ from onnxgate.registry.catalog.published import find_visible, find_visible_model
 from onnxgate.registry.catalog.status import version_view, version_views
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
+from onnxgate.store.storage.base import read_extents
 from onnxgate.store.tables.catalog import Model, Version
 
 
@@ -35,6 +37,15 @@ def get_version(registry: Registry, actor: Actor, name: str, ref: int | str) -> 
         return version_view(session, model, find_visible(session, actor, model, ref))
 
 
+def deleted_versions(registry: Registry, name: str) -> set[int] | None:
+    """None if the model itself is deleted."""
+    deleted = (Version.model_id == Model.id) & Version.deleted_at.is_not(None)
+    query = select(Version.number).select_from(Model).outerjoin(Version, deleted)
+    with registry.read() as session:
+        numbers = set(session.scalars(query.where(Model.name == name, Model.deleted_at.is_(None))))
+    return set(filter(None, numbers)) if numbers else None
+
+
 def update_version(
     registry: Registry, actor: Actor, name: str, ref: str, changes: VersionChanges
 ) -> VersionView:
@@ -47,6 +58,13 @@ def update_version(
 
 def find_file(registry: Registry, actor: Actor, name: str, ref: int | str, path: str) -> StoredFile:
     return _named(_files(registry, actor, name, str(ref)), path)
+
+
+def read_text(registry: Registry, file: StoredFile) -> str | None:
+    """None if the file is large, or is not text."""
+    if file.size > MAX_TEXT_BYTES:
+        return None
+    return as_text(b"".join(read_extents(registry.storage, file.extents)))
 
 
 @cached_until_model_changes(32)

@@ -44,6 +44,19 @@ def file(name: str, number: int, path: str) -> Response:
     return send_stored(versions.find_file(current_registry(), current_actor(), name, number, path))
 
 
+@blueprint.get("/models/<name>/versions/<int:number>/text/<path:path>")
+@authenticated
+def text(name: str, number: int, path: str) -> Response:
+    args = (current_registry(), current_actor(), name, number)
+    stored = versions.find_file(*args, path)
+    return render(
+        "catalog/file.html",
+        version=versions.get_version(*args),
+        file=stored,
+        text=versions.read_text(current_registry(), stored),
+    )
+
+
 def newest_report(version: VersionView) -> ReportView | None:
     found = reports.list_reports(
         current_registry(), current_actor(), version.model, version.version, PageRequest(limit=1)

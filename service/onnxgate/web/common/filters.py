@@ -13,6 +13,8 @@ from markupsafe import Markup, escape
 from onnxgate.domain.documents.yaml import dump_yaml
 from onnxgate.domain.errors import byte_size, counted
 from onnxgate.domain.events import EventView
+from onnxgate.domain.metric_results import sliced_metrics
+from onnxgate.domain.probes import ProbeDetails
 from onnxgate.domain.reports import blocking
 from onnxgate.domain.signature import shape_text
 
@@ -85,7 +87,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "event_text": event_text,
     "figure": figure,
     "message_html": message_html,
+    "probe_details": ProbeDetails.model_validate,
     "shape": shape_text,
     "shell": shlex.quote,
+    "sliced_metrics": sliced_metrics,
     "yaml": dump_yaml,
 }

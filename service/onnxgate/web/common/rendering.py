@@ -8,11 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from onnxgate import __version__
 from onnxgate.api.common.context import current_registry
+from onnxgate.domain.companions import MAX_TEXT_BYTES
 from onnxgate.domain.job_kinds import JOB_KINDS
 from onnxgate.registry.publishing.pending_approvals import count_pending
 from onnxgate.web.common import auth, cookies, urls
+from onnxgate.web.common.deleted import is_deleted
 from onnxgate.web.common.filters import FILTERS
-from onnxgate.web.common.pictures.gauges import gauges
+from onnxgate.web.common.pictures import PICTURES
 
 
 def render(template: str, status: int = HTTPStatus.OK, /, **values: Any) -> Response:
@@ -41,11 +43,13 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= FILTERS | {"gauges": gauges}
+_TEMPLATES.filters |= FILTERS | PICTURES
 _TEMPLATES.globals.update(
     request=request,
     release=__version__,
     job_kinds=JOB_KINDS,
+    max_text_bytes=MAX_TEXT_BYTES,
+    is_deleted=is_deleted,
     url_for=url_for,
     model_url=urls.model_url,
     version_url=urls.version_url,
