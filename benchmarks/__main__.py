@@ -1,4 +1,4 @@
-"""`python -m benchmarks [PART...]` prints its results as a Markdown table."""
+"""`python -m benchmarks [PART...]` prints its results as Markdown tables."""
 
 import argparse
 import os
@@ -14,6 +14,7 @@ from benchmarks import (
     graphs,
     growth,
     precision,
+    pushing,
     renaming,
     resolving,
     stages,
@@ -22,7 +23,6 @@ from benchmarks import (
     storing,
     throughput,
 )
-from benchmarks.measuring import row
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import SETUPS, Fixtures, Running, registry
 
@@ -37,6 +37,7 @@ def parts(fixtures: Fixtures, stack: ExitStack) -> dict[str, Callable[[], object
         return stack.enter_context(Mlflow(fixtures.new()))
 
     return {
+        "push": lambda: pushing.measure(fixtures, both()),
         "rename": lambda: renaming.measure_time(fixtures, both(), mlflow()),
         "memory": lambda: renaming.measure_memory(fixtures, both()),
         "stages": lambda: stages.measure(fixtures),
@@ -65,8 +66,6 @@ with tempfile.TemporaryDirectory() as folder:
     chosen = parser.parse_args().parts or list(known)
     if unknown := set(chosen) - set(known):
         parser.error(f"unknown part: {', '.join(unknown)}")
-    row("Work", "onnxgate", "Compared with", "Ratio")
-    row("---", "---", "---", "---")
     for part in chosen:
         with stack:
             known[part]()

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -12,6 +12,8 @@ from statistics import median
 from tests.support.servers import children_of
 
 ROUNDS = 5
+
+_last_titles: tuple[str, ...] = ()
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -60,8 +62,20 @@ def family_seconds(root: int, work: Callable[[], object]) -> float:
     return (sum(map(_ticks, _family(root))) - before) / os.sysconf("SC_CLK_TCK")
 
 
-def row(work: str, ours: str, peer: str = "", ratio: str = "") -> None:
-    print(f"| {work} | {ours} | {peer} | {ratio} |", flush=True)
+def table(*titles: str) -> Callable[..., None]:
+    """A function that prints a row, under these titles unless the row before it had them."""
+
+    def print_row(*cells: str) -> None:
+        global _last_titles
+        if titles != _last_titles:
+            print("", _line(titles), "|---" * len(titles) + "|", sep="\n")
+            _last_titles = titles
+        print(_line([*cells, *[""] * (len(titles) - len(cells))]), flush=True)
+
+    return print_row
+
+
+row = table("Work", "onnxgate", "Compared with", "Ratio")
 
 
 def duration(value: float) -> str:
@@ -70,6 +84,10 @@ def duration(value: float) -> str:
 
 def megabytes(value: float) -> str:
     return f"{value / 1e6:,.0f} MB"
+
+
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _family(pid: int) -> list[int]:

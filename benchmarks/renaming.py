@@ -26,7 +26,7 @@ _LIMITS = {"bare load and run": {}, "the same with our allocator settings": ENVI
 def measure_time(fixtures: Fixtures, registries: dict[str, Running], mlflow: Mlflow) -> None:
     for sample in (fixtures.minilm, fixtures.large):
         result = fixtures.new(".onnx")
-        peers = {"script": partial(_script, sample, result, lambda script: seconds(script.wait))}
+        peers = {"script": partial(time_script, sample, result)}
         if sample is fixtures.minilm:
             peers["through MLflow"] = mlflow.renaming(sample)
         limits = {name: partial(_bare, sample, result, env) for name, env in _LIMITS.items()}
@@ -63,6 +63,10 @@ def measure_memory(fixtures: Fixtures, registries: dict[str, Running]) -> None:
             f"{peaks[setup] / peaks['script']:.0%}",
         )
     result.unlink()
+
+
+def time_script(sample: Sample, result: Path) -> float:
+    return _script(sample, result, lambda script: seconds(script.wait))
 
 
 def _renames(registries: dict[str, Running], sample: Sample) -> dict[str, Callable[[], int]]:

@@ -1,52 +1,48 @@
-"""The engine's CPU time and memory for a table of goldens.
+"""Labelled tables, random forests that are trained on such rows, and a policy that judges them."""
 
-python -m benchmarks.tables prepare FOLDER ROWS, then python -m benchmarks.tables run FOLDER FILE
-"""
-
-import resource
-import sys
-import tempfile
-import time
 from pathlib import Path
 
-FEATURES = 10
+import numpy as np
+import pandas as pd
+from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestClassifier
+
+#: The limits that `evaluation_script.py` applies too.
+POLICY = {
+    "tolerances": {
+        "output_probability": {
+            "evaluate": {
+                "auc": {"min": 0.8, "max_drop": 0.02},
+                "log_loss": {"max": 0.6, "max_increase": 0.05},
+            },
+            "slices": ["region"],
+        },
+        "output_label": {"evaluate": {"f1": {"min": 0.4}}},
+    }
+}
+_FEATURES = 10
+_TRAINING_ROWS = 2000
+_REGIONS = ("north", "east", "south", "west")
 
 
-def prepare(folder, rows):
-    """A random forest with a ZipMap, and labelled rows with a column to slice by."""
-    import numpy as np
-    import pandas as pd
-    from skl2onnx import to_onnx
-    from sklearn.ensemble import RandomForestClassifier
-
+def write_table(path: Path, rows: int) -> Path:
+    """CSV or Parquet, by the suffix."""
     random = np.random.default_rng(0)
-    x = random.normal(size=(int(rows), FEATURES)).astype(np.float32)
-    labels = (x[:, :3].sum(axis=1) + random.normal(size=len(x)) > 0).astype(int)
-    forest = RandomForestClassifier(50, max_depth=8, random_state=0).fit(x[:2000], labels[:2000])
-    Path(folder, "forest.onnx").write_bytes(to_onnx(forest, x[:1]).SerializeToString())
-    table = pd.DataFrame(x).add_prefix("f")
-    table = table.assign(region=random.choice(["north", "south"], len(x)), label=labels)
-    table.to_parquet(Path(folder, f"{rows}.parquet"))
-    table.to_csv(Path(folder, f"{rows}.csv"), index=False)
+    features, labels = _labelled_rows(random, rows)
+    table = pd.DataFrame(features).add_prefix("f")
+    table = table.assign(region=random.choice(_REGIONS, rows), label=labels)
+    (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
+    return path
 
 
-def run(folder, file):
-    from tests.support.engine import EngineDriver
-
-    with tempfile.TemporaryDirectory() as scratch:
-        driver = EngineDriver(Path(scratch), Path(folder, "forest.onnx"))
-        table, policy = Path(folder, file).read_bytes(), {"*": {"min_accuracy": 0.7}}
-        stages = {
-            "store": lambda: driver.send(table).extents is not None,
-            "send again": lambda: driver.send(table).extents is None,
-            "gate": lambda: driver.gate(tolerances=policy)["regression"].outcome == "pass",
-        }
-        for name, stage in stages.items():
-            start = time.process_time()
-            assert stage(), name
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-            print(f"{name}: {time.process_time() - start:.2f} s, peak so far {peak} MiB")
+def write_forest(path: Path, week: int) -> Path:
+    """Fifty trees with a ZipMap. Each week has its own training rows."""
+    features, labels = _labelled_rows(np.random.default_rng(1 + week), _TRAINING_ROWS)
+    forest = RandomForestClassifier(50, max_depth=8, random_state=week).fit(features, labels)
+    path.write_bytes(to_onnx(forest, features[:1]).SerializeToString())
+    return path
 
 
-if __name__ == "__main__":
-    {"prepare": prepare, "run": run}[sys.argv[1]](*sys.argv[2:])
+def _labelled_rows(random: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    features = random.normal(size=(rows, _FEATURES)).astype(np.float32)
+    return features, (features[:, :3].sum(axis=1) + random.normal(size=rows) > 0).astype(int)
