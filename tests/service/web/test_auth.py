@@ -14,7 +14,7 @@ from tests.support.in_process import InProcessRegistry
 
 COOKIE = "onnxgate_session"
 EXAMPLE = {"name": "m", "ref": "1", "number": 1, "alias": "production", "key": "k"}
-EXAMPLE |= {"path": "model.onnx", "revision": "1", "graph": "model"}
+EXAMPLE |= {"path": "model.onnx", "revision": "1", "graph": "model", "probe": "p"}
 PUBLIC = {"static_pages.file", "netron_pages.asset", "auth_pages.sign_in"}
 
 
