@@ -22,8 +22,7 @@ def pull_version(connection: Connection, version: VersionView, folder: Path) -> 
     record, is_whole = folder / _RECORD_FILE, bool(version.companions or version.graphs)
     with locked(folder):
         earlier, paths = _read(record), {file.path for file in version.files}
-        if not earlier and not any((folder / path).exists() for path in version.graph_paths):
-            _refuse_to_overwrite(folder, version)
+        _refuse_to_overwrite(connection, version, folder, {file.path for file in earlier})
         # A file that the user has changed since is theirs.
         obsolete = [f for f in earlier if f.path not in paths and file_matches(folder / f.path, f)]
         if is_whole and not earlier and GRAPH_FILE not in paths:
@@ -37,12 +36,19 @@ def pull_version(connection: Connection, version: VersionView, folder: Path) -> 
             record.unlink()
 
 
-def _refuse_to_overwrite(folder: Path, version: VersionView) -> None:
-    """A folder with no model in it may be a project, with a `README.md` of its own."""
-    there = (
-        f for f in version.files if f.path in version.companions and (folder / f.path).exists()
-    )
-    if taken := [file.path for file in there if not file_matches(folder / file.path, file)]:
+def _refuse_to_overwrite(
+    connection: Connection, version: VersionView, folder: Path, pulled: set[str]
+) -> None:
+    """The folder may be a project with a `README.md` of its own, which no version could restore."""
+    new = set(version.companions) - pulled
+    taken = [
+        file.path
+        for file in version.files
+        if file.path in new
+        and (there := folder / file.path).exists()
+        and not (file_matches(there, file) or _versions_with(connection, version.model, there))
+    ]
+    if taken:
         raise Conflict(
             "foreign_folder",
             f"The pull would overwrite {quoted(taken)} in {folder.resolve()}. Choose another "
@@ -62,11 +68,15 @@ def _lone_version_in(
     connection: Connection, model: str, folder: Path, kept: set[str]
 ) -> list[FileView]:
     """The files of an earlier pull of one bare graph, which leaves no record."""
-    if not (folder / GRAPH_FILE).is_file():
-        return []
-    digest = file_sha256(folder / GRAPH_FILE)
-    for found in connection.get_list(VersionView, api_path("versions"), file_digest=digest):
-        if found.model == model and found.graph_paths == [GRAPH_FILE]:
+    for found in _versions_with(connection, model, folder / GRAPH_FILE):
+        if found.graph_paths == [GRAPH_FILE]:
             others = (file for file in safe_files(found) if file.path not in kept)
             return [file for file in others if file_matches(folder / file.path, file)]
     return []
+
+
+def _versions_with(connection: Connection, model: str, file: Path) -> list[VersionView]:
+    if not file.is_file():
+        return []
+    found = connection.get_list(VersionView, api_path("versions"), file_digest=file_sha256(file))
+    return [version for version in found if version.model == model]

@@ -128,8 +128,15 @@ def test_an_added_file_does_not_let_a_graphs_author_approve_it(inproc, push):
 
 
 def test_a_pull_overwrites_no_file_of_a_project(inproc, push, tmp_path):
-    push({"README.md": "The model's"})
-    (tmp_path / "README.md").write_text("Mine")
+    client = inproc.client()
+    for files in ({}, {"README.md": "Old"}, {"README.md": "New"}):
+        push(files)
+    client.pull("m", 1, tmp_path)
+    (readme := tmp_path / "README.md").write_text("Mine")
     before = contents(tmp_path)
-    assert "`README.md`" in refusal(inproc.client().pull, "m", 1, tmp_path).detail
+    assert "`README.md`" in refusal(client.pull, "m", 3, tmp_path).detail
     assert contents(tmp_path) == before
+
+    readme.write_text("Old")  # as in the folder that version 2 was pushed from
+    client.pull("m", 3, tmp_path)
+    assert readme.read_text() == "New"

@@ -132,6 +132,20 @@ def test_an_edit_changes_one_graph_and_keeps_every_other_file(client, samples, f
     assert client.check("m", job.version).verdict == "passed"
 
 
+def test_an_edit_of_another_graph_does_not_replace_a_graphs_proof(client, first):
+    client.edit("m", 1, [{"op": "to_float16"}], graph="encoder")
+    client.edit("m", 2, rename={"y": "logits"}, graph="decoder")
+    client.check("m", 3)
+
+    def proof(number, graph):
+        checks = client.report("m", number).checks
+        return next(c for c in checks if (c.graph, c.name) == (graph, "equivalence"))
+
+    assert proof(3, "encoder") == proof(2, "encoder")
+    assert "version 1" in proof(3, "encoder").message
+    assert "version 2" in proof(3, "decoder").message
+
+
 def test_a_graphs_own_rules_come_before_those_at_the_top(client, samples, first):
     client.set_policy("m", {"graphs": {"decoder": {"tolerances": {"*": {"rtol": 0.01}}}}})
     assert client.push("m", with_decoder(samples, first, 2.01)).verdict == "passed"

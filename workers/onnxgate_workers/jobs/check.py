@@ -121,14 +121,15 @@ def as_report(result: GateResult, context: GateContext, metrics: dict[str, float
 
 def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> GateResult:
     involved, parent_input = [version], None
-    if (number := version.lineage[0].parent) is not None:
+    edit = _last_edit(attempt, version)
+    if (number := edit.lineage[0].parent) is not None:
         involved.append(parent := inputs.version_info(attempt.registry, attempt.lease, number))
         parent_input = ParentInput(
             **dict(engine_inputs.model_input(attempt, context, parent)),
-            effect=version.effect,
+            effect=edit.effect,
             fingerprints=parent.fingerprints,
             unrunnable=None if parent.files else "It was deleted.",
-            meant_to_change=meant_to_change(version.ops),
+            meant_to_change=meant_to_change(edit.ops),
         )
         if not attempt.is_dry_run:  # which must not inherit results from another runtime
             parent_input.probes = inputs.earlier_probes(attempt.registry, attempt.lease, number)
@@ -137,6 +138,13 @@ def _check(attempt: Attempt, context: GateContext, version: VersionInfo) -> Gate
         request.parent = parent_input
         with using_controls(attempt, request, version):
             return run_all_checks(attempt, request)
+
+
+def _last_edit(attempt: Attempt, graph: VersionInfo) -> VersionInfo:
+    """The version that last changed a graph, or its upload. An edit of another proves nothing."""
+    while not graph.ops and (parent := graph.lineage[0].parent) is not None:
+        graph = inputs.version_info(attempt.registry, attempt.lease, parent)
+    return graph
 
 
 def _as_check(problem: Problem) -> CheckResult:
