@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from itertools import product
 from pathlib import Path
+from threading import Timer
 
 import redis as redis_client
 
@@ -49,6 +50,14 @@ class Deployment:
     def __init__(self, stack, random):
         self.random = random
         self.stalls = stack.enter_context(ExitStack())
+        self._frozen = set()
+        self._thaws = []
+
+    def recover(self):
+        """End the faults that last."""
+        self.stalls.close()
+        for thaw in self._thaws:
+            thaw.join()
 
     def stall_clients(self):
         """More of each kind than there are threads. They stay until the next such fault."""
@@ -70,14 +79,18 @@ class Deployment:
         return True
 
     def freeze_worker(self):
+        """For longer than its lease. The next faults come meanwhile."""
         if not (busy := self._busy()):
             return False
-        send(busy[0], signal.SIGSTOP)
-        try:
-            time.sleep(LEASE_SECONDS + 2)
-        finally:
-            send(busy[0], signal.SIGCONT)
+        self._frozen.add(worker := busy[0])
+        send(worker, signal.SIGSTOP)
+        self._thaws.append(thaw := Timer(LEASE_SECONDS + 2, self._thaw, [worker]))
+        thaw.start()
         return True
+
+    def _thaw(self, worker):
+        send(worker, signal.SIGCONT)
+        self._frozen.remove(worker)
 
     def revive(self, worker):
         pass
@@ -87,6 +100,7 @@ class Deployment:
         pairs = [
             (worker, child)
             for worker in self.worker_ids()
+            if worker not in self._frozen
             for zygote in children_of(worker)
             for child in children_of(zygote)
         ]

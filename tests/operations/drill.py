@@ -70,7 +70,6 @@ class Drill:
         self.accepted = []
         self.figures = Counter()
         self.faults = Counter()
-        self.quota = 0
         self.over = threading.Event()
 
     def run(self, jobs, faults):
@@ -79,21 +78,22 @@ class Drill:
         plan = [kinds[index % len(kinds)] for index in range(faults)]
         self.deployment.random.shuffle(plan)
         with ThreadPoolExecutor() as threads:
-            helpers = [threads.submit(self._feed), threads.submit(self._tidy)]
+            helpers = [threads.submit(self._feed, jobs), threads.submit(self._tidy)]
 
             def reached(condition, what):
                 eventually(lambda: condition() or any(h.done() for h in helpers), what, PATIENCE)
 
             try:
                 for done, fault in enumerate(plan):
-                    self.quota = jobs * (done + 1) // faults
-                    reached(lambda: len(self.accepted) >= self.quota - BACKLOG // 2, "jobs")
+                    due = jobs * (done + 1) // faults - BACKLOG // 2
+                    reached(lambda due=due: len(self.accepted) >= due, "jobs")
                     reached(getattr(self.deployment, fault), fault)
                     self.faults[fault] += 1
+                    print(f"{done + 1} faults, {len(self.accepted)} jobs: {fault}", file=sys.stderr)
                 reached(lambda: len(self.accepted) >= jobs, "the last jobs")
             finally:
                 self.over.set()
-                self.deployment.stalls.close()
+                self.deployment.recover()
             for helper in helpers:
                 helper.result()
         with suppress(AssertionError):  # the result names the jobs that never ended
@@ -106,10 +106,10 @@ class Drill:
         self._push(LARGE_MODEL, "large", valid=True, goldens=goldens.getvalue(), padding=8 * 2**20)
         eventually(lambda: self._backlog() == 0, "the first versions", PATIENCE)
 
-    def _feed(self):
+    def _feed(self, jobs):
         for number in count():
-            # Past its quota it keeps one job going, so that every fault has something to hit.
-            while self._backlog() >= (BACKLOG if len(self.accepted) < self.quota else 1):
+            # After the last job it keeps one going, so that every fault has something to hit.
+            while self._backlog() >= (BACKLOG if len(self.accepted) < jobs else 1):
                 if self.over.wait(0.05):
                     return
             if self.over.is_set():
@@ -156,20 +156,25 @@ class Drill:
             SELECT models.name, number FROM versions JOIN models ON models.id = versions.model_id
             JOIN reports ON reports.id = report_id WHERE verdict = 'failed' AND deleted_at IS NULL
         """
-        while not self.over.wait(2):
+        pause = 2
+        while not self.over.wait(pause):
+            started = time.thread_time()
             with suppress(SQLAlchemyError):
                 for model, number in self._rows(failed):
                     answer = self._ask("DELETE", f"models/{model}/versions/{number}")
                     assert answer.status_code in (204, 404, 409), answer.text
                 self.figures["objects_collected"] += collect(self.registry).objects
+            # gc reads every version, and would take the cores from the jobs as they add up.
+            pause = max(2, 20 * (time.thread_time() - started))
 
     def _backlog(self):
         try:
-            return self._rows("SELECT count(*) FROM jobs WHERE state IN ('queued', 'running')")[0][
-                0
-            ]
+            [[active]] = self._rows(
+                "SELECT count(*) FROM jobs WHERE state IN ('queued', 'running')"
+            )
         except SQLAlchemyError:
             return BACKLOG - 1  # jobs keep coming while the database is down
+        return active
 
     def _rows(self, query):
         with self.registry.database.autocommit.connect() as connection:

@@ -80,7 +80,7 @@ def test_jobs_reach_their_pool_and_a_dry_run_names_what_it_cannot_load(registry,
         assert tried.returncode == 1
         assert state() == before
         assert client.check("modern", 1, dry_run=True).verdict == "passed"
-        assert messages_in("onnxgate.old", settings) == 0
+        old.until(lambda: messages_in("onnxgate.old", settings) == 0, "its queue to be empty")
 
 
 def test_the_manual_gives_the_packages_that_were_tested():

@@ -3,6 +3,7 @@
 import math
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from sqlalchemy import func, select, text
@@ -31,23 +32,25 @@ def test_silent_connections_give_503_and_are_then_replaced(postgres, sandbox, sa
             eventually(lambda: http.get("/models/m/aliases/live").is_success)
 
             with network.silence():
-                answer = http.post("/models/m/aliases/live/rollback")
+                answer = http.post(rollback := "/models/m/aliases/live/rollback")
             assert (answer.status_code, answer.json()["code"]) == (503, "database_unavailable")
 
             assert inproc.client().resolve("m", "live").version == 2
-            assert inproc.client().rollback("m", "live").version == 1
+            again = partial(http.post, rollback, json={"expected_version": 2})
+            eventually(lambda: again().status_code != 503)  # a busy machine can be silent too
+            assert inproc.client().resolve("m", "live").version == 1
 
 
 def test_only_a_transaction_or_command_that_expects_long_queries_may_wait(postgres, tmp_path):
-    url, slow = postgres.new_database(), select(func.pg_sleep(1.5))
+    url = postgres.new_database()
     settings = Settings(data_dir=tmp_path, database_url=url, database_timeout_seconds=1)
     database = Database(settings)
 
     with database.read() as session:
         allow_long_pauses(session.connection())
-        session.execute(slow)
+        session.execute(select(func.pg_sleep(1.5)))
     with database.read() as session, pytest.raises(OperationalError, match="no answer for 1 s"):
-        session.execute(slow)
+        session.execute(select(func.pg_sleep(60)))
     with connect_registry(settings) as command:
         assert command.settings.database_timeout_seconds == math.inf
     database.engine.dispose()
@@ -81,7 +84,8 @@ def test_a_worker_whose_clock_is_ahead_leaves_the_leases_of_others_alone(
 
         with Worker(tmp_path / "worker", skew=3600, **settings) as worker:
             worker.until(lambda: client.job(other.id).ended, "the worker's own job")
-            [seen_at] = inproc.registry.database.one(select(WorkerHeartbeat.seen_at))
+            heartbeat = partial(inproc.registry.database.one, select(WorkerHeartbeat.seen_at))
+            [seen_at] = eventually(heartbeat, "the worker's heartbeat")
 
         assert "clock is -3" in worker.log.read_text()
         assert leases.renew(inproc.registry, lease, None)

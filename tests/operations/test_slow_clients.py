@@ -3,6 +3,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -37,6 +38,19 @@ def publish_both(client):
         client.publish("ocr", version, "production")
 
 
+def stalled_download(url):
+    """A connection that is known to hold one of the server's transfers."""
+
+    def admitted():
+        connection = connect(url, request("GET", f"/api/v1{FILE}"))
+        with suppress(ConnectionError):
+            if connection.recv(12) == b"HTTP/1.1 200":
+                return connection
+        return connection.close()
+
+    return eventually(admitted, "a free transfer")
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_health_resolve_and_rollback_answer_beside_stalled_connections(api, kind):
     with api.client() as client:
@@ -54,10 +68,9 @@ def test_an_excess_transfer_is_refused_and_the_client_waits_for_its_turn(
     monkeypatch.setattr(retries.random, "uniform", lambda *_: refused.release() or 0.01)
     refused = threading.Semaphore(0)
     with api.http() as http, api.client() as client, ThreadPoolExecutor() as threads:
-        eventually(lambda: http.get(FILE).is_success, "earlier transfers to end")
-        with stalled(api.url, "upload", 10, "large"):
+        with stalled_download(api.url), stalled_download(api.url):
             for answer in (
-                eventually(lambda: (got := http.get(FILE)).is_error and got),
+                http.get(FILE),
                 http.post("/models/large/uploads", content=bytes(5_000_000)),
             ):
                 assert (answer.status_code, answer.json()["code"]) == (503, "too_many_transfers")
@@ -103,7 +116,6 @@ def test_every_kind_of_stall_is_ended_by_the_read_timeout(api, tmp_path):
         for kind in ("silence", "headers", "small body", "upload"):
             with stalled(strict.url, kind, 1, "large") as [connection]:
                 assert connection.recv(12) in (b"", b"HTTP/1.1 400")
-        with stalled(strict.url, "download", 1, "large") as [connection], strict.http() as http:
-            assert connection.recv(12) == b"HTTP/1.1 200"
-            eventually(lambda: http.get(FILE).is_success, "the only transfer to be free")
+        with stalled_download(strict.url):
+            stalled_download(strict.url).close()  # which needs the only transfer
     assert "Traceback" not in strict.log.read_text()
