@@ -7,6 +7,8 @@ from onnx import AttributeProto, helper
 from tests.support.cases import X_TO_Y, X, parse
 from tests.support.edits import assert_same_outputs, ints, noise
 
+import onnxruntime  # isort: skip  (after the engine, which switches its telemetry off)
+
 SIMPLIFY = {"op": "simplify"}
 WEIGHTS = {"first": ints(0), "rest": ints(-1), "order": ints(0, 2, 1), "rows": ints(-1, 3)}
 WEIGHTS |= {"origin": ints(0, 0), "tiny": np.float32(1e-12), "two": np.int64(2)}
@@ -58,6 +60,54 @@ def test_the_outputs_stay_at_other_sizes(upload, name):
     for batch in (1, 3):
         assert_same_outputs(child, parent, x=noise(batch, 3, 4))
     assert child.edit(SIMPLIFY) is child
+
+
+#: Each with an opset at which onnx's inference or reference code differs from onnxruntime.
+MISREAD = {
+    "a Softmax over two axes": (11, "y = Softmax(block)"),
+    "a BatchNormalization": (11, "y = BatchNormalization <momentum = 0.9> (block, p, p, p, p)"),
+    "a size scaled by 0.7": (17, 'r = Resize(c, "", scales) s = Shape(r) y = ConstantOfShape(s)'),
+    "a window in the padding": (
+        17,
+        """m = MaxPool <kernel_shape = [2], strides = [2], pads = [0, 1], ceil_mode = 1> (c)
+        s = Shape(m) y = ConstantOfShape(s)""",
+    ),
+    "a stack": (11, "q = SequenceConstruct(c, x) s = ConcatFromSequence <axis = 0, new_axis = 1> "
+                "(q) y = ReduceMax <axes = [0], keepdims = 0> (s)"),
+    "a split": (13, "q = SplitToSequence <axis = 2> (c, two) y = SequenceAt(q, two)"),
+    "a negative sum of sizes": (
+        17,
+        "s = Shape <end = 1> (c) d = Add(s, less) a = Abs(d) f = Cast <to = 1> (a) y = Mul(c, f)",
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", MISREAD)
+def test_the_runtime_decides_what_a_node_gives(upload, name):
+    opset, body = MISREAD[name]
+    weights = {"block": noise(1, 2, 3), "p": np.float32([1, 2]), "scales": np.float32([1, 1, 0.7])}
+    weights |= {"two": np.int64(2), "less": ints(-3)}
+    text = f"(float[N,2,10] x) => (float[A,B,C] y) {{ c = Identity(x) {body} }}"
+    text = text.replace("N,", "1,") if "ConstantOfShape" in body else text
+    parent = upload(text, weights=weights, opset=opset)
+    child, feed = parent.edit(SIMPLIFY), {"x": noise(1, 2, 10)}
+    assert "Identity" not in child.operators
+    actual, expected = (run_unoptimized(each.path, feed) for each in (child, parent))
+    np.testing.assert_allclose(actual, expected, atol=1e-6, strict=True)
+
+
+def run_unoptimized(path, feed):
+    """onnxruntime's own optimizer makes some of the same mistakes."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, feed)[0]
+
+
+def test_a_shape_is_folded_after_a_resize_by_two_and_in_an_old_opset(upload):
+    text = "(float[1,2,10] x) => (int64[3] y) { r = Resize(x, scales) y = Shape(r) }"
+    child = upload(text, weights={"scales": np.float32([1, 1, 2])}, opset=10).edit(SIMPLIFY)
+    assert "Resize" not in child.operators
+    assert child.run(x=noise(1, 2, 10))[0].tolist() == [1, 2, 20]
 
 
 def test_zero_padding_is_not_merged_into_a_max_pool(upload):
