@@ -38,6 +38,7 @@ def shapes(**targets):
             shapes(a=[1]),
             id="target partly computed",
         ),
+        pytest.param("p = Squeeze(x) y = Reshape(p, a)", shapes(a=[1, 4, 3]), id="bare Squeeze"),
         pytest.param(
             "p = Reshape <allowzero = 1> (x, a) q = Reshape(p, a) y = Softmax(q)",
             shapes(a=[1, -1, 3]),
@@ -90,6 +91,10 @@ NESTED = {
     "a branch": f"""yes = Constant <value = bool {{1}}> () y = If(yes) <
         then_branch = a () => (float[1,12] t) {{ {FLATTEN} }},
         else_branch = b () => (float[1,12] e) {{ e = Flatten(x) }}>""",
+    "a Loop": f"""twice = Constant <value_int = 2> () start = Flatten(x)
+        y = Loop(twice, "", start) <body = body (int64 i, bool go, float[1,12] sum)
+        => (bool again, float[1,12] next)
+        {{ again = Identity(go) {FLATTEN} next = Add(sum, t) }}>""",
     "a Scan": """zeros = Constant <value = float[1,3] {0, 0, 0}> ()
         y = Scan <num_scan_inputs = 1, scan_input_axes = [1], body = body
         (float[1,3] sum, float[1,3] row) => (float[1,3] next) { next = Add(sum, row) }>
@@ -104,8 +109,15 @@ def test_a_batch_size_is_repaired_in_functions_and_subgraphs(upload, name):
     assert_allclose(parent.edit(DYNAMIC_BATCH).run(x=SAMPLES)[0], singles, atol=1e-5)
 
 
-def test_an_output_that_is_declared_for_one_sample_gets_a_batch_axis(upload):
-    text = "(float[?,3] x) => (int64[1] y) { y = ArgMax <axis = 1, keepdims = 0> (x) }"
+def test_a_constant_is_repeated_in_an_opset_that_has_no_expand(upload):
+    text = "(float[1,4,3] x) => (float[1,5,3] y) { y = Concat <axis = 1> (token, x) }"
+    child = upload(text, weights={"token": noise(1, 1, 3)}, opset=7).edit(DYNAMIC_BATCH)
+    assert_allclose(child.run(x=SAMPLES)[0][:, 0], noise(1, 1, 3)[0].repeat(5, 0))
+
+
+@pytest.mark.parametrize("declared", ["int64[1]", "int64", "int64[1,1]"])
+def test_an_output_that_is_declared_for_one_sample_gets_a_batch_axis(upload, declared):
+    text = f"(float[?,3] x) => ({declared} y) {{ y = ArgMax <axis = 1, keepdims = 0> (x) }}"
     child = upload(text, {"x": X}).edit(DYNAMIC_BATCH)
     assert (child.interface["y"], child.verdict) == ("int64[n]", "passed")
 

@@ -15,7 +15,13 @@ from onnxgate_workers.engine.graph.interface import byte_count, port_of
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
-from onnxgate_workers.engine.graph.walk import all_tensors, defined_names, graphs_within
+from onnxgate_workers.engine.graph.walk import (
+    all_tensors,
+    defined_names,
+    graphs_within,
+    nodes_in_order,
+    subgraphs,
+)
 
 DimensionProto = TensorShapeProto.Dimension
 _MAX_INDEX_LIST_BYTES = 2**16
@@ -142,6 +148,9 @@ def forget_shapes(model: ModelProto, changed: Iterable[str]) -> None:
     """Drop the internal shapes that depend on changed values. Their dtypes stay."""
     sort_model(model)
     outdated = downstream(model.graph, changed)
+    # onnxruntime cannot run a Loop without the shapes of its body's count and condition.
+    loops = (node for _, node in nodes_in_order(model.graph) if node.op_type == "Loop")
+    outdated -= {v.name for loop in loops for body in subgraphs(loop) for v in body.input[:2]}
     for graph in graphs_within(model.graph):
         interface = () if graph is model.graph else (*graph.input, *graph.output)
         clear_shapes(value for value in (*graph.value_info, *interface) if value.name in outdated)

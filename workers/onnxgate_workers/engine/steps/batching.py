@@ -14,7 +14,12 @@ from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph.interface import port_of
 from onnxgate_workers.engine.graph.search import require_known
-from onnxgate_workers.engine.graph.value_info import dimensions, forget_shapes, set_dimension
+from onnxgate_workers.engine.graph.value_info import (
+    DimensionProto,
+    dimensions,
+    forget_shapes,
+    set_dimension,
+)
 from onnxgate_workers.engine.graph.walk import all_nodes, node_label
 from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
 from onnxgate_workers.engine.steps.edit import Edit
@@ -192,10 +197,14 @@ def _prove(edit: Edit, single_runs: _SingleRuns, name: str) -> None:
                 raise _BatchMismatch(fault)
     for declared in outputs:
         shape, axis = declared.type.tensor_type.shape.dim, axes[declared.name]
-        if axis is not None and axis < len(shape):
-            size = np.asarray(single_runs.results[0][declared.name]).shape[axis]
-            if size == batch.size or shape[axis].HasField("dim_value"):
-                set_dimension(shape[axis], name if size == batch.size else None)
+        if axis is None or not declared.type.tensor_type.HasField("shape"):
+            continue
+        sizes = np.asarray(single_runs.results[0][declared.name]).shape
+        if len(shape) != len(sizes):  # it was declared with a wrong rank
+            del shape[:]
+            shape.extend(DimensionProto() for _ in sizes)
+        if sizes[axis] == batch.size or shape[axis].HasField("dim_value"):
+            set_dimension(shape[axis], name if sizes[axis] == batch.size else None)
 
 
 def _expected_output(

@@ -14,10 +14,12 @@ from onnxgate_workers.engine.graph.initializers import add_weight
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.rewiring import remove_where, rewire
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
+from onnxgate_workers.engine.graph.walk import DEFAULT_DOMAIN, opsets_of
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.values import Array
 
 _MAX_TRIALS = 256
+_FIRST_OPSET_OF_EXPAND = 8
 
 
 class OperandChange(NamedTuple):
@@ -92,7 +94,9 @@ class BatchRepairs:
             row = name
             if self._size > 1:
                 row = self._node("Gather", name, self._constant("first_row", [0]), axis=axis)
-            new = self._node("Expand", row, self._factors(axis, doubled.ndim, 1))
+            has_expand = opsets_of(self._model).get(DEFAULT_DOMAIN, 0) >= _FIRST_OPSET_OF_EXPAND
+            factors = self._factors(axis, doubled.ndim, 1)
+            new = self._node("Expand" if has_expand else "Tile", row, factors)
         self._rewirings.append((node, name, new))
 
     def finish(self) -> None:

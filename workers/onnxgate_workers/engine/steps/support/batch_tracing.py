@@ -217,8 +217,9 @@ class _Tracer:
         follows = not np.array_equal(np.asarray(target.first), shape)
         if follows or not first.ndim or first.shape != second.shape:
             return shape
-        if (source_axis := grown_axis(data.first, together)) is None:
+        if not 0 < together.size == 2 * first.size:
             return shape
+        source_axis = grown_axis(data.first, together)  # None if a Squeeze drops a batch of one
         axis = self._batch_axis(together, first, second)
         if shape[axis] == -1 or (shape[axis] == 0 and axis == source_axis):
             return shape
