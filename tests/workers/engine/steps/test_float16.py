@@ -111,6 +111,15 @@ SIZES = {
     "constant scales": "s = Constant <value_floats = [1.0, 1.0, 0.8, 0.8]> () "
     + f'{RESIZE} (c, "", s)',
     "computed scales": "s = Concat <axis = 0> (ones, factor, factor) " + f'{RESIZE} (c, "", s)',
+    "scales from a branch": """yes = Constant <value = bool {1}> () s = If(yes) <
+        then_branch = a () => (float[4] t) { h = Neg(factor) f = Neg(h)
+                                             t = Concat <axis = 0> (ones, f, f) },
+        else_branch = b () => (float[4] e) { e = Concat <axis = 0> (ones, ones) }> """
+    + f'{RESIZE} (c, "", s)',
+    "scales into a Loop": f"""h = Neg(factor) f = Neg(h) s = Concat <axis = 0> (ones, f, f)
+        once = Constant <value_int = 1> () y, z = Loop(once, "", c, s) <body = body
+        (int64 i, bool go, float[1,2,A,B] a, float[4] t) => (bool go, float[1,2,C,D] y, float[4] u)
+        {{ u = Identity(t) {RESIZE} (a, "", t) }}>""",
     "computed sizes": """d = Shape(c) f = Cast <to = 1> (d) s = Concat <axis = 0> (ones, factor,
         factor) m = Mul(f, s) r = Floor(m) i = Cast <to = 7> (r) """
     + f'{RESIZE} (c, "", "", i)',
@@ -132,6 +141,7 @@ AFTER_A_LAYER = {
     "a Cast of its own": "m = Cast <to = 1> (rows) y = Mul(h, m)",
     "ScatterND that adds": 'y = ScatterND <reduction = "add"> (h, rows, h)',
     "ScatterElements that multiplies": 'y = ScatterElements <reduction = "mul"> (h, rows, first)',
+    "an operator defined in float32": "y = MeanVarianceNormalization <axes = [1]> (h)",
     "a sequence": "s = SequenceConstruct(h, x) zero = Constant <value_int = 0> () "
     "y = SequenceAt(s, zero)",
     "fused operators": "g = com.microsoft.Gelu(h) r = Relu(g) t, i = TopK(r, three) y = Neg(t)",

@@ -19,6 +19,8 @@ CONVERSIONS = [
     (18, 13, "a, b = Split <axis = 1, num_outputs = 2> (x) y = Mul(a, b)"),
     (18, 17, f"{SPLIT} y = Neg(c)"),
     (18, 17, "p = Pad(x, pads) y = ReduceMean <noop_with_empty_axes = 0> (p, axes)"),
+    (18, 17, "n = Neg(axes) a = Neg(n) y = ReduceL2(x, a)"),
+    (18, 17, 's = Shape <start = 2> (x) p = Concat <axis = 0> (s, s) y = Pad(x, p, "", axes)'),
     (19, 11, 'y = Pad(x, four, "", axes)'),
     (19, 11, 'y = Resize <axes = [2, 3], mode = "linear", antialias = 0> (x, "", "", sizes)'),
     (19, 17, "y = AveragePool <kernel_shape = [2, 2], dilations = [1, 1]> (x)"),

@@ -77,6 +77,11 @@ def defined_names(graph: GraphProto) -> set[str]:
     return ({value.name for value in graph.input} | initializer_names(graph) | made) - {""}
 
 
+def defining_graphs(graph: GraphProto) -> dict[str, GraphProto]:
+    """The graph or subgraph that defines each value. Names must be unique."""
+    return {name: scope for scope in graphs_within(graph) for name in defined_names(scope)}
+
+
 def names_read(node: NodeProto) -> list[str]:
     """The values that a node needs: its inputs, and what its subgraphs take from outside."""
     names = [name for name in node.input if name]

@@ -15,6 +15,7 @@ from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGH
 from onnxgate_workers.engine.graph.interface import dtype_name, type_name
 from onnxgate_workers.engine.graph.node_editor import edit_standard_nodes
 from onnxgate_workers.engine.graph.opsets import schema_at, schema_of
+from onnxgate_workers.engine.graph.renaming import separate_scopes
 from onnxgate_workers.engine.graph.value_info import infer_types, types_in
 from onnxgate_workers.engine.graph.walk import (
     DEFAULT_DOMAIN,
@@ -28,6 +29,7 @@ from onnxgate_workers.engine.graph.walk import (
     opsets_of,
 )
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.folding import store_folded
 from onnxgate_workers.engine.steps.support.library_passes import run_library_pass
 from onnxgate_workers.engine.steps.support.opset_adapters import (
     NoAdapter,
@@ -80,6 +82,8 @@ def convert_opset(edit: Edit, step: ConvertOpset) -> None:
         _declare_opset(copy.proto, source)
         if target < source:
             copy.proto = _without_newer_operators(edit, copy, target)
+            separate_scopes(copy.proto.graph)
+            store_folded(edit, copy, _former_attributes(copy.proto, target))
             with suppress(NoAdapter):
                 return _adapted(copy, source, target)
         try:
@@ -144,6 +148,12 @@ def _without_newer_operators(edit: Edit, model: OnnxModel, target: int) -> Model
 def _missing_operators(model: ModelProto, target: int) -> dict[str, NodeProto]:
     known = (node for node in _standard_nodes(model) if schema_of(model, node))
     return {node.op_type: node for node in known if not schema_at(node, target)}
+
+
+def _former_attributes(model: ModelProto, target: int) -> set[str]:
+    """The inputs that the target's operators lack, and may take as attributes if constant."""
+    schemas = ((node, schema_at(node, target)) for node in _standard_nodes(model))
+    return {name for node, old in schemas if old for name in node.input[old.max_input :]}
 
 
 def _adapted(model: OnnxModel, source: int, target: int) -> ModelProto:

@@ -59,6 +59,12 @@ class Edit:
             names = parent.golden_names.then(pair_relatives(parent.identities, self.identities()))
             yield from (case.renamed(names) for case in read_pack(Content(goldens.extents)))
 
+    def cases_for(self, ports: Sequence[Port]) -> Iterator[GoldenCase]:
+        """The golden cases that feed every one of the ports in a shape that it accepts."""
+        for case in self.golden_cases():
+            if all(port.name in case.inputs for port in ports) and case.fits(ports):
+                yield case
+
     def runner(self, variant: OnnxModel | None = None) -> Runner:
         """The current model, or a variant of it, in onnxruntime."""
         model = variant or self.model

@@ -20,7 +20,7 @@ from onnxgate_workers.engine.graph.renaming import separate_scopes
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
-from onnxgate_workers.engine.graph.walk import defined_names, graphs_within
+from onnxgate_workers.engine.graph.walk import defining_graphs, graphs_within
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.float16_plan import (
     FLOAT,
@@ -71,7 +71,7 @@ class _Converter:
         self._constants = constants
         self._names = NameAllocator(model.proto)
         self._graphs = list(graphs_within(model.proto.graph))
-        self._graph_of = {name: graph for graph in self._graphs for name in defined_names(graph)}
+        self._graph_of = defining_graphs(model.proto.graph)
         self._outputs = {value.name for graph in self._graphs for value in graph.output}
         self._float16: dict[str, str] = {}
         """For a value that is produced in float16, the name under which it is."""

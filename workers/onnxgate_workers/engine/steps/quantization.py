@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
-from onnx import ModelProto, NodeProto, helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from onnxgate.domain.errors import quoted
 from onnxgate.domain.steps import QuantizeDynamic
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.constants import constant_tensors
 from onnxgate_workers.engine.graph.node_editor import edit_standard_nodes
 from onnxgate_workers.engine.graph.opsets import require_opset
 from onnxgate_workers.engine.graph.ordering import sort_model
@@ -24,7 +25,9 @@ from onnxgate_workers.engine.steps.support.library_passes import run_library_pas
 from onnxgate_workers.engine.steps.support.quantizer_input import (
     functions_use,
     prepare_for_quantizer,
+    stacked_matrices,
 )
+from onnxgate_workers.engine.steps.support.quantizer_names import rename_operands
 
 _MIN_OPSET = 11
 
@@ -37,10 +40,16 @@ def quantize_dynamic(edit: Edit, step: QuantizeDynamic) -> None:
     types = {"int8": quantization.QuantType.QInt8, "uint8": quantization.QuantType.QUInt8}
 
     def quantize(model: OnnxModel) -> ModelProto | None:
-        if not (layers := prepare_for_quantizer(edit, model, op_types, step.keep_nodes)):
+        layers = prepare_for_quantizer(edit, model, op_types, step.keep_nodes)
+        if step.per_channel and (stacked := stacked_matrices(model.proto.graph, layers)):
+            layers = [node for node in layers if node.input[1] not in stacked]
+            edit.notes.append(f"Left {quoted(stacked)} in float32: `per_channel` needs two axes.")
+        if not layers:
             return None
         _separate_embeddings_from_subgraphs(model.proto, layers)
+        _add_attention_biases(model.proto, layers)
         _make_gemms_plain(model, {node.name for node in layers if node.op_type == "Gemm"})
+        rename_operands(model, layers)
         source = model.save(edit.workspace.scratch)
         target = source.with_name(f"{source.parent.name}.onnx")
         quantization.quantize_dynamic(
@@ -78,13 +87,23 @@ def _separate_embeddings_from_subgraphs(model: ModelProto, layers: Sequence[Node
     sort_model(model)
 
 
+def _add_attention_biases(model: ModelProto, layers: Sequence[NodeProto]) -> None:
+    """The quantized Attention has no form without a bias."""
+    names, weights = NameAllocator(model), constant_tensors(model.graph)
+    for node in layers:
+        if node.op_type == "Attention" and not any(node.input[2:3]):
+            name = names.value(f"{node.input[1]}_bias")
+            zeros = np.zeros(weights[node.input[1]].dims[1], np.float32)
+            model.graph.initializer.append(numpy_helper.from_array(zeros, name))
+            node.input[:] = [*node.input[:2], name, *node.input[3:]]
+
+
 def _make_gemms_plain(model: OnnxModel, names: set[str]) -> None:
-    """The quantizer skips a Gemm with a factor or `transA`, and fails on an empty bias."""
+    """The quantizer skips a Gemm with a factor or `transA`."""
     for gemm in edit_standard_nodes(model) if names else ():
         if gemm.node.name not in names:
             continue
         inputs = gemm.node.input
-        inputs[:] = list(filter(None, inputs))
         if gemm.get("transA"):
             inputs[0] = gemm.add("Transpose", inputs[0])
         for position, factor in ((0, gemm.get("alpha", 1)), (2, gemm.get("beta", 1))):

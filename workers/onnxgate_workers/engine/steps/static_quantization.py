@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import ModelProto, NodeProto, helper
 
 from onnxgate.domain.errors import StepRefused, counted, quoted
 from onnxgate.domain.steps import QuantizeStatic
@@ -23,12 +23,16 @@ from onnxgate_workers.engine.steps.support.quantizer_input import (
     WEIGHT_INPUTS,
     functions_use,
     prepare_for_quantizer,
+    stacked_matrices,
 )
+from onnxgate_workers.engine.steps.support.quantizer_names import name_nodes, rename_operands
 
 _MIN_OPSET = 11
 _MIN_OPSET_PER_CHANNEL = 13
 #: Their results stay float32, which keeps a classifier's scores from tying at 256 levels.
 _FLOAT_RESULTS = ["MatMul", "Gemm"]
+#: An override without an axis gives a weight one scale, whatever `per_channel` says.
+_ONE_SCALE = {"symmetric": True}
 
 
 def quantize_static(edit: Edit, step: QuantizeStatic) -> None:
@@ -51,6 +55,7 @@ def quantize_static(edit: Edit, step: QuantizeStatic) -> None:
         edit.notes += _notes(calibration, unbounded)
         if not (names := [node.name for node in nodes if _operands(node).isdisjoint(unbounded)]):
             return None
+        stacked = stacked_matrices(model.proto.graph, nodes)
         source = model.save(edit.workspace.scratch)
         target = source.with_name(f"{source.parent.name}.onnx")
         quantization.quantize_static(
@@ -65,7 +70,10 @@ def quantize_static(edit: Edit, step: QuantizeStatic) -> None:
             per_channel=per_channel,
             reduce_range=step.reduce_range,
             use_external_data_format=True,
-            extra_options={"OpTypesToExcludeOutputQuantization": _FLOAT_RESULTS},
+            extra_options={
+                "OpTypesToExcludeOutputQuantization": _FLOAT_RESULTS,
+                "TensorQuantOverrides": {name: [_ONE_SCALE] for name in stacked},
+            },
         )
         return onnx.load(target)
 
@@ -95,7 +103,7 @@ def _prepare(edit: Edit, model: OnnxModel, step: QuantizeStatic) -> list[NodePro
     layers = [node for node in graph.node if node.name in weighted]
     if inner := len(weighted) - len(layers):
         edit.notes.append(f"Left {counted(inner, 'layer')} inside subgraphs in float32.")
-    _store_biases(graph, layers)
+    _store_biases(model.proto, layers)
     # The quantizer removes a Relu or Clip with its input, even if a subgraph reads that.
     shared = {name for node in graph.node for sub in subgraphs(node) for name in free_names(sub)}
     others = [
@@ -106,15 +114,24 @@ def _prepare(edit: Edit, model: OnnxModel, step: QuantizeStatic) -> list[NodePro
         and tuple(node.output) not in kept
         and shared.isdisjoint(node.input)
     ]
-    names = NameAllocator(model.proto)
-    for node in others:
-        node.name = node.name or names.node(node.op_type)
+    name_nodes(model.proto, others)
+    rename_operands(model, layers + others)
     return layers and layers + others
 
 
-def _store_biases(graph: GraphProto, layers: list[NodeProto]) -> None:
-    """onnxruntime runs a layer in integers only if its bias is quantized, so an initializer."""
+def _store_biases(model: ModelProto, layers: list[NodeProto]) -> None:
+    """onnxruntime runs a layer in integers only if its bias is quantized, so an initializer.
+
+    The quantizer fails on a Gemm's bias that is broadcast. Behind an Identity, it stays float32.
+    """
+    graph, names = model.graph, NameAllocator(model)
     constants = constant_tensors(graph)
+    for node in layers:
+        for bias in constants.keys() & node.input[2:]:
+            dims = constants[bias].dims
+            if node.op_type == "Gemm" and (len(dims) != 1 or dims[0] == 1):
+                node.input[2] = names.value(bias)
+                graph.node.append(helper.make_node("Identity", [bias], [node.input[2]]))
     made = {node.output[0] for node in graph.node if node.op_type == "Constant"}
     biases = {name for node in layers for name in node.input[2:]} & made & constants.keys()
     for name in sorted(biases):

@@ -6,6 +6,7 @@ onnxruntime's own calibrator would ignore the policy's runtime and the worker's 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,15 +42,7 @@ class Calibration:
 
 def calibrate(edit: Edit, model: OnnxModel, names: Collection[str], max_cases: int) -> Calibration:
     """Measure those of `names` that are float32, in the edit's model or in a library's copy."""
-    ports = edit.model.signature.inputs
-    fitting = sample(
-        lambda: (
-            case
-            for case in edit.golden_cases()
-            if all(port.name in case.inputs for port in ports) and case.fits(ports)
-        ),
-        max_cases,
-    )
+    fitting = sample(partial(edit.cases_for, edit.model.signature.inputs), max_cases)
     measured, extremes = _with_extremes(model, names)
     _restore_weights(measured.proto.graph, edit.model.proto.graph)
     runner, found = edit.runner(measured), Calibration()

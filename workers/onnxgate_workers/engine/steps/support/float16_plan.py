@@ -1,7 +1,9 @@
 """Decide which operands of which nodes become float16."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from onnx import ModelProto, NodeProto, TensorProto
@@ -13,6 +15,7 @@ from onnxgate_workers.engine.graph.walk import (
     nodes_in_order,
     operator_name,
     opsets_of,
+    subgraphs,
 )
 
 FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
@@ -20,7 +23,8 @@ FLOAT, FLOAT16 = TensorProto.FLOAT, TensorProto.FLOAT16
 #: Their schemas allow float16, but it ruins their results or onnxruntime cannot run it.
 _ALWAYS_FLOAT32 = frozenset(
     {"BitCast", "CumSum", "DequantizeLinear", "Max", "Min", "QuantizeLinear", "RandomUniformLike"}
-    | {"Range", "RoiAlign", "TopK", "Upsample", "ai.onnx.ml.TreeEnsemble"}
+    | {"MeanVarianceNormalization", "Range", "RoiAlign", "TopK", "Upsample"}
+    | {"ai.onnx.ml.TreeEnsemble"}
 )
 _SCATTERS = frozenset({"ScatterElements", "ScatterND"})
 #: They compute nothing, so they stay float32 if a reader of their result does.
@@ -117,13 +121,30 @@ def _size_arithmetic(
     for node in nodes:
         if any(name in learned and types.get(name) in _REAL_TYPES for name in names_read(node)):
             learned.update(node.output)
-    sizes: set[str] = set()
-    for node in reversed(nodes):
+    pending: list[str] = []
+    sources = defaultdict(list)
+    for node in nodes:
         operator = operator_name(node)
-        sources = node.input[_SIZE_INPUTS.get(operator, slice(0))]
-        if not sizes.isdisjoint(node.output):
-            sources = list(node.input)
-        elif operator in ("Cast", "CastLike") and types.get(node.output[0]) not in _REAL_TYPES:
-            sources = [name for name in node.input[:1] if name not in learned]
-        sizes.update(name for name in sources if types.get(name) == FLOAT)
+        pending += node.input[_SIZE_INPUTS.get(operator, slice(0))]
+        if operator in ("Cast", "CastLike") and types.get(node.output[0]) not in _REAL_TYPES:
+            pending += {node.input[0]} - learned
+        for value, source in _flows(node):
+            sources[value].append(source)
+    sizes: set[str] = set()
+    for name in pending:  # grows while it is read
+        if name not in sizes and types.get(name) == FLOAT:
+            sizes.add(name)
+            pending += sources[name]
     return sizes
+
+
+def _flows(node: NodeProto) -> Iterator[tuple[str, str]]:
+    """Each value that a node gives, to its readers or to its subgraph, with each of its sources."""
+    if not (bodies := list(subgraphs(node))):
+        yield from product(node.output, node.input)
+    skipped = int(node.op_type == "Loop")  # its body also reads the count, and gives a condition
+    for body in bodies:
+        inputs, outputs = ([value.name for value in side] for side in (body.input, body.output))
+        yield from zip(node.output, outputs[skipped:], strict=False)
+        yield from zip(inputs, node.input, strict=False)
+        yield from zip(inputs[skipped:], outputs, strict=False)

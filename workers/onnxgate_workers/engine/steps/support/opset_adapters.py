@@ -152,11 +152,17 @@ def _pad_all_axes(editor: NodeEditor) -> bool:
     if not any(editor.node.input[3:]):
         return True
     pads, axes, shape = editor.constant(1), editor.constant(3), editor.shape(0)
-    if pads is None or axes is None or shape is None:
+    if axes is None or shape is None:
         return False
-    full = np.zeros((2, len(shape)), np.int64)
-    full[:, axes] = pads.reshape(2, -1)
-    editor.node.input[1], editor.node.input[3] = editor.add_constant(full.ravel()), ""
+    inputs, full = editor.node.input, np.zeros(2 * len(shape), np.int64)
+    places = np.arange(full.size).reshape(2, -1)[:, axes].ravel()
+    if pads is None:
+        operands = map(editor.add_constant, (full, places))
+        inputs[1] = editor.add("ScatterElements", *operands, inputs[1])
+    else:
+        full[places] = pads
+        inputs[1] = editor.add_constant(full)
+    inputs[3] = ""
     return True
 
 

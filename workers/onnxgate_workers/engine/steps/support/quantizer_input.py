@@ -5,27 +5,32 @@ tell nodes apart by name, and quantize each weight once, for whichever node read
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
+from onnxgate.domain.errors import quoted
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.constants import add_initializer, constant_tensors
-from onnxgate_workers.engine.graph.dataflow import needed_values
-from onnxgate_workers.engine.graph.element_types import element_types
+from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.pruning import remove_unread
 from onnxgate_workers.engine.graph.renaming import separate_scopes
-from onnxgate_workers.engine.graph.rewiring import remove_where
-from onnxgate_workers.engine.graph.unique_names import NameAllocator, number_duplicate_nodes
+from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
+from onnxgate_workers.engine.graph.unique_names import (
+    fresh_name,
+)
 from onnxgate_workers.engine.graph.walk import (
+    all_names,
     all_nodes,
-    defined_names,
-    graphs_within,
+    defining_graphs,
     nodes_in_order,
     operator_name,
 )
+from onnxgate_workers.engine.graph.weights import WeightScanner
 from onnxgate_workers.engine.steps.edit import Edit
+from onnxgate_workers.engine.steps.support.folding import Folded, fold, store_folded
 from onnxgate_workers.engine.steps.support.kept_nodes import kept_nodes
+from onnxgate_workers.engine.steps.support.quantizer_names import name_nodes, stems
 
 #: The positions of the weights among each operator's inputs.
 WEIGHT_INPUTS = {
@@ -37,11 +42,6 @@ WEIGHT_INPUTS = {
     "MatMul": (1,),
     "com.microsoft.Attention": (1,),
 }
-#: What exporters put between a stored weight and its layer. None of them makes it much larger.
-_FOLDABLE = frozenset(
-    {"Cast", "Concat", "Div", "Flatten", "Identity", "Mul", "Reshape", "Slice", "Split"}
-    | {"Squeeze", "Transpose", "Unsqueeze"}
-)
 
 
 def prepare_for_quantizer(
@@ -55,22 +55,35 @@ def prepare_for_quantizer(
     kept = kept_nodes(edit.model.proto, graph, keep_nodes)
     separate_scopes(graph)
     kept_values = {name for node in kept for name in node.output if name}
+    # Reading its shape would keep a weight in the file.
+    shapes = (n for _, n in nodes_in_order(graph) if operator_name(n) in ("Shape", "Size"))
+    store_folded(edit, model, {node.output[0] for node in shapes})
     candidates = [
         node
         for _, node in nodes_in_order(graph)
         if node.op_type in op_types and _weights(node) and kept_values.isdisjoint(node.output)
     ]
-    wanted = {name for node in candidates for name in _weights(node)}
-    tensors, used_up = _fold_weights(edit, model, wanted)
-    weights = {n: t for n, t in tensors.items() if t.data_type == TensorProto.FLOAT and t.dims[1:]}
+    folded = fold(edit, model, {name for node in candidates for name in _weights(node)})
+    weights = {n: t for n, t in (folded.stored | folded.computed).items() if _is_matrix(t)}
     layers = [node for node in candidates if all(name in weights for name in _weights(node))]
-    names = NameAllocator(model.proto)
-    for node in layers:
-        node.name = node.name or names.node(node.op_type)
-    number_duplicate_nodes(graph.node)
-    _store_weights(graph, layers, weights, used_up, names)
-    element_types(model)
+    name_nodes(model.proto, layers)
+    _store_weights(model, layers, weights, folded)
+    for node in layers:  # the quantizers take an omitted bias for a given one
+        while not node.input[-1]:
+            del node.input[-1]
+    if layers:
+        between = {*op_types}.difference(WEIGHT_INPUTS)
+        others = (node for _, node in nodes_in_order(graph) if node.op_type in between)
+        expected = kept_values.union(*(node.output for node in (*layers, *others)))
+        edit.notes += _float32_notes(graph, expected)
     return layers
+
+
+def stacked_matrices(graph: GraphProto, nodes: Sequence[NodeProto]) -> list[str]:
+    """The MatMuls' weights with a third axis, which onnxruntime cannot scale per channel."""
+    weights = constant_tensors(graph)
+    names = (node.input[1] for node in nodes if node.op_type == "MatMul")
+    return [name for name in dict.fromkeys(names) if len(weights[name].dims) > 2]
 
 
 def functions_use(model: ModelProto, op_types: Collection[str]) -> bool:
@@ -82,48 +95,55 @@ def _weights(node: NodeProto) -> list[str]:
     return [node.input[position] for position in WEIGHT_INPUTS.get(operator_name(node), ())]
 
 
-def _fold_weights(
-    edit: Edit, model: OnnxModel, wanted: set[str]
-) -> tuple[dict[str, TensorProto], set[str]]:
-    """The wanted values that are constant, and all values that they are computed from."""
-    constants = constant_tensors(model.proto.graph)
-    known, folding = {"", *constants}, GraphProto(name="weights")
-    for _, node in nodes_in_order(model.proto.graph):
-        if operator_name(node) in _FOLDABLE and known.issuperset(node.input):
-            known.update(node.output)
-            folding.node.append(node)
-    needed = needed_values(folding, wanted & known)
-    tensors = {name: constants[name] for name in wanted & constants.keys()}
-    if computed := sorted((wanted & known) - constants.keys()):
-        remove_where(folding.node, lambda node: needed.isdisjoint(node.output))
-        for name in sorted(needed & constants.keys()):
-            add_initializer(folding, name, constants[name])
-        folding.output.extend(map(helper.make_empty_tensor_value_info, computed))
-        proto = ModelProto(
-            ir_version=model.proto.ir_version, opset_import=model.proto.opset_import, graph=folding
-        )
-        results = edit.runner(OnnxModel(proto, model.payloads, model.data_files)).run_raw({})
-        tensors |= {name: numpy_helper.from_array(array) for name, array in results.items()}
-    return tensors, needed
+def _is_matrix(tensor: TensorProto) -> bool:
+    return tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1
 
 
 def _store_weights(
-    graph: GraphProto,
+    model: OnnxModel,
     layers: Sequence[NodeProto],
     weights: Mapping[str, TensorProto],
-    used_up: set[str],
-    names: NameAllocator,
+    folded: Folded,
 ) -> None:
-    """Give each operator's layers an initializer that no other node reads."""
-    graph_of = {name: scope for scope in graphs_within(graph) for name in defined_names(scope)}
-    readers = defaultdict(list)
+    """Give the layers that read a weight in the same way one initializer, which no other reads."""
+    graph, scanner = model.proto.graph, WeightScanner(model)
+    graph_of, readers = defining_graphs(graph), defaultdict(list)
     for node in layers:
         for position in WEIGHT_INPUTS[operator_name(node)]:
-            readers[node.input[position], node.op_type].append((node, position))
-            node.input[position] = ""
-    remove_unread(graph, used_up)
-    names.values -= used_up.difference(*map(defined_names, graphs_within(graph)))
-    for (name, _), places in readers.items():
-        add_initializer(graph_of[name], own := names.value(name), weights[name])
-        for node, position in places:
+            name, node.input[position] = node.input[position], ""
+            # A shared weight may reach each of its layers under another name.
+            content = scanner.facts(weights[name]).digest if folded.computed else name
+            # The dynamic quantizer finds a Conv's weight only in the Conv's own graph.
+            own_graph = graph_of[node.output[0]] if node.op_type == "Conv" else None
+            key = content, *weights[name].dims, _layout(node), id(own_graph)
+            readers[key].append((node, position, name, own_graph or graph_of[name]))
+    remove_unread(graph, folded.sources)
+    taken = all_names(graph)
+    taken |= stems(taken)
+    for places in readers.values():
+        *_, name, scope = places[0]
+        scope = scope if all(place[-1] is scope for place in places) else graph
+        add_initializer(scope, own := fresh_name(name, taken), weights[name])
+        for node, position, *_ in places:
             node.input[position] = own
+
+
+def _layout(layer: NodeProto) -> str:
+    """Equal for layers whose weights have their channels on the same axis."""
+    is_transposed = any(each.name == "transB" and each.i for each in layer.attribute)
+    return "MatMul" if layer.op_type == "Gemm" and not is_transposed else layer.op_type
+
+
+def _float32_notes(graph: GraphProto, expected: Collection[str]) -> Iterator[str]:
+    """Name the weights that stay, unless their reader computes one of the `expected` values."""
+    tensors = constant_tensors(graph).items()
+    large = {n for n, t in tensors if _is_matrix(t) and byte_count(t) >= MIN_LIFTED_BYTES}
+    left = {
+        name: node.op_type
+        for _, node in nodes_in_order(graph)
+        for name in node.input
+        if name in large and not any(output in expected for output in node.output)
+    }
+    if left:
+        operators = quoted(sorted(set(left.values())))
+        yield f"Left {quoted(left, 3)} in float32, for {operators} nodes that are not quantized."

@@ -25,10 +25,7 @@ SAMPLE_COUNT = 3
 
 
 def fitting_goldens(edit: Edit, ports: Sequence[Port]) -> Iterator[GoldenCase]:
-    """The golden cases that feed every one of the ports in a shape that it accepts."""
-    for case in edit.golden_cases():
-        if all(port.name in case.inputs for port in ports) and case.fits(ports):
-            yield from one_by_one([case])
+    return one_by_one(edit.cases_for(ports))
 
 
 def sample_cases(edit: Edit, runner: Runner) -> list[GoldenCase]:
