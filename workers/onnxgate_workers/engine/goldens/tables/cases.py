@@ -22,7 +22,7 @@ from onnxgate_workers.engine.goldens.tables.mapping import (
     is_unbatched,
     map_columns,
 )
-from onnxgate_workers.engine.goldens.tables.numbers import NumberReader, count_numbers
+from onnxgate_workers.engine.goldens.tables.numbers import count_numbers, read_numbers
 from onnxgate_workers.engine.goldens.tables.table import Table, first_true, to_numpy, to_texts
 from onnxgate_workers.engine.values import Array
 
@@ -43,16 +43,17 @@ class _CaseReader:
         self._context = context
         self._mapping = mapping = map_columns(table, context)
         tensors = [*mapping.inputs.values(), *mapping.outputs.values()]
-        used = {column for tensor in tensors for column in tensor.columns.values()}
-        numeric = {c for t in tensors if t.port.dtype != "string" for c in t.columns.values()}
+        dtypes = {column: t.port.dtype for t in tensors for column in t.columns.values()}
+        numeric = {column for column, dtype in dtypes.items() if dtype != "string"}
+        exact = {column for column in numeric if "float" not in dtypes[column]}
         # A model that predicts text wants text labels, even where they read `1` and `2`.
         if not any("string" in port.dtype for port in context.signature.outputs):
             for column in mapping.labels.values():
                 cells = table.cells(column)
                 if count_numbers(cells) + cells.null_count == len(cells):
                     numeric.add(column)
-        self._text = (used | set(mapping.labels.values())) - numeric
-        self._numbers = NumberReader(table, numeric)
+        self._text = {*dtypes, *mapping.labels.values()} - numeric
+        self._numbers = read_numbers(table, numeric, exact)
         self._batch = self._batch_size()
 
     def cases(self, file: str) -> Iterator[RawCase]:
@@ -134,28 +135,24 @@ class _CaseReader:
 
     def _values(self, column: int, dtype: str, is_input: bool) -> Array:
         table, cells = self._table, self._table.cells(column)
+        where = f"Column `{table.title(column)}` of {table.what}"
+        empty = f"{where} has {counted(cells.null_count, 'empty cell')}, read as"
         if dtype == "string":
             if cells.null_count and not table.separator:
-                self._note_empty(column, "empty text")
+                self._context.note(f"{empty} empty text.")
             return self._texts(column)
-        is_float = "float" in dtype
-        if cells.null_count and not (is_float and is_input):
+        if cells.null_count and not ("float" in dtype and is_input):
             place = table.place(column, first_true(cells.is_null()) or 0)
             raise bad_goldens(f"{place} is empty. Only a float input can lack a value.")
         if cells.null_count:
-            self._note_empty(column, "NaN")
+            self._context.note(f"{empty} NaN.")
+        values = self._numbers[column]
+        # Written numbers are refused if they are no integers, or have lost digits as in 9.1E+17.
+        is_written = "float" not in dtype and values.dtype == float
         try:
-            values = self._numbers.floats(column) if is_float else self._numbers.integers(column)
-            return tensor_of(values, dtype)
+            return tensor_of(values.tolist() if is_written else values, dtype)
         except Unconvertible as cause:
-            raise bad_goldens(f"Column `{table.title(column)}` of {table.what} {cause}.") from None
-
-    def _note_empty(self, column: int, meaning: str) -> None:
-        table = self._table
-        count = counted(table.cells(column).null_count, "empty cell")
-        self._context.note(
-            f"Column `{table.title(column)}` of {table.what} has {count}, read as {meaning}."
-        )
+            raise bad_goldens(f"{where} {cause}.") from None
 
     def _texts(self, column: int, normal_form: bool = False) -> Array:
         table, cells = self._table, self._table.cells(column)
@@ -181,8 +178,8 @@ class _CaseReader:
             gaps = to_numpy(table.cells(column).is_null()) | (values == "")
             _note_similar_labels(set(values), self._context)
         else:
-            values = self._numbers.floats(column)
-            values[gaps := np.isnan(values)] = 0
+            gaps = np.isnan(self._numbers[column])
+            values = np.where(gaps, 0, self._numbers[column])
             if (values == np.round(values)).all() and np.abs(values).max() < 2**53:
                 values = values.astype(np.int64)
         by_case = gaps.reshape(table.count // self._batch, -1)

@@ -1,9 +1,9 @@
-"""Find the table in a CSV file. The first rows show its separator and header, or it is refused."""
+"""Find a CSV file's separator and header in its first rows. pyarrow reads the rest, as text."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -43,39 +43,39 @@ class _Row(NamedTuple):
         numbers = self.numbers
         return len(numbers) > 1 and numbers == [str(count) for count in range(len(numbers))]
 
+    def known_names(self, context: ReadContext) -> int:
+        """How many of the model's columns it names, if it can be a header."""
+        needed = sum(row_width(port) or 1 for port in context.signature.inputs)
+        if self.filled < needed or (self.numbers and not self.counts_up):
+            return 0
+        return sum(is_known_title(cell, context) for cell in self.cells)
+
 
 def read(raw: bytes, what: str, context: ReadContext) -> Table:
     # Undecodable bytes do no harm in a title or a header, so only values are checked, later.
     text = decode_text(raw, what, errors="replace")
     has_undecoded = "\ufffd" in text and text != decode_text(raw, what, errors="ignore")
     text = strip_paste_marks(text).replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
-    min_columns = sum(row_width(port) or 1 for port in context.signature.inputs)
-
-    def known(row: _Row) -> int:
-        """How many columns of the model this row names, if it can be a header."""
-        count = sum(is_known_title(cell, context) for cell in row.cells)
-        return count if count and row.filled >= min_columns and _has_only_names(row) else 0
-
     separators = _SEPARATORS
     if declared := _SEPARATOR_LINE.match(text):
         separators, text = declared[1], text[declared.end() :]
-    separator, sample = _separator(text, separators, known, what)
-    header, first = _header(sample, known, what)
-    if header and known(header) and len(header.cells) == 1:
-        separator = _NO_SEPARATOR
+    separator, sample = _separator(text, separators, what, context)
+    first, is_header = _first_row(sample, what, context)
     if first is not sample[0]:
         context.note(f"The table starts in line {first.line} of {what}, below a title.")
-    skipped = header.last_line if header else first.line - 1
+    if len(first.cells) == 1 and first.known_names(context):
+        separator = _NO_SEPARATOR
+    skipped = first.last_line if is_header else first.line - 1
     body = "\n" * skipped + "".join(text.split("\n", skipped)[skipped:])
     body = _without_padding(body, separator, what, context)
-    columns = _columns(body, separator, header, what)
-    names = header and [cell.removeprefix("#").strip() for cell in header.cells]
+    columns = _columns(body, separator, first, what)
+    names = [cell.removeprefix("#").strip() for cell in first.cells] + [""] * len(columns)
 
     def locate(row: int) -> str:
         return f"line {next(islice(_rows(body, separator), row, None)).line}"
 
-    names = names and (names + [""] * len(columns))[: len(columns)]
-    return Table(what, names, columns, locate, separator, has_undecoded)
+    header = names[: len(columns)] if is_header else None
+    return Table(what, header, columns, locate, separator, has_undecoded)
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:
@@ -89,19 +89,16 @@ def _rows(text: str, separator: str) -> Iterator[_Row]:
         line = reader.line_num + 1
 
 
-def _has_only_names(row: _Row) -> bool:
-    return not row.numbers or row.counts_up
-
-
 def _separator(
-    text: str, separators: str, known: Callable[[_Row], int], what: str
+    text: str, separators: str, what: str, context: ReadContext
 ) -> tuple[str, list[_Row]]:
     """The one that shows the most known names, or else splits the most rows alike."""
     samples, scores = {}, {}
     for each in separators:
         samples[each] = list(islice((r for r in _rows(text, each) if r.filled), _SAMPLED_ROWS))
         widths = Counter(len(row.cells) for row in samples[each] if len(row.cells) > 1)
-        scores[each] = max(map(known, samples[each]), default=0), max(widths.values(), default=0)
+        known = max((row.known_names(context) for row in samples[each]), default=0)
+        scores[each] = known, max(widths.values(), default=0)
     best, *rivals = (each for each in separators if scores[each] == max(scores.values()))
     if rivals and rivals[0] != "," and scores[best][1]:
         raise bad_goldens(
@@ -111,54 +108,45 @@ def _separator(
     return best, samples[best]
 
 
-def _header(rows: list[_Row], known: Callable[[_Row], int], what: str) -> tuple[_Row | None, _Row]:
-    """The header if there is one, and the table's first row. Only a title may be above that."""
-    if not any(map(known, rows)):
-        return _header_above_numbers(rows, what)
-    header = max(rows, key=known)
-    above = [row for row in rows if row.line < header.line and row.filled >= header.filled]
-    if len(above) > 1 or (above and (above[0].numbers or header.numbers)):
-        raise bad_goldens(
-            f"Line {header.line} of {what} looks like a header, and line {above[-1].line} above "
-            "it like a row of values. Start the file with the row of column names."
-        )
-    return header, header
-
-
-def _header_above_numbers(rows: list[_Row], what: str) -> tuple[_Row | None, _Row]:
-    if not (most := max((len(row.numbers) for row in rows), default=0)):
+def _first_row(rows: list[_Row], what: str, context: ReadContext) -> tuple[_Row, bool]:
+    """The table's first row, and whether it is a header. Only a title may be above it."""
+    if any(row.known_names(context) for row in rows):
+        first, is_header = max(rows, key=lambda row: row.known_names(context)), True
+        full = [row for row in rows[: rows.index(first)] if row.filled >= first.filled]
+        rivals = [row for row in full if row.numbers or first.numbers] or full[1:]
+    elif most := max((len(row.numbers) for row in rows), default=0):
+        start = next(index for index, row in enumerate(rows) if 2 * len(row.numbers) > most)
+        # pandas gives its index column no name.
+        full = [r for r in rows[:start] if r.filled + (not r.cells[0]) >= most and not r.numbers]
+        if full:
+            first, is_header = full[-1], True
+            rivals = [row for row in full if row.last_line + 1 == first.line]
+        else:
+            first, is_header = rows[start], _is_numbered_header(rows[start:], what, context)
+            rivals = [row for row in rows[:start] if row.filled > 1 or row.numbers]
+    else:
         raise bad_goldens(
             f"Read as CSV, {what} has no row of numbers and no header that names an input. Check "
             "the file, and that commas, semicolons or tabs separate its columns."
         )
-    start = next(index for index, row in enumerate(rows) if 2 * len(row.numbers) > most)
-    first, above = rows[start], rows[:start]
-    # pandas gives its index column no name.
-    headers = [row for row in above if row.filled + (not row.cells[0]) >= most and not row.numbers]
-    if len(headers) > 1 and headers[-2].last_line + 1 == headers[-1].line:
+    if rivals:
         raise bad_goldens(
-            f"Lines {headers[-2].line} and {headers[-1].line} of {what} both look like a header. "
-            "Keep one row of column names, with only values below it."
+            f"The table in {what} may start in line {rivals[-1].line} or in line {first.line}. "
+            "Start the file with one row of column names, with only values below it."
         )
-    if headers:
-        return headers[-1], headers[-1]
-    if partial := next((row for row in above if row.filled > 1 or row.numbers), None):
-        raise bad_goldens(
-            f"Line {partial.line} of {what} is neither a header nor a full row of values. "
-            "Complete it or remove it."
-        )
-    if not first.counts_up:
-        return None, first
-    # It is a header if the values below it are of another kind.
-    pairs = (pair for row in rows[start:] for pair in zip(first.cells, row.cells, strict=False))
-    if not any(
-        looks_numeric(cell) and not (top.isdigit() and cell.isdigit()) for top, cell in pairs
-    ):
-        raise bad_goldens(
-            f"Line {first.line} of {what} counts up from 0, so it may be a header or values. Put "
-            "a row of column names above the values."
-        )
-    return first, first
+    return first, is_header
+
+
+def _is_numbered_header(rows: list[_Row], what: str, context: ReadContext) -> bool:
+    """`0,1,2` is a header if the values below it are of another kind."""
+    if not (first := rows[0]).counts_up:
+        return False
+    line = f"Line {first.line} of {what} counts up from 0"
+    pairs = (pair for row in rows for pair in zip(first.cells, row.cells, strict=False))
+    if all((top.isdigit() and cell.isdigit()) or not looks_numeric(cell) for top, cell in pairs):
+        raise bad_goldens(f"{line}, so it may be a header or values. Name the columns above it.")
+    context.note(f"{line}, and was read as the header. If it is values, name the columns above it.")
+    return True
 
 
 def _without_padding(body: str, separator: str, what: str, context: ReadContext) -> str:
@@ -188,12 +176,12 @@ def _without_padding(body: str, separator: str, what: str, context: ReadContext)
     return body
 
 
-def _columns(body: str, separator: str, header: _Row | None, what: str) -> list[pa.Array]:
+def _columns(body: str, separator: str, top: _Row, what: str) -> list[pa.Array]:
     if (first := next(_rows(body, separator), None)) is None:
         raise bad_goldens(f"There is no row of values in {what}.")
     width = len(first.cells)
-    if header and (any(header.cells[width:]) or any(first.cells[len(header.cells) :])):
-        raise _other_width(first, header, what)
+    if any(top.cells[width:]) or any(first.cells[len(top.cells) :]):
+        raise _other_width(first, top, what)
     names, data = [str(number) for number in range(width)], body.encode() + b"\n"
     try:
         table = pyarrow.csv.read_csv(

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -20,10 +20,11 @@ from onnxgate_workers.engine.goldens.tables.numbers import count_numbers, looks_
 from onnxgate_workers.engine.goldens.tables.table import Table
 
 _CLEAR_LABEL_TITLES = ("label", "labels", "target")
-#: `class` and `y` can be features or values too, so a clearer name wins over them.
-_LABEL_TITLES = (*_CLEAR_LABEL_TITLES, "class", "y")
+#: These can be features or values too, so a clearer name wins over them.
+_VAGUE_LABEL_TITLES = ("class", "y")
+_LABEL_TITLES = (*_CLEAR_LABEL_TITLES, *_VAGUE_LABEL_TITLES)
 _NAME_TITLES = ("name", "case", "id")
-_PANDAS_INDEX = re.compile(r"(unnamed:_0|__index_level_0__)?")
+_PANDAS_INDEX = ("", "unnamed:_0", "__index_level_0__")
 _EXPECTED = "expected"
 _CLASS_SCORES = "sequence<map<"
 
@@ -101,25 +102,23 @@ class _Matcher:
             bare = [_EXPECTED] if len(outputs) == 1 else []
             roles.append((mapping.outputs, name, [name, f"{_EXPECTED}_{name}", *bare], port))
         # Whole names first, so that the input `x_1` is not taken for a part of the input `x`.
-        for find in (self._exact, self._similar, self._as_exported, self._parts):
+        for form in (str, _normalized, _exported, None):
             for tensors, name, spellings, port in roles:
-                for spelling in spellings:
-                    if name not in tensors and (columns := find(spelling, port)):
+                for each in spellings:
+                    if name in tensors:
+                        break
+                    if columns := self._whole(each, form) if form else self._parts(each, port):
                         tensors[name] = TensorColumns(port, columns)
-                        self.unassigned = {
-                            i: t for i, t in self.unassigned.items() if i not in columns.values()
-                        }
+                        self._take(columns.values())
 
     def finish(self, context: ReadContext) -> ColumnMapping:
         mapping, required = self._mapping, {port.name for port in context.signature.inputs}
         self._take_labels(context)
-        mapping.name = next(
-            (i for i, t in self.unassigned.items() if _normalized(t) in _NAME_TITLES), None
-        )
-        self.unassigned.pop(-1 if mapping.name is None else mapping.name, None)
-        for i in self._table.index or {0} if self._table.header else ():
-            if _PANDAS_INDEX.fullmatch(_normalized(self.unassigned.get(i, "-"))):
-                del self.unassigned[i]
+        if named := self._titled(_NAME_TITLES):
+            mapping.name = named[0]
+            self._take(named[:1])
+        if self._table.header:
+            self._take({*self._titled(_PANDAS_INDEX)} & (self._table.index or {0}))
         missing = [
             n for n, p in self._inputs.items() if p.name in required and n not in mapping.inputs
         ]
@@ -142,19 +141,15 @@ class _Matcher:
             )
         return mapping
 
-    def _exact(self, name: str, port: Port) -> dict[str, int]:
-        return self._once(
-            [("", index) for index, title in self.unassigned.items() if title == name]
-        )
+    def _take(self, columns: Iterable[int]) -> None:
+        for column in columns:
+            del self.unassigned[column]
 
-    def _similar(self, name: str, port: Port) -> dict[str, int]:
-        return self._once(
-            [("", i) for i, t in self.unassigned.items() if _normalized(t) == _normalized(name)]
-        )
+    def _titled(self, titles: Collection[str]) -> list[int]:
+        return [i for i, title in self.unassigned.items() if _normalized(title) in titles]
 
-    def _as_exported(self, name: str, port: Port) -> dict[str, int]:
-        wanted = _exported(name)
-        return self._once([("", i) for i, t in self.unassigned.items() if _exported(t) == wanted])
+    def _whole(self, name: str, form: Callable[[str], str]) -> dict[str, int]:
+        return self._once([("", i) for i, t in self.unassigned.items() if form(t) == form(name)])
 
     def _parts(self, name: str, port: Port) -> dict[str, int]:
         if is_class_scores(port):
@@ -184,18 +179,11 @@ class _Matcher:
         return columns
 
     def _take_labels(self, context: ReadContext) -> None:
-        found = [
-            (ANY_OUTPUT if _normalized(title) in _LABEL_TITLES else labelled_output(title), index)
-            for index, title in self.unassigned.items()
-        ]
-        labelled = [(output, index) for output, index in found if output]
-        plain = [
-            (o, i) for o, i in labelled if _normalized(self.unassigned[i]) not in ("class", "y")
-        ]
-        self._mapping.labels = labels = self._once(plain or labelled)
-        self.unassigned = {
-            i: title for i, title in self.unassigned.items() if i not in labels.values()
-        }
+        found = [(ANY_OUTPUT, i) for i in self._titled(_CLEAR_LABEL_TITLES)]
+        found += [(name, i) for i, t in self.unassigned.items() if (name := labelled_output(t))]
+        found = found or [(ANY_OUTPUT, i) for i in self._titled(_VAGUE_LABEL_TITLES)]
+        self._mapping.labels = labels = self._once(found)
+        self._take(labels.values())
         for name, tensor in self._mapping.outputs.items():
             index = tensor.columns.get("")
             if (
@@ -238,7 +226,7 @@ class _Matcher:
         self._mapping.inputs[name] = TensorColumns(
             port, {str(n): i for n, i in enumerate(features)}
         )
-        self.unassigned = {i: title for i, title in self.unassigned.items() if i not in features}
+        self._take(features)
         if table.header and len(features) > 1:
             context.note(
                 f"Input `{name}` was read from the columns {quoted(map(table.title, features))}, "
