@@ -35,6 +35,7 @@ AS_SAVED = {
     "export details": "Exported;2024\nRows;2\n\n" + GERMAN,
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "spaces and trailing separators": CLEAN.replace(",", " , ").replace("\n", ",\n"),
+    "separators at the end of some rows": CLEAN.replace(",2\n", ",2,,\n").replace("l\n", "l,\n"),
     "capitals": CLEAN.upper(),
     "typographic minus and exponent": CLEAN.replace("-3.5", "\u22123.5").replace("7", "7.0E+00"),
     "full-width digits": CLEAN.replace("5.1", "\uff15\uff0e\uff11"),
@@ -123,6 +124,17 @@ def test_one_input_a_column_in_any_order_with_names_and_expected_outputs(tmp_pat
     assert column(driver, "outputs", "risk").tolist() == [[-41.5], [1]]
     assert (list(first.labels), second.labels) == (["count"], {})
     assert "`colour`" in built.summary.notes[0]
+
+
+def test_a_row_that_is_taken_for_the_numbers_of_the_columns_is_noted(tmp_path):
+    [note, _] = EngineDriver(tmp_path, MATRIX).send("0,1,2\n0.5,1,2\n").summary.notes
+    assert note.startswith("Line 1 of the golden file counts up from 0, and was read as the header")
+
+
+@pytest.mark.parametrize(("cell", "message"), [("2.5", "not an integer"), ("9.1E+17", "are lost")])
+def test_an_integer_input_takes_only_integers_that_are_written_in_full(tmp_path, cell, message):
+    with pytest.raises(Problem, match=f"Column `visits` .*{message}"):
+        EngineDriver(tmp_path, COLUMNS).send(f"age,visits,city\n1,{cell},Rome\n")
 
 
 def test_a_value_that_reads_like_a_column_name_makes_no_header(tmp_path):

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -69,12 +70,11 @@ def read(raw: bytes, what: str, context: ReadContext) -> Table:
     body = "\n" * skipped + "".join(text.split("\n", skipped)[skipped:])
     body = _without_padding(body, separator, what, context)
     columns = _columns(body, separator, first, what)
-    names = [cell.removeprefix("#").strip() for cell in first.cells] + [""] * len(columns)
+    header = [cell.removeprefix("#").strip() for cell in first.cells] if is_header else None
 
     def locate(row: int) -> str:
         return f"line {next(islice(_rows(body, separator), row, None)).line}"
 
-    header = names[: len(columns)] if is_header else None
     return Table(what, header, columns, locate, separator, has_undecoded)
 
 
@@ -177,13 +177,11 @@ def _without_padding(body: str, separator: str, what: str, context: ReadContext)
 
 
 def _columns(body: str, separator: str, top: _Row, what: str) -> list[pa.Array]:
-    if (first := next(_rows(body, separator), None)) is None:
+    if not body.strip("\n"):
         raise bad_goldens(f"There is no row of values in {what}.")
-    width = len(first.cells)
-    if any(top.cells[width:]) or any(first.cells[len(top.cells) :]):
-        raise _other_width(first, top, what)
-    names, data = [str(number) for number in range(width)], body.encode() + b"\n"
-    try:
+    names = [str(number) for number in range(len(top.cells))]
+
+    def parsed(data: bytes) -> list[pa.Array]:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
@@ -194,16 +192,25 @@ def _columns(body: str, separator: str, top: _Row, what: str) -> list[pa.Array]:
                 strings_can_be_null=True,
             ),
         )
+        return [column.combine_chunks() for column in table.columns]
+
+    with suppress(pa.ArrowInvalid):
+        return parsed(f"{body}\n".encode())
+    try:
+        return parsed(f"{_of_one_width(body, separator, top, what)}\n".encode())
     except pa.ArrowInvalid as error:
-        if odd := next((row for row in _rows(body, separator) if len(row.cells) != width), None):
-            raise _other_width(odd, first, what) from None
         raise bad_goldens(f"Read as CSV, {what} is damaged: {error}") from None
-    return [column.combine_chunks() for column in table.columns]
 
 
-def _other_width(row: _Row, reference: _Row, what: str) -> Exception:
-    return bad_goldens(
-        f"Line {row.line} of {what} has {len(row.cells)} columns, and line {reference.line} has "
-        f"{len(reference.cells)}. Complete or remove the line, and quote any value that holds the "
-        "separator."
-    )
+def _of_one_width(body: str, separator: str, top: _Row, what: str) -> str:
+    """Rows may differ only in separators at their end, with no name above and no value between."""
+    lines, width = body.split("\n"), len(top.cells)
+    for row in _rows(body, separator):
+        if any(row.cells[width:]) or any(top.cells[len(row.cells) :]):
+            raise bad_goldens(
+                f"Line {row.line} of {what} has {len(row.cells)} columns, and line {top.line} has "
+                f"{width}. Complete or remove the line, and quote values that hold the separator."
+            )
+        padded = lines[row.last_line - 1] + separator * width
+        lines[row.last_line - 1] = padded.rsplit(separator, len(row.cells))[0]
+    return "\n".join(lines)
