@@ -88,6 +88,29 @@ def test_a_model_that_collapses_on_one_region_fails_there(churn, saved):
     assert (job.verdict, failed) == ("failed", [("auc", "region=island")])
     assert check.message.startswith("Output `output_probability` has an AUC of 0.")
     assert "on `region=island`" in check.message
+    assert "onnxgate explain" not in check.message
+
+
+def test_an_output_that_the_policy_forgot_is_named_as_such(tmp_path):
+    driver = EngineDriver(tmp_path, trained(customers(1))[1])
+    driver.send(HELD_OUT.to_parquet())
+    rules = {"output_probability": RULES["output_probability"]}
+    message = driver.check("regression", driver.upload(trained(customers(2))[1]), rules).message
+    assert "The policy has no rule for `output_label`" in message
+    assert "record new goldens" not in message
+
+
+def test_predict_proba_is_a_reference_for_a_zipmap(inproc, saved):
+    (forest, exported), x = trained(customers(1)), HELD_OUT[FEATURES][:20].to_numpy()
+    client, model, scores = inproc.client(), saved(exported), forest.predict_proba(x)
+
+    def push(given):
+        reference = {"X": x, "output_probability": given}
+        return client.push("m", model, goldens={"X": x}, reference=reference)
+
+    assert "a column for each of the classes `no`, `yes`" in push(scores[:, 1]).error.detail
+    assert checks_of(client, push(scores))["reference"].outcome == "pass"
+    assert checks_of(client, push(scores[:, ::-1]))["reference"].outcome == "fail"
 
 
 def test_twenty_sound_retrains_pass_with_a_slice_of_a_hundred_rows(tmp_path):

@@ -1,9 +1,9 @@
 """The metrics that the gate computes from labels, their limits, and what a report says of them."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from onnxgate.domain.base import Document, Name
 
@@ -26,6 +26,8 @@ Amount = Annotated[float, Field(ge=0)]
 #: These need a score for each class, and not only the class that won.
 SCORE_METRICS = frozenset({"auc", "average_precision", "log_loss"})
 REGRESSION_METRICS = frozenset({"mae", "rmse", "r2"})
+#: With two classes, these say how well the positive one is found.
+POSITIVE_CLASS_METRICS = frozenset({"precision", "recall", "f1", "average_precision"})
 LOWER_IS_BETTER = frozenset({"log_loss", "mae", "rmse"})
 ROUNDING = 1e-12  # 0.95 - 0.93 must not count as more than 0.02
 
@@ -46,6 +48,13 @@ class MetricLimits(Document):
     """How far it may fall below the baseline's, on all rows and on each slice."""
     max_increase: Amount | None = None
     """How far it may rise above the baseline's, on all rows and on each slice."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_bare_number(cls, given: Any) -> Any:
+        if isinstance(given, int | float):
+            raise ValueError(f"name the limit, as in `{{min: {given}}}` or `{{max: {given}}}`")
+        return given
 
     @property
     def is_relative(self) -> bool:
@@ -98,6 +107,12 @@ class Detections(Document):
         """The other outputs that this rule judges, by their key."""
         named = {"scores": self.scores, "classes": self.classes, "count": self.count}
         return {key: name for key, name in named.items() if name}
+
+
+def format_metric(value: float, digits: int = 4) -> str:
+    """Significant digits, but an error of 36540 is not cut to 3.654e+04."""
+    whole = len(f"{abs(value):.0f}")
+    return f"{value:.{max(digits, whole) if whole <= 12 else digits}g}"
 
 
 def lowest(*limits: float | None) -> float | None:

@@ -78,8 +78,19 @@ class Explanation(Record):
     notes: list[str]
 
 
-def with_explain_command(checks: Iterable[CheckResult], arguments: str) -> list[CheckResult]:
-    """The checks, with the command to run in each one that measured a difference and failed."""
+def with_explain_command(
+    checks: Iterable[CheckResult], arguments: str, *, is_edit: bool = True
+) -> list[CheckResult]:
+    """The checks, with the command to run in each one that measured a difference and failed.
+
+    An upload that fails only on its metrics is a retrain, which differs in every layer.
+    """
+
+    def has_difference(check: CheckResult) -> bool:
+        if check.name == "regression" and not is_edit:
+            outputs = check.details.get("outputs", {}).values()
+            return any("worst_cases" in each and not each.get("passed") for each in outputs)
+        return check.name in ("regression", PROBES_CHECK) and bool(check.details)
 
     def message(check: CheckResult) -> str:
         graph = f" --graph {shlex.quote(check.graph)}" if check.graph else ""
@@ -88,7 +99,7 @@ def with_explain_command(checks: Iterable[CheckResult], arguments: str) -> list[
 
     return [
         check.model_copy(update={"message": message(check)})
-        if check.name in ("regression", PROBES_CHECK) and check.outcome == "fail" and check.details
+        if check.outcome == "fail" and has_difference(check)
         else check
         for check in checks
     ]

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from onnxgate.domain.base import AliasName, Document, Label, Name
 from onnxgate.domain.evaluation import (
+    LOWER_IS_BETTER,
     Amount,
     Detections,
     MetricLimits,
@@ -68,6 +69,14 @@ class Tolerance(Document):
             raise ValueError("`classes` names a class twice")
         if (rule := self.detections) and rule.min_score is not None and not rule.scores:
             raise ValueError("`min_score` needs `scores`, the output that holds them")
+        return self
+
+    @model_validator(mode="after")
+    def _changes_are_limited_where_they_harm(self) -> Self:
+        for metric, limits in self.metric_limits.items():
+            key = "max_increase" if metric in LOWER_IS_BETTER else "max_drop"
+            if limits.is_relative and getattr(limits, key) is None:
+                raise ValueError(f"this lets `{metric}` get worse by any amount. Use `{key}`")
         return self
 
     @property

@@ -25,6 +25,7 @@ from onnxgate_workers.engine.calls import (
 from onnxgate_workers.engine.case_runner import CaseRunner
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison
 from onnxgate_workers.engine.content import Content
+from onnxgate_workers.engine.evaluation.class_names import graph_classes
 from onnxgate_workers.engine.goldens.fitting import Fitter
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.matching import StoredRows, is_repeat
@@ -119,7 +120,8 @@ class _Builder:
         raw = read_cases(Content(self._request.upload), self._context, self._workspace)
         if (first := next(raw, None)) is None:
             raise bad_goldens("The golden file holds no case.")
-        yield from map(Fitter(self._context).fit, chain([first], raw))
+        fitter = Fitter(self._context, graph_classes(self._version.model))
+        yield from map(fitter.fit, chain([first], raw))
 
     def _stored(self) -> Iterator[GoldenCase]:
         """The stored cases, in this version's names."""

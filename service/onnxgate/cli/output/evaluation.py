@@ -37,6 +37,7 @@ def print_wrong_rows(checks: "Sequence[CheckResult]") -> None:
 
 
 def metric_rows(checks: "Sequence[CheckResult]") -> Iterator[tuple[str, ...]]:
+    from onnxgate.domain.evaluation import format_metric
     from onnxgate.domain.metric_results import sliced_metrics
 
     for whole, slices in sliced_metrics(_regression_details(checks)["evaluation"]):
@@ -45,8 +46,8 @@ def metric_rows(checks: "Sequence[CheckResult]") -> Iterator[tuple[str, ...]]:
                 *(entry.outcome, entry.output, entry.metric),
                 entry.slice or "all",
                 f"{entry.rows:,}",
-                "undefined" if entry.value is None else f"{entry.value:.4g}",
-                "" if entry.baseline is None else f"{entry.baseline:.4g}",
+                "undefined" if entry.value is None else format_metric(entry.value),
+                "" if entry.baseline is None else format_metric(entry.baseline),
             )
 
 

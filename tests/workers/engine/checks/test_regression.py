@@ -64,6 +64,9 @@ def test_a_rename_escapes_no_rule(driver, names, tolerances, outcome):
     [
         ({"evaluate": {"f2": {"min": 0.5}}}, "'balanced_accuracy', 'precision'"),
         ({"evaluate": {"f1": {"minimum": 0.5}}}, "minimum"),
+        ({"evaluate": {"f1": 0.5}}, "as in `{min: 0.5}`"),
+        ({"evaluate": {"rmse": {"max_drop": 0.5}}}, "worse by any amount. Use `max_increase`"),
+        ({"evaluate": {"auc": {"max_increase": 0.5}}}, "worse by any amount. Use `max_drop`"),
         ({"slices": ["region"]}, "needs a metric"),
         ({"detections": {"min_score": 0.5}}, "needs `scores`"),
         ({"detections": {"scores": "y"}}, "belongs on the output with the boxes"),

@@ -99,3 +99,11 @@ def test_boxes_are_paired_within_each_image_of_a_batch(tmp_path):
         return driver.check("regression", None, {"boxes": rule}).outcome
 
     assert (outcome([[A, B], [B, A]]), outcome([[B, C], [A, C]])) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(("boxes", "rule"), [([[0, 0, 0, 0]], {}), ([A], {"min_score": 50})])
+def test_goldens_that_expect_no_box_pass_no_detector(tmp_path, boxes, rule):
+    driver = EngineDriver(tmp_path, detector(boxes, [1]))
+    driver.send([{"inputs": {"x": [1]}}])
+    check = driver.check("regression", None, {"boxes": {"detections": RULE | rule}})
+    assert (check.outcome, "The goldens expect no box" in check.message) == ("fail", True)

@@ -152,3 +152,28 @@ def test_a_rule_that_a_constant_meets_gets_a_warning_and_a_better_rule(judge, ru
     scores = np.where(RARE, 0.9, 0.1)
     check = judge(scores, RARE.astype(int), {"evaluate": rules}, check="golden_quality")
     assert check is None if words is None else words in check.message
+
+
+def test_a_common_class_that_sorts_last_is_named_as_the_positive_one(judge):
+    labels, rule = np.where(RARE, "churn", "stay"), {"evaluate": {"f1": {"min": 0.4}}}
+    assert "an F1 of 0.9744 for `stay`" in judge(["stay"] * 100, labels, rule).message
+    warning = judge(labels, labels, rule, check="golden_quality")
+    assert "Name the other as `positive_class`" in warning.message
+    check = judge(["stay"] * 100, labels, rule | {"positive_class": "churn"})
+    assert "an F1 of 0 for `churn`, below the floor" in check.message
+
+
+def test_scores_that_add_up_to_more_than_one_do_not_lower_the_loss(judge):
+    check = judge(np.ones((3, 3), "f4"), [0, 1, 2], {"evaluate": {"log_loss": {"max": 0.5}}})
+    assert (check.outcome, entries(check)["log_loss", None]) == ("fail", pytest.approx(math.log(3)))
+
+
+def test_a_large_error_is_written_in_full(judge):
+    check = judge([1536540.0], [0], {"evaluate": {"rmse": {"max": 1.5e6}}})
+    assert "an RMSE of 1536540, above the ceiling of 1500000." in check.message
+
+
+def test_rows_with_no_value_to_slice_by_are_a_slice_of_their_own(judge):
+    check = judge([0.9, 0.9, math.nan], [1, 0, 1], {"min_accuracy": 0, "slices": ["ours"]})
+    rows = {name: count for (_, name), count in entries(check, "rows").items()}
+    assert rows == {None: 3, "ours=": 1, "ours=0.9": 2}

@@ -87,7 +87,7 @@ def _aligned(theirs: LabelledPredictions | None, ours: LabelledPredictions) -> L
             raise LabelMismatch(": it has another number of predictions")
     if (old := theirs.classifications) is None or (new := ours.classifications) is None:
         return theirs
-    name = None if new.positive is None else new.classes[new.positive]
+    name = new.positive_class
     positive = old.classes.index(name) if name in old.classes else None
     return replace(theirs, classifications=replace(old, positive=positive))
 

@@ -123,6 +123,7 @@ class OutputRule:
             found.faults.append(
                 f"The policy needs labels for output `{output}`, and the goldens have none for it."
             )
+            found.notes.append("Labels go in a column or a key named `labels`.")
             return
         theirs = None
         try:

@@ -7,6 +7,7 @@ from onnxgate.domain.errors import counted, quoted
 from onnxgate.domain.patterns import select
 from onnxgate.domain.reports import Outcome
 from onnxgate.domain.steps import Effect
+from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.checks.baselines import Baselines
 from onnxgate_workers.engine.checks.context import Assessment, CheckContext
 from onnxgate_workers.engine.checks.output_rules import Judgement, OutputRule
@@ -95,10 +96,17 @@ def _first_faults(faults: list[str]) -> list[str]:
 
 
 def _advice(context: CheckContext, differing: Sequence[OutputComparison]) -> str:
-    """New goldens would hide what an edit such as quantization has lost."""
+    """New goldens would hide what a lossy edit has lost, and would not help the next retrain."""
+    if any(each.changed_form for each in differing):
+        return _FIX_HINT
+    unruled = [each.port.name for each in differing if each.port and each.tolerance == Tolerance()]
+    if unruled and any(entry.judges_quality for entry in context.policy.tolerances.values()):
+        return (
+            f"The policy has no rule for {quoted(unruled)}, so it is compared value by value. To "
+            "accept other values, give it one under `tolerances`."
+        )
     parent = context.request.parent
-    is_lossy = parent is not None and parent.effect != Effect.EXACT
-    return "" if is_lossy and not any(each.changed_form for each in differing) else _FIX_HINT
+    return "" if parent and parent.effect != Effect.EXACT else _FIX_HINT
 
 
 def _all_passed(comparisons: Sequence[OutputComparison]) -> str:

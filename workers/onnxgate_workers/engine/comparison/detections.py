@@ -73,6 +73,12 @@ class BoxMatching:
     def faults(self, output: str) -> Iterator[str]:
         if self.mismatch:
             yield f"Output `{output}` cannot be read as detections {self.mismatch}."
+        elif not self.expected:
+            score = "" if self.rule.min_score is None else " with a score that reaches `min_score`"
+            yield (
+                f"The goldens expect no box in `{output}`{score}, so a detector that finds nothing "
+                "would pass. Record them from a version that finds objects, on images with some."
+            )
         elif not (share := min(self.recall, self.precision)) >= self.rule.min_match - ROUNDING:
             yield (
                 f"Output {self.summary(output).removesuffix('.')}: a match of "

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator, Mapping
 
-from onnxgate.domain.evaluation import ROUNDING
+from onnxgate.domain.evaluation import ROUNDING, format_metric
 from onnxgate_workers.engine.comparison.output_comparison import OutputComparison, Similarity
 
 _MEASURE_NEEDS: dict[Similarity, str] = {
@@ -56,7 +56,7 @@ def metric_faults(
 
 def format_near(value: float, limit: float) -> str:
     """Four digits, or as many as it takes to stay on the value's side of the limit."""
-    texts = (f"{value:.{digits}g}" for digits in range(4, 17))
+    texts = (format_metric(value, digits) for digits in range(4, 17))
     return next((t for t in texts if (float(t) - limit) * (value - limit) > 0), f"{value:g}")
 
 

@@ -34,6 +34,7 @@ from onnxgate_workers.engine.evaluation.predictions import (
 )
 from onnxgate_workers.engine.values import Array, Value, dtype_text
 
+_MAX_TOTAL = 1.01  # of a row of probabilities, with the rounding of float16
 _NEEDS_SCORES = (
     "it gives classes, and `auc`, `average_precision` and `log_loss` need scores. Put them on the "
     "output that has probabilities or logits"
@@ -230,7 +231,9 @@ def _with_scores(
     with np.errstate(all="ignore"):
         if are_probabilities(scores[read.finite]):
             least = np.finfo(np.float64 if dtype == np.float64 else np.float32).eps
-            probabilities, absent = scores, 0.0
+            # Or a model that gives every class a 1 would have no loss.
+            totals = scores.sum(axis=1, keepdims=True)
+            probabilities, absent = scores / np.where(totals > _MAX_TOTAL, totals, 1), 0.0
         else:
             # Logarithms keep the order of large logits, whose probabilities would all be 1.
             margins = scores - scores[:, ::-1] if scores.shape[1] == 2 else None

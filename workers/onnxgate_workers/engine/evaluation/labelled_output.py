@@ -121,14 +121,11 @@ class LabelledOutput:
 
     def _read(self, actual: Value, labels: Array, case: GoldenCase) -> int:
         is_batch = case.rows is not None or is_dynamic_vector(self._port)
-        counts = {
-            *(
-                [self._classifier.add(actual, labels, is_batch=is_batch)]
-                if self._classifier
-                else []
-            ),
-            *([self._regressor.add(actual, labels)] if self._regressor else []),
-        }
+        counts = set()
+        if self._classifier:
+            counts.add(self._classifier.add(actual, labels, is_batch=is_batch))
+        if self._regressor:
+            counts.add(self._regressor.add(actual, labels))
         if len(counts) > 1:
             raise LabelMismatch("it cannot be read both as a classifier's and as a regressor's")
         return counts.pop()

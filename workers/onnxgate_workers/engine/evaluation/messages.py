@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from onnxgate.domain.errors import counted, quoted
-from onnxgate.domain.evaluation import Breach, MetricName
+from onnxgate.domain.evaluation import Breach, MetricName, format_metric
 from onnxgate_workers.engine.comparison.judging import format_near
 from onnxgate_workers.engine.evaluation.thresholds import MetricResult
 
@@ -53,7 +53,8 @@ def faults(output: str, results: Sequence[MetricResult]) -> Iterator[str]:
 
 def summary(output: str, results: Sequence[MetricResult]) -> str:
     figures = [
-        f"{METRIC_WORDS[result.metric]} of {result.value:.4g}{_beside_baseline(result)}"
+        f"{METRIC_WORDS[result.metric]} of {format_metric(result.value)}{_of_class(result)}"
+        f"{_beside_baseline(result)}"
         for result in results
         if result.slice is None and not math.isnan(result.value)
     ]
@@ -77,8 +78,8 @@ def _fault(output: str, result: MetricResult, breach: Breach) -> str:
     where = f" on `{result.slice}` ({counted(result.rows, 'row')})" if result.slice else ""
     baseline = _beside_baseline(result) if breach.key in ("max_drop", "max_increase") else ""
     return (
-        f"Output `{output}` has {METRIC_WORDS[result.metric]} of {figure}{where}{baseline}"
-        f"{_LIMIT_WORDS[breach.key]} {breach.limit:g}."
+        f"Output `{output}` has {METRIC_WORDS[result.metric]} of {figure}{_of_class(result)}"
+        f"{where}{baseline}{_LIMIT_WORDS[breach.key]} {format_metric(breach.limit, 6)}."
     )
 
 
@@ -89,8 +90,15 @@ def _undefined(output: str, result: MetricResult) -> str:
     )
 
 
+def _of_class(result: MetricResult) -> str:
+    """Nobody doubts that 1 is the positive class, but `stay` sorts after `churn`."""
+    return "" if result.positive_class in (None, 1) else f" for `{result.positive_class!s:.80}`"
+
+
 def _beside_baseline(result: MetricResult) -> str:
-    return "" if math.isnan(result.baseline) else f", against the published {result.baseline:.4g}"
+    if math.isnan(result.baseline):
+        return ""
+    return f", against the published {format_metric(result.baseline)}"
 
 
 def _worst_first(results: Sequence[MetricResult]) -> list[MetricResult]:

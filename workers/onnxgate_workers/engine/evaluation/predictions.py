@@ -45,6 +45,10 @@ class Classifications(Predictions):
     """One column per class, which ranks the entries."""
     losses: Array | None = None
 
+    @property
+    def positive_class(self) -> ClassName | None:
+        return None if self.positive is None else self.classes[self.positive]
+
 
 @dataclass(frozen=True)
 class Residuals(Predictions):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxgate.domain.evaluation import (
+    POSITIVE_CLASS_METRICS,
     REGRESSION_METRICS,
     SCORE_METRICS,
     Breach,
@@ -19,7 +20,7 @@ from onnxgate_workers.engine.comparison.output_comparison import finite_or_none
 from onnxgate_workers.engine.evaluation.bootstrap import PairedBootstrap
 from onnxgate_workers.engine.evaluation.labelled_output import LabelledPredictions
 from onnxgate_workers.engine.evaluation.metrics import compute
-from onnxgate_workers.engine.evaluation.predictions import Predictions
+from onnxgate_workers.engine.evaluation.predictions import Classifications, ClassName, Predictions
 from onnxgate_workers.engine.values import Array
 
 #: A column's slice names, and the index of each row's slice.
@@ -36,6 +37,8 @@ class MetricResult:
     baseline: float
     change: float
     """On the rows for which the baseline gave numbers."""
+    positive_class: ClassName | None
+    """The class that the metric is about, if it is about one."""
     breaches: tuple[Breach, ...] = ()
     outcome: Outcome = "pass"
 
@@ -106,7 +109,10 @@ def _measured(metric: MetricName, ours: Predictions, theirs: Predictions | None)
         baseline = compute(metric, before)
         change = (value if shared is ours else compute(metric, shared)) - baseline
     rows = int(np.count_nonzero(np.diff(ours.rows))) + 1
-    return MetricResult(metric, None, rows, value, baseline, change)
+    positive = None
+    if isinstance(ours, Classifications) and metric in POSITIVE_CLASS_METRICS:
+        positive = ours.positive_class
+    return MetricResult(metric, None, rows, value, baseline, change, positive)
 
 
 def _where_finite(ours: Predictions, theirs: Predictions) -> tuple[Predictions, Predictions]:

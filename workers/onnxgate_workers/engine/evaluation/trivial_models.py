@@ -1,12 +1,17 @@
 """Find a model that ignores its input and still meets an output's limits."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from onnxgate.domain.evaluation import MetricLimits, MetricName
+from onnxgate.domain.evaluation import (
+    POSITIVE_CLASS_METRICS,
+    MetricLimits,
+    MetricName,
+    format_metric,
+)
 from onnxgate_workers.engine.evaluation.labelled_output import LabelledPredictions
 from onnxgate_workers.engine.evaluation.messages import METRIC_WORDS
 from onnxgate_workers.engine.evaluation.metrics import compute
@@ -25,10 +30,12 @@ def weak_limits(
     for answer, constant in _constants(golden):
         values = {metric: compute(metric, constant.for_metric(metric)) for metric in limits}
         if all(_meets(limits[metric], value, baseline[metric]) for metric, value in values.items()):
-            figures = " and ".join(f"{METRIC_WORDS[m]} of {v:.4g}" for m, v in values.items())
+            figures = " and ".join(
+                f"{METRIC_WORDS[metric]} of {format_metric(v)}" for metric, v in values.items()
+            )
             yield (
                 f"Output `{output}` would reach {figures} by always answering {answer}, and so "
-                f"pass. {_better_rule(golden)}"
+                f"pass. {_better_rule(golden, limits)}"
             )
 
 
@@ -68,11 +75,18 @@ def _answering_the_mean(data: Residuals) -> Residuals:
     return replace(data, squared=squared, absolute=np.sqrt(squared * data.counts))
 
 
-def _better_rule(golden: LabelledPredictions) -> str:
+def _better_rule(golden: LabelledPredictions, metrics: Iterable[MetricName]) -> str:
     if (data := golden.classifications) is None:
         return "Set a `min` above 0 on `r2` under `evaluate`, which no constant reaches."
-    if (classes := np.count_nonzero(np.bincount(data.labels))) < 2:
+    counts = np.bincount(data.labels)
+    if (classes := np.count_nonzero(counts)) < 2:
         return "Add cases of other classes."
+    is_about_most_common = classes == 2 and data.positive == counts.argmax()
+    if is_about_most_common and POSITIVE_CLASS_METRICS.intersection(metrics):
+        return (
+            "The more common class counts as the positive one. Name the other as "
+            "`positive_class`, or set a `min` above 0.5 on `balanced_accuracy`."
+        )
     return (
         f"Under `evaluate`, set a `min` that no constant reaches: above {1 / classes:.2g} on "
         "`balanced_accuracy`, or above 0.5 on the `auc` of scores."

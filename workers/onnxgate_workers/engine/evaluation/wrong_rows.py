@@ -23,7 +23,7 @@ def classifier_figures(
     others = every[~np.isin(ours.rows[every], ours.rows[newly])]
     shown = (np.concatenate([newly, others]) if list_all else newly)[:MAX_WRONG_ROWS]
     return {
-        "positive_class": None if ours.positive is None else str(ours.classes[ours.positive]),
+        "positive_class": None if ours.positive is None else str(ours.positive_class),
         "confusion_matrix": _confusion_matrix(ours),
         "wrong": len(every),
         "right_to_wrong": len(newly) if theirs else None,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.values import Array, Value, dtype_text, is_inexact, normalized
 
@@ -14,6 +15,11 @@ _MAX_EXACT_FLOAT = 2**53
 
 class Unconvertible(ValueError):
     """The message completes a sentence whose subject is the value."""
+
+
+def is_class_scores(port: Port) -> bool:
+    """Whether it has the type of a ZipMap's output."""
+    return port.dtype.startswith("sequence<map<")
 
 
 def converted(value: Any, dtype: str) -> Value:

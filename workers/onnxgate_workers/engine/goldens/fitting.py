@@ -12,7 +12,12 @@ from onnxgate.domain.errors import Invalid, quoted, suggestion
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port, shape_text
-from onnxgate_workers.engine.goldens.conversion import Unconvertible, converted, tensor_of
+from onnxgate_workers.engine.goldens.conversion import (
+    Unconvertible,
+    converted,
+    is_class_scores,
+    tensor_of,
+)
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.goldens.raw import (
     SLICE_PREFIX,
@@ -34,8 +39,10 @@ _MAX_NAME_LENGTH = 200
 
 
 class Fitter:
-    def __init__(self, context: ReadContext) -> None:
+    def __init__(self, context: ReadContext, classes: Sequence[object]) -> None:
+        """`classes` are those that the model's classifier names, in its order."""
         self._context = context
+        self._classes = classes
         self._signature = context.signature
 
     def fit(self, raw: RawCase) -> GoldenCase:
@@ -110,6 +117,13 @@ class Fitter:
         what, dtype = f"{role} `{port.name}`", port.dtype
         if case.rows is not None and isinstance(given, dict):  # a ZipMap's columns
             dtype = dtype.removeprefix("sequence<").replace(">>", ">")
+        elif is_class_scores(port) and isinstance(given, np.ndarray):  # as from `predict_proba`
+            if given.shape[1:] != (len(self._classes),):
+                raise bad_goldens(
+                    f"{what} of case `{case.name}` has the shape {shape_text(given.shape)}. Give "
+                    f"it a column for each of the classes {quoted(map(str, self._classes))}."
+                )
+            given = [dict(zip(self._classes, row, strict=True)) for row in given]
         try:
             value = converted(given, dtype)
         except Unconvertible as cause:

@@ -53,7 +53,8 @@ def add_report(
 ) -> None:
     if version.number > 1:  # the first has nothing to be compared with
         checks = [with_golden_advice(check, model.name) for check in draft_report.checks]
-        checks = with_explain_command(checks, f"{model.name}:{version.number}")
+        arguments = f"{model.name}:{version.number}"
+        checks = with_explain_command(checks, arguments, is_edit=version.parent is not None)
         draft_report = draft_report.model_copy(update={"checks": checks})
     report = Report(
         model_id=model.id,

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 
 from onnxgate.domain.errors import counted, quoted
 from onnxgate.domain.signature import Port, shape_text
-from onnxgate_workers.engine.goldens.conversion import CONTAINER, Unconvertible, tensor_of
-from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
-from onnxgate_workers.engine.goldens.tables.mapping import (
-    TensorColumns,
+from onnxgate_workers.engine.goldens.conversion import (
+    CONTAINER,
+    Unconvertible,
     is_class_scores,
-    is_unbatched,
-    map_columns,
+    tensor_of,
 )
+from onnxgate_workers.engine.goldens.raw import RawCase, ReadContext, bad_goldens
+from onnxgate_workers.engine.goldens.tables.mapping import TensorColumns, is_unbatched, map_columns
 from onnxgate_workers.engine.goldens.tables.numbers import count_numbers, read_numbers
 from onnxgate_workers.engine.goldens.tables.table import Table, first_true, to_numpy, to_texts
 from onnxgate_workers.engine.values import Array

@@ -10,6 +10,7 @@ from functools import lru_cache
 from onnxgate.domain.errors import quoted, suggestion
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port
+from onnxgate_workers.engine.goldens.conversion import is_class_scores
 from onnxgate_workers.engine.goldens.raw import (
     SLICE_PREFIX,
     ReadContext,
@@ -26,7 +27,6 @@ _LABEL_TITLES = (*_CLEAR_LABEL_TITLES, *_VAGUE_LABEL_TITLES)
 _NAME_TITLES = ("name", "case", "id")
 _PANDAS_INDEX = ("", "unnamed:_0", "__index_level_0__")
 _EXPECTED = "expected"
-_CLASS_SCORES = "sequence<map<"
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,6 @@ class ColumnMapping:
     labels: dict[str, int] = field(default_factory=dict)
     slices: dict[str, int] = field(default_factory=dict)
     name: int | None = None
-
-
-def is_class_scores(port: Port) -> bool:
-    return port.dtype.startswith(_CLASS_SCORES)
 
 
 def row_width(port: Port) -> int | None:
