@@ -108,7 +108,7 @@ class Deployment:
 
 
 class Cluster(Deployment):
-    """PostgreSQL, Redis, two API processes and two workers."""
+    """PostgreSQL, Redis, two API processes and three workers, of which two can be out at once."""
 
     FAULTS = (
         "kill_child",
@@ -133,7 +133,7 @@ class Cluster(Deployment):
         self.settings["database_url"] = self.network.url
         self.workers = [
             stack.enter_context(Worker(folder / f"worker-{n}", skew=0, **self.settings))
-            for n in (1, 2)
+            for n in (1, 2, 3)
         ]
         self.apis = [
             stack.enter_context(

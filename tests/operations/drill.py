@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import io
 import json
+import math
 import sys
 import tempfile
 import threading
@@ -36,7 +37,7 @@ from tests.operations.deployments import LARGE_MODEL, Cluster, Embedded
 from tests.support.servers import eventually
 
 MODELS = ("ocr", "speech", "ranker")
-BACKLOG = 6
+BACKLOG = 8
 PATIENCE = 300
 #: Large enough for uploads to share it, so that `gc` has jobs to be careful of.
 WEIGHT = np.random.default_rng(0).standard_normal((32, 32)).astype(np.float32)
@@ -72,7 +73,7 @@ class Drill:
         self.faults = Counter()
         self.over = threading.Event()
 
-    def run(self, jobs, faults):
+    def run(self, jobs, faults, deadline):
         self._lay_ground()
         kinds = self.deployment.FAULTS
         plan = [kinds[index % len(kinds)] for index in range(faults)]
@@ -90,7 +91,10 @@ class Drill:
                     reached(getattr(self.deployment, fault), fault)
                     self.faults[fault] += 1
                     print(f"{done + 1} faults, {len(self.accepted)} jobs: {fault}", file=sys.stderr)
-                reached(lambda: len(self.accepted) >= jobs, "the last jobs")
+                    if time.monotonic() > deadline:
+                        break
+                else:
+                    reached(lambda: len(self.accepted) >= jobs, "the last jobs")
             finally:
                 self.over.set()
                 self.deployment.recover()
@@ -246,14 +250,14 @@ def _is_our_error(line):
     return '"level": "error", "logger": "onnxgate' in line
 
 
-def drill(folder, *, jobs, faults, seed, embedded):
+def drill(folder, *, jobs, faults, seed, embedded, minutes=math.inf):
     started = time.monotonic()
     with ExitStack() as stack:
         deployment = (Embedded if embedded else Cluster)(stack, folder, Random(seed))
         exercise = Drill(deployment, seed)
         stack.callback(exercise.registry.database.engine.dispose)
         stack.callback(exercise.http.close)
-        exercise.run(jobs, faults)
+        exercise.run(jobs, faults, deadline=started + 60 * minutes)
         return exercise.summary() | {"seconds": round(time.monotonic() - started)}
 
 
@@ -263,6 +267,7 @@ def main():
     parser.add_argument("--faults", type=int, default=60)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--embedded", action="store_true", help="`onnxgate serve`, on SQLite")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="then stop, and audit")
     folder = Path(tempfile.mkdtemp(prefix="onnxgate-drill-"))
     summary = drill(folder, **vars(parser.parse_args()))
     print(json.dumps(summary | {"logs": str(folder)}, indent=2))
