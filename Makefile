@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PYTEST_OPTIONS ?= --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all test-oldest lint bench
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -11,6 +11,15 @@ test: .venv/installed
 
 test-all: .venv/installed
 	.venv/bin/python -m pytest $(PYTEST_OPTIONS)
+
+test-oldest: .venv/installed
+	.venv/bin/uv venv --quiet --clear --python .venv/bin/python .venv-oldest
+	.venv/bin/uv pip compile --quiet --no-deps --resolution lowest-direct --extra s3 \
+		--python .venv-oldest --output-file .venv-oldest/bounds.txt pyproject.toml
+	.venv/bin/uv pip install --quiet --python .venv-oldest \
+		--constraint .venv-oldest/bounds.txt --editable ".[test]"
+	.venv-oldest/bin/python -m pytest $(PYTEST_OPTIONS) -m "not slow"
+	.venv-oldest/bin/python -m pytest tests/e2e/test_push_to_pull.py tests/operations/test_postgres.py
 
 lint: .venv/installed
 	.venv/bin/pip install --quiet --editable ".[lint,s3,torch]"

@@ -58,7 +58,7 @@ def measure_fleet(fixtures: Fixtures) -> None:
     """With one process, the fleet is larger than the limit on transfers."""
     expected = hashlib.sha256(fixtures.minilm.path.read_bytes()).hexdigest()
     with registry(fixtures, "serve", "--processes", 1) as running:
-        model, together = running.push(fixtures.minilm), Barrier(FLEET)
+        model, together = running.push(fixtures.minilm), Barrier(FLEET, timeout=300)
 
         def pull(_: int) -> str:
             with Client(running.server.url, running.token) as client:

@@ -63,7 +63,7 @@ def postgres_engine(url: URL, timeout_seconds: float, **options: Any) -> Engine:
     def connect(_: object, __: object, arguments: Any, parameters: Any) -> TimedConnection:
         connection = TimedConnection.connect(*arguments, **parameters, prepare_threshold=None)
         connection.timeout_seconds = timeout_seconds
-        clock.synchronize(lambda: next(connection.execute("SELECT clock_timestamp()"))[0])
+        clock.synchronize(lambda: connection.execute("SELECT clock_timestamp()").fetchall()[0][0])
         connection.rollback()
         return connection
 

@@ -70,10 +70,12 @@ def test_a_subgraph_keeps_its_nodes_and_the_values_that_it_reads(upload):
     assert_allclose(child.run(**feed)[1], parent.run(**feed)[1], atol=0.06)
 
 
-def test_a_refusal_says_what_is_missing(upload):
+def test_a_refusal_says_what_is_missing(upload, monkeypatch):
     assert "Give goldens with real inputs" in upload(CLASSIFIER, weights=WEIGHTS).refusal(STEP)
     old = upload(CLASSIFIER, {"x": IMAGES}, weights=WEIGHTS, opset=11)
     assert "per channel needs opset 13" in old.refusal(STEP | {"per_channel": True})
+    monkeypatch.delattr("onnxruntime.quantization.calibrate.save_tensors_data")
+    assert "needs onnxruntime 1.27" in old.refusal(STEP)
 
 
 @pytest.mark.slow

@@ -36,8 +36,10 @@ _ONE_SCALE = {"symmetric": True}
 
 
 def quantize_static(edit: Edit, step: QuantizeStatic) -> None:
-    from onnxruntime import quantization
+    from onnxruntime import __version__, quantization
 
+    if not hasattr(quantization.calibrate, "save_tensors_data"):
+        raise StepRefused(f"It needs onnxruntime 1.27 or later, and this worker has {__version__}.")
     per_channel = _is_per_channel(edit.model.proto, step)
     types = {"int8": quantization.QuantType.QInt8, "uint8": quantization.QuantType.QUInt8}
 
