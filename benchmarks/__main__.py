@@ -22,6 +22,7 @@ from benchmarks import (
     starting,
     storing,
     throughput,
+    transfers,
 )
 from benchmarks.mlflow_peer import Mlflow
 from benchmarks.setups import SETUPS, Fixtures, Running, registry
@@ -44,6 +45,7 @@ def parts(fixtures: Fixtures, stack: ExitStack) -> dict[str, Callable[[], object
         "storage": lambda: storing.measure_storage(fixtures, both(), mlflow()),
         "upload": lambda: storing.measure_upload(fixtures, both(), mlflow()),
         "download": lambda: storing.measure_download(fixtures, both()),
+        "bytes": lambda: transfers.measure(fixtures),
         "resolve": lambda: resolving.measure(fixtures, both(), mlflow()),
         "stalls": lambda: [stalling.measure_stalls(fixtures, setup) for setup in SETUPS],
         "fleet": lambda: stalling.measure_fleet(fixtures),

@@ -1,17 +1,24 @@
 """Download files, resume after a break, and put them in place only if their digests match."""
 
+import functools
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import httpx
 
-from onnxgate.client.connection import Connection, raise_for_problem, version_path
+from onnxgate.client.connection import Connection, raise_for_problem
 from onnxgate.client.disk import file_matches, hashed_name, locked
 from onnxgate.client.retries import with_retries
+from onnxgate.client.reuse.deltas import delta_blocks
+from onnxgate.client.reuse.files import RemoteFile
+from onnxgate.client.reuse.plans import plan_pull
+from onnxgate.client.version_cache import VersionCache
+from onnxgate.domain.deltas import WrongLength
 from onnxgate.domain.errors import Problem, Unavailable, byte_size, cause_of
 from onnxgate.domain.files import FileView, inner_path
 from onnxgate.domain.selection import is_graph
@@ -57,7 +64,7 @@ def replace_files(
     """
     staging, graphs = Staging(folder), set(version.graph_paths)
     missing = [f for f in safe_files(version) if not file_matches(folder / f.path, f)]
-    stage_files(connection, version, missing, staging, reuse_from)
+    stage_files(connection, version, missing, staging, reuse_from, [folder])
     if obsolete or len(missing) > 1 or any(file.path not in graphs for file in missing):
         for graph in [f for f in version.files if f.path in graphs and f not in missing]:
             (folder / graph.path).replace(staging.path_of(graph))
@@ -95,16 +102,29 @@ def stage_files(
     files: Sequence[FileView],
     staging: Staging,
     reuse_from: Sequence[Path],
+    earlier: Sequence[Path],
 ) -> None:
-    """Put verified files in staging. Those that a `reuse_from` folder has are copied from it."""
+    """Put verified files in staging. Those that a `reuse_from` folder has are copied from it.
+
+    Of the others, what the `earlier` folders or the cache hold of the model is not downloaded.
+    """
     staging.keep_only(files)
+    lacking = []
     for file in files:
         candidates = (folder / file.path for folder in reuse_from)
         if local_copy := next((each for each in candidates if file_matches(each, file)), None):
             shutil.copyfile(local_copy, staging.path_of(file))  # onnx refuses linked data files
-        names = version.stored_path(file.path).split("/")
-        path = version_path(version.model, version.version, "files", *names)
-        _ResumableDownload(connection, path, file).run(staging.path_of(file))
+        else:
+            lacking.append(file)
+    folders = chain(earlier, VersionCache(connection.url).folders_near(version))
+    plans = plan_pull(connection, version, lacking, folders)
+    for file in files:
+        remote = RemoteFile.of(version, file)
+        copies = plans.get(remote)
+        delta = functools.partial(delta_blocks, connection, remote, copies) if copies else None
+        _ResumableDownload(connection, remote.route("files"), file, delta).run(
+            staging.path_of(file)
+        )
 
 
 def safe_files(version: VersionView) -> list[FileView]:
@@ -116,14 +136,23 @@ def safe_files(version: VersionView) -> list[FileView]:
 
 
 class _ResumableDownload:
-    def __init__(self, connection: Connection, path: str, file: FileView) -> None:
+    """`delta` gives the bytes from an offset on, mostly from local files, until it fails."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        path: str,
+        file: FileView,
+        delta: Callable[[int], Iterable[memoryview]] | None = None,
+    ) -> None:
         self._connection = connection
         self._path = path
         self._file = file
+        self._delta = delta
 
     def run(self, partial: Path) -> None:
         """Append what `partial` lacks, and verify the whole."""
-        resumed = partial.exists()
+        used_local_bytes = partial.exists() or self._delta is not None
         partial.touch()
         try:
             with partial.open("r+b") as output:
@@ -136,13 +165,14 @@ class _ResumableDownload:
         if digest.hexdigest() == self._file.sha256:
             return
         partial.unlink()
-        if not resumed:
+        if not used_local_bytes:
             raise Problem(
                 "damaged_download",
                 f"`{self._file.path}` does not have its SHA-256, so it was not kept. If that "
                 "happens again, run `onnxgate fsck` on the server.",
             )
-        self.run(partial)  # the damage may be in what an earlier run left
+        self._delta = None
+        self.run(partial)  # the damage may be in what an earlier run left, or in a local file
 
     def _receive_with_retries(self, output: BinaryIO, digest: "hashlib._Hash") -> None:
         try:
@@ -160,16 +190,31 @@ class _ResumableDownload:
             ) from error
 
     def _receive(self, output: BinaryIO, digest: "hashlib._Hash") -> None:
-        if (start := output.tell()) >= self._file.size:
-            return
+        if self._delta:
+            try:
+                self._write(self._delta(output.tell()), output, digest)
+            except Unavailable:
+                raise
+            except (Problem, OSError, WrongLength):  # such as a local file that has just gone
+                self._delta = None
+        if output.tell() < self._file.size:
+            self._write(self._blocks(output.tell()), output, digest)
+
+    def _write(
+        self, blocks: Iterable[bytes | memoryview], output: BinaryIO, digest: "hashlib._Hash"
+    ) -> None:
+        task = f"Downloading {self._file.path}"
+        for block in blocks:
+            output.write(block)
+            digest.update(block)
+            self._connection.report_progress(task, output.tell(), self._file.size)
+
+    def _blocks(self, start: int) -> Iterator[bytes]:
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
         with self._connection.http.stream("GET", self._path, headers=headers) as response:
             raise_for_problem(response)
             # A proxy may ignore the range, and send everything.
             skip = 0 if response.status_code == httpx.codes.PARTIAL_CONTENT else start
-            task = f"Downloading {self._file.path}"
             for block in response.iter_bytes():
-                new_bytes, skip = block[skip:], max(0, skip - len(block))
-                digest.update(new_bytes)
-                output.write(new_bytes)
-                self._connection.report_progress(task, output.tell(), self._file.size)
+                yield block[skip:]
+                skip = max(0, skip - len(block))

@@ -87,7 +87,7 @@ def _required(folder: Path, selection: FileSelection) -> set[str]:
 
 def _lone_graph(file: Path, data_files: list[str]) -> UploadSource:
     if not data_files:
-        return UploadSource(file.name, [file])
+        return UploadSource(file.name, [file], [GRAPH_FILE])
     data = {name: file.parent / name for name in data_files}
     return tar_source(file.name, data | {file.name if file.suffix == ".onnx" else GRAPH_FILE: file})
 

@@ -3,9 +3,10 @@
 import hashlib
 import mmap
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.formats import protobuf
@@ -13,13 +14,29 @@ from onnxgate.domain.formats import protobuf
 _BLOCK_BYTES = 2**20
 
 
-class UploadSource:
-    """Files and literal bytes, read as one stream from any offset."""
+class Member(NamedTuple):
+    """A file inside an upload."""
 
-    def __init__(self, name: str, pieces: list[bytes | Path]) -> None:
+    file: Path
+    start: int
+    size: int
+
+
+class UploadSource:
+    """Files and literal bytes, read as one stream from any offset.
+
+    `paths` names the files among the pieces, in order, if they are not an archive already.
+    """
+
+    def __init__(self, name: str, pieces: list[bytes | Path], paths: Sequence[str] = ()) -> None:
         self.name = name
         self._pieces = [(p, len(p) if isinstance(p, bytes) else p.stat().st_size) for p in pieces]
-        self.size = sum(size for _, size in self._pieces)
+        self.size, members = 0, []
+        for piece, size in self._pieces:
+            if isinstance(piece, Path):
+                members.append(Member(piece, self.size, size))
+            self.size += size
+        self.members = dict(zip(paths, members, strict=False))
 
     def fingerprint(self) -> str:
         """Changes whenever one of the files does, without reading them."""
@@ -31,8 +48,10 @@ class UploadSource:
     def blocks(self, start: int, length: int) -> Iterator[bytes]:
         for piece, size in self._pieces:
             taken = max(0, min(size - start, length))
-            if taken:
-                yield from _read(piece, start, taken)
+            if taken and isinstance(piece, bytes):
+                yield piece[start : start + taken]
+            elif taken and isinstance(piece, Path):
+                yield from read_blocks(piece, start, taken)
             start, length = max(0, start - size), length - taken
 
 
@@ -78,17 +97,15 @@ def tar_source(name: str, files: Mapping[str, Path | bytes]) -> UploadSource:
         entry = tarfile.TarInfo(path)
         entry.size = len(file) if isinstance(file, bytes) else file.stat().st_size
         pieces += [entry.tobuf(tarfile.PAX_FORMAT), file, bytes(-entry.size % tarfile.BLOCKSIZE)]
-    return UploadSource(name, [*pieces, bytes(2 * tarfile.BLOCKSIZE)])
+    paths = [path for path, file in files.items() if isinstance(file, Path)]
+    return UploadSource(name, [*pieces, bytes(2 * tarfile.BLOCKSIZE)], paths)
 
 
-def _read(piece: bytes | Path, start: int, length: int) -> Iterator[bytes]:
-    if isinstance(piece, bytes):
-        yield piece[start : start + length]
-        return
-    with piece.open("rb") as file:
+def read_blocks(path: Path, start: int, length: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
         file.seek(start)
         while length:
             if not (block := file.read(min(_BLOCK_BYTES, length))):
-                raise Invalid("file_changed", f"{piece} shrank while it was being sent.")
+                raise Invalid("file_changed", f"{path} shrank while it was being sent.")
             length -= len(block)
             yield block

@@ -1,26 +1,47 @@
 """Upload in parts, so that a broken connection or a killed process loses at most one part."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from onnxgate.client.connection import Connection, model_path
 from onnxgate.client.disk import cache_folder, hashed_name, locked
 from onnxgate.client.retries import is_unavailable, with_retries
+from onnxgate.client.reuse.deltas import delta_part
+from onnxgate.client.reuse.files import RemoteFile
+from onnxgate.client.reuse.plans import plan_push
 from onnxgate.client.sources import UploadSource
+from onnxgate.domain.chunks import Range
+from onnxgate.domain.deltas import Copy, new_ranges, spans
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.jobs import UploadView
 
 _RESUMABLE_CODES = ("incomplete_body", "wrong_offset")
+#: A file to copy from is gone or damaged, or this process of the server is an older one.
+_DELTA_REFUSALS = ("delta_mismatch", "version_not_found", "model_not_found", "invalid_request")
 _MIN_PART_BYTES = 2**16
+#: A delta is rarely as large as a part, so it is cut into about this many, to be resumable too.
+_DELTA_PARTS = 8
+_MIN_DELTA_BYTES = 2**17
 
 
-def upload(connection: Connection, model: str, source: UploadSource, part_bytes: int) -> str:
-    """Store the bytes on the server, and return the id to start a job with."""
+def upload(
+    connection: Connection,
+    model: str,
+    source: UploadSource,
+    part_bytes: int,
+    *,
+    reuse: bool = False,
+) -> str:
+    """Store the bytes on the server, and return the id to start a job with.
+
+    With `reuse`, the server copies those that the model's versions have.
+    """
     fingerprint = source.fingerprint()
     key = hashed_name(connection.url, model, fingerprint)
-    with _resume_file(key) if source.size > part_bytes else nullcontext() as resume_file:
-        upload_id = _ResumableUpload(connection, model, source, part_bytes).run(resume_file)
+    copies = plan_push(connection, model, source) if reuse else []
+    with _resume_file(key) if copies or source.size > part_bytes else nullcontext() as resume_file:
+        upload_id = _ResumableUpload(connection, model, source, part_bytes, copies).run(resume_file)
     if source.fingerprint() != fingerprint:
         raise Invalid("file_changed", f"{source.name} changed while it was being sent.")
     return upload_id
@@ -28,12 +49,20 @@ def upload(connection: Connection, model: str, source: UploadSource, part_bytes:
 
 class _ResumableUpload:
     def __init__(
-        self, connection: Connection, model: str, source: UploadSource, part_bytes: int
+        self,
+        connection: Connection,
+        model: str,
+        source: UploadSource,
+        part_bytes: int,
+        copies: Sequence[Copy[RemoteFile]],
     ) -> None:
         self._connection = connection
         self._model = model
         self._source = source
         self._part_bytes = part_bytes
+        self._copies = copies
+        new_bytes = sum(length for _, length in new_ranges(spans(copies, 0, source.size)))
+        self._new_bytes_per_delta = max(new_bytes // _DELTA_PARTS, _MIN_DELTA_BYTES)
         #: What the server has. None until the first part arrives.
         self._stored: UploadView | None = None
 
@@ -54,22 +83,38 @@ class _ResumableUpload:
         if stored and stored.size >= source.size:  # only the last part's response was lost
             return stored
         start = stored.size if stored else 0
-        length = min(self._part_bytes, source.size - start)
+        end = min(start + self._part_bytes, source.size)
+        if self._copies:
+            part = delta_part(source, spans(self._copies, start, end), self._new_bytes_per_delta)
+            try:
+                return self._send(*part)
+            except Problem as problem:
+                if problem.code not in _DELTA_REFUSALS:
+                    raise
+                self._copies = []
+        return self._send(b"", [(start, end - start)])
+
+    def _send(self, delta: bytes, ranges: list[Range]) -> UploadView:
+        stored, size = self._stored, len(delta) + sum(length for _, length in ranges)
+        place = {"offset": stored.size} if stored else {"total": self._source.size}
         return self._connection.call(
             UploadView,
             "PATCH" if stored else "POST",
             model_path(self._model, "uploads", *([stored.id] if stored else [])),
-            params={"offset": start} if stored else {"total": source.size},
-            headers={"Content-Length": str(length), "Content-Type": "application/octet-stream"},
-            content=self._blocks(start, length),
+            params=place | ({"delta": True} if delta else {}),
+            headers={"Content-Length": str(size), "Content-Type": "application/octet-stream"},
+            content=self._blocks(delta, ranges),
         )
 
-    def _blocks(self, start: int, length: int) -> Iterator[bytes]:
-        task, sent = f"Uploading {self._source.name}", start
-        for block in self._source.blocks(start, length):
-            yield block
-            sent += len(block)
-            self._connection.report_progress(task, sent, self._source.size)
+    def _blocks(self, delta: bytes, ranges: list[Range]) -> Iterator[bytes]:
+        yield delta
+        task = f"Uploading {self._source.name}"
+        for start, length in ranges:
+            position = start
+            for block in self._source.blocks(start, length):
+                yield block
+                position += len(block)
+                self._connection.report_progress(task, position, self._source.size)
 
     def _recover(self) -> None:
         # A connection that breaks often may never carry a whole large part.

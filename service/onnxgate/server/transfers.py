@@ -13,7 +13,8 @@ _RETRY_SECONDS = 2
 
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length:[ \t]*(\d{1,19})")
 _UNBUFFERED = re.compile(rb"(?i)\r\n(?:transfer-encoding|expect):")
-_DOWNLOAD = re.compile(
+#: A delta is a small body for which the server reads and writes a whole part.
+_READS_FILES = re.compile(
     rb"""GET\ (?:
         (?:/api/v1)?/models/[^/\ ]+/
             (?: versions/[^/\ ]+/(?: files/ | bundles/ | probes/ | exports/\w+\.zip )
@@ -23,7 +24,10 @@ _DOWNLOAD = re.compile(
       | /api/2\.0/mlflow-artifacts/artifacts/
       | /netron/
       | /docs/
-    )""",
+    )
+    | POST\ /api/v1/models/[^/\ ]+/versions/[^/\ ]+/(?: ranges | checksums )/
+    | (?: POST | PATCH )\ /api/v1/models/[^/\ ]+/uploads [^\ ]* [?&]delta=
+    """,
     re.VERBOSE,
 )
 
@@ -42,7 +46,7 @@ class RequestHead(NamedTuple):
         size = end + len(END_OF_HEADERS)
         if body > SMALL_BODY_BYTES or _UNBUFFERED.search(received, 0, end):
             return cls(size, is_transfer=True)
-        return cls(size + body, is_transfer=bool(_DOWNLOAD.match(received)))
+        return cls(size + body, is_transfer=bool(_READS_FILES.match(received)))
 
 
 def busy_response() -> bytes:

@@ -1,20 +1,17 @@
 """Put a job's files into storage, as extents over as few new bytes as possible."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+from onnxgate.domain.chunks import chunk_ranges
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import Extent, LocalExtent, StoredFile, joined
 from onnxgate.registry.jobs import inputs
 from onnxgate_workers.engine.content import Content, Files, contents
 from onnxgate_workers.jobs.attempt import Attempt
-
-#: Tensors are shared in chunks, so that a partly retrained one costs only its changed part.
-_CHUNK_BYTES = 2**20
-_MIN_CHUNK_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def weight_chunks(
     chunks = []
     for path, extents in files.items():
         content = Content(extents)
-        for start, length in _chunk_ranges(weights[path]):
+        for start, length in chunk_ranges(weights[path]):
             digest = hashlib.sha256(content.part(start, length).read()).hexdigest()
             chunks.append(WeightChunk(path, start, length, digest))
     return chunks
@@ -118,15 +115,6 @@ def chunk_locations(
         for key, at in locations.items()
         if len(at) == 1
     }
-
-
-def _chunk_ranges(tensors: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    covered = 0
-    for offset, length in tensors:
-        if offset >= covered and length >= _MIN_CHUNK_BYTES:  # external tensors may overlap
-            covered = offset + length
-            for start in range(offset, covered, _CHUNK_BYTES):
-                yield start, min(_CHUNK_BYTES, covered - start)
 
 
 def _stored_copy(

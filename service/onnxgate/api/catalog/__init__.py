@@ -10,9 +10,11 @@ from onnxgate.api.catalog import (
     policies,
     reports,
     search,
+    transfers,
     versions,
 )
 
 blueprint = APIBlueprint("catalog", __name__)
-for module in (models, policies, versions, search, reports, goldens, inspection, exports):
+_MODULES = (models, policies, versions, transfers, search, reports, goldens, inspection, exports)
+for module in _MODULES:
     blueprint.register_blueprint(module.blueprint)

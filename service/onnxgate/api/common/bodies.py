@@ -78,12 +78,12 @@ def receive_files(stack: ExitStack, *own_fields: str) -> ReceivedBody:
     """
     require_space(current_registry(), request.content_length or 0)
     if request.mimetype != "multipart/form-data":
-        target = _temporary_file(stack)
+        target = temporary_file(stack)
         target.writelines(_within_limit(_blocks()))
         return ReceivedBody({"file": _flushed_path(target)} if target.tell() else {}, {})
 
     parser = FormDataParser(
-        lambda *_, **__: _temporary_file(stack),
+        lambda *_, **__: temporary_file(stack),
         max_form_memory_size=max(current_registry().settings.max_request_bytes, _BLOCK_BYTES),
         max_form_parts=500,
         silent=False,
@@ -139,7 +139,7 @@ def _within_limit(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield block
 
 
-def _temporary_file(stack: ExitStack) -> IO[bytes]:
+def temporary_file(stack: ExitStack) -> IO[bytes]:
     scratch = current_registry().settings.scratch_dir
     file = stack.enter_context(NamedTemporaryFile(dir=scratch))  # noqa: SIM115
     Path(file.name).chmod(0o644)  # it becomes a blob, which workers read under their own user
@@ -154,7 +154,7 @@ def _flushed_path(file: IO[bytes]) -> Path:
 def _as_one_file(stack: ExitStack, parts: list[FileStorage]) -> Path:
     if len(parts) == 1:
         return _flushed_path(parts[0].stream)
-    target = _temporary_file(stack)
+    target = temporary_file(stack)
     with tarfile.open(fileobj=target, mode="w") as archive:
         for part in parts:
             entry = tarfile.TarInfo(part.filename or "unnamed")

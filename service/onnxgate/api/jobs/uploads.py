@@ -7,23 +7,32 @@ from typing import Annotated
 from apiflask import APIBlueprint
 from pydantic import Field
 
-from onnxgate.api.common.bodies import receive_files
+from onnxgate.api.common.bodies import receive_files, temporary_file
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import takes_file
 from onnxgate.domain.base import Document
+from onnxgate.domain.deltas import Delta
+from onnxgate.domain.documents.parsing import parse_document
+from onnxgate.domain.documents.validation import validate
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.jobs import UploadView
+from onnxgate.registry.catalog.ranges import expand_delta
 from onnxgate.registry.jobs import uploads
 
 blueprint = APIBlueprint("uploads", __name__, tag="Uploads")
 
 
-class StartOptions(Document):
+class EncodingOptions(Document):
+    delta: bool = False
+    """The body is a line of JSON that names copies from the model's files, then the other bytes."""
+
+
+class StartOptions(EncodingOptions):
     total: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """The upload's final size, so that an upload over the limit is refused at once."""
 
 
-class PartOptions(Document):
+class PartOptions(EncodingOptions):
     offset: Annotated[int, Field(ge=0)]
     """The upload's current size."""
 
@@ -37,9 +46,8 @@ def start_upload(model: str, options: StartOptions) -> UploadView:
     """Start a resumable upload with its first part. If no job uses it, it expires after a day."""
     uploads.require_space(current_registry(), options.total)
     with ExitStack() as stack:
-        return uploads.start_upload(
-            current_registry(), current_actor(), model, _receive_part(stack)
-        )
+        file = _receive_part(stack, model, options)
+        return uploads.start_upload(current_registry(), current_actor(), model, file)
 
 
 @blueprint.patch("/models/<model>/uploads/<upload>")
@@ -50,8 +58,9 @@ def start_upload(model: str, options: StartOptions) -> UploadView:
 def continue_upload(model: str, upload: str, part: PartOptions) -> UploadView:
     """Add the next part to a resumable upload."""
     with ExitStack() as stack:
+        file = _receive_part(stack, model, part)
         return uploads.continue_upload(
-            current_registry(), current_actor(), model, upload, part.offset, _receive_part(stack)
+            current_registry(), current_actor(), model, upload, part.offset, file
         )
 
 
@@ -63,7 +72,18 @@ def get_upload(model: str, upload: str) -> UploadView:
     return uploads.get_upload(current_registry(), current_actor(), model, upload)
 
 
-def _receive_part(stack: ExitStack) -> Path:
+def _receive_part(stack: ExitStack, model: str, options: EncodingOptions) -> Path:
     if (path := receive_files(stack).files.get("file")) is None:
         raise Invalid("empty_file", "The upload is empty.")
-    return path
+    return _expanded(stack, model, path) if options.delta else path
+
+
+def _expanded(stack: ExitStack, model: str, body: Path) -> Path:
+    registry, what = current_registry(), "the delta's first line"
+    limit = registry.settings.max_request_bytes
+    with body.open("rb") as file:
+        delta = validate(Delta, parse_document(file.readline(limit + 1), what, limit), what)
+        uploads.require_space(registry, delta.size)
+        expand_delta(registry, current_actor(), model, delta, file, part := temporary_file(stack))
+    part.flush()
+    return Path(part.name)

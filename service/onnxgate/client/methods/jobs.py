@@ -88,7 +88,7 @@ class JobsMethods(ConnectionMethods):
         if reference is not None:
             cases = cases_source(reference)
             body["reference"] = upload(self._connection, model, cases, self.part_bytes)
-        body["upload"] = upload(self._connection, model, found.source, self.part_bytes)
+        body["upload"] = upload(self._connection, model, found.source, self.part_bytes, reuse=True)
         job = self._run_job(model_path(model, "versions"), wait, json=body)
         _warn_of(job.result.get("left_out", []))
         return job

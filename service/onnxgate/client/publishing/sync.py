@@ -80,8 +80,8 @@ def _stage_lacking(connection: Connection, folders: list[ModelFolder]) -> list[M
         folder.clear_scratch()
     lacking = [folder for folder in folders if not folder.has_files()]
     for folder in lacking:
-        served = folder.version
-        stage_files(connection, served, served.files, folder.staging, folder.file_folders())
+        served, held = folder.version, folder.file_folders()
+        stage_files(connection, served, served.files, folder.staging, held, held)
     return lacking
 
 

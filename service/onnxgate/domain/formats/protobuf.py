@@ -1,5 +1,6 @@
 """Protobuf framing: find an ONNX file's tensors without parsing their payloads."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
@@ -21,6 +22,19 @@ ROUTES_TO_TENSORS: dict[str, dict[int, str]] = {
     "sparse": {1: TENSOR, 2: TENSOR},
 }
 EXTERNAL_DATA = 13
+RAW_DATA = 9
+#: The fields of a tensor that can hold its values as one run of bytes.
+PAYLOAD_FIELDS = {
+    4: "float_data",
+    5: "int32_data",
+    7: "int64_data",
+    RAW_DATA: "raw_data",
+    10: "double_data",
+    11: "uint64_data",
+}
+#: An attribute's `floats`, `ints` and `strings`.
+_ATTRIBUTE_LISTS = (7, 8, 9)
+_SIZE = re.compile("[0-9]{1,19}")
 
 
 class Buffer(Protocol):
@@ -96,20 +110,45 @@ def varint(value: int) -> bytes:
 
 def external_locations(model: Buffer) -> set[str]:
     """The external data files that a serialized model names."""
-    locations = set()
+    entries = (_external_entries(model, tensor) for tensor in _tensors(model))
+    return {each["location"] for each in entries if "location" in each}
+
+
+def tensor_ranges(model: Buffer) -> Iterator[tuple[str | None, int, int]]:
+    """The (external file or None, start, length) of the values of each tensor.
+
+    External data that does not state its length is left out.
+    """
+    for tensor in _tensors(model):
+        entries = _external_entries(model, tensor)
+        numbers = entries.get("offset") or "0", entries.get("length", "")
+        if "location" in entries and all(map(_SIZE.fullmatch, numbers)):
+            yield entries["location"], int(numbers[0]), int(numbers[1])
+        yield from ((None, f.body, f.end - f.body) for f in tensor if f.number in PAYLOAD_FIELDS)
+
+
+def _tensors(model: Buffer) -> Iterator[list[WireField]]:
+    """Each tensor's length-delimited fields."""
     pending = [("model", 0, len(model), 0)]
     while pending:
         kind, start, end, depth = pending.pop()
+        if kind == TENSOR:
+            yield [f for f in fields(model, start, end) if f.wire_type == LENGTH_DELIMITED]
+            continue
         for field in fields(model, start, end):
-            if kind != TENSOR:
-                if nested := nested_kind(kind, field, depth):
-                    pending.append((nested, field.body, field.end, depth + 1))
-            elif field.number == EXTERNAL_DATA and field.wire_type == LENGTH_DELIMITED:
-                parts = fields(model, field.body, field.end)
-                entry = {part.number: model[part.body : part.end] for part in parts}
-                if entry.get(1) == b"location":
-                    locations.add(entry.get(2, b"").decode(errors="replace"))
-    return locations
+            if kind == "attribute" and field.number in _ATTRIBUTE_LISTS:
+                break  # it holds no tensor, and a forest's lists have millions of fields
+            if nested := nested_kind(kind, field, depth):
+                pending.append((nested, field.body, field.end, depth + 1))
+
+
+def _external_entries(model: Buffer, tensor: list[WireField]) -> dict[str, str]:
+    entries = {}
+    for field in (field for field in tensor if field.number == EXTERNAL_DATA):
+        parts = fields(model, field.body, field.end)
+        entry = {p.number: model[p.body : p.end].decode(errors="replace") for p in parts}
+        entries[entry.get(1, "")] = entry.get(2, "")
+    return entries
 
 
 def _read_varint(head: bytes, position: int) -> tuple[int, int]:

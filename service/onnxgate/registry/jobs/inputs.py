@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
 from typing import Generic, TypeVar
 
 from sqlalchemy import select
@@ -29,6 +28,7 @@ from onnxgate.domain.policy import DEFAULT_BASELINE
 from onnxgate.domain.probes import PROBES_CHECK
 from onnxgate.domain.reports import ReportBasis
 from onnxgate.domain.steps import Effect
+from onnxgate.registry.catalog.chunks import chunk_locations
 from onnxgate.registry.catalog.controls import controls_of
 from onnxgate.registry.catalog.graphs import (
     current_goldens,
@@ -43,12 +43,10 @@ from onnxgate.registry.catalog.status import version_status
 from onnxgate.registry.context import Registry
 from onnxgate.registry.jobs.leases import Lease
 from onnxgate.registry.jobs.queues import require_same_route
-from onnxgate.store.tables.catalog import Chunk, Model, Report, Version
+from onnxgate.store.tables.catalog import Model, Report, Version
 from onnxgate.store.tables.jobs import Job, Upload
 
 SpecT = TypeVar("SpecT", bound=JobSpec)
-
-_KEYS_PER_QUERY = 500
 
 
 @dataclass(frozen=True)
@@ -197,13 +195,8 @@ def needs_checking(registry: Registry, lease: Lease, number: int, *, force: bool
 
 def known_chunks(registry: Registry, digests: Collection[str]) -> dict[str, tuple[str, int]]:
     """The (blob, offset) of those chunks of tensors that are stored already."""
-    found = {}
-    pending = iter(digests)
     with registry.read() as session:
-        while batch := list(islice(pending, _KEYS_PER_QUERY)):
-            for chunk in session.scalars(select(Chunk).where(Chunk.sha256.in_(batch))):
-                found[chunk.sha256] = (chunk.blob, chunk.offset)
-    return found
+        return chunk_locations(session, digests)
 
 
 def _row(session: Session, model: Model, number: int) -> Version:

@@ -1,6 +1,7 @@
 """What every kind of storage offers, and how its keys are formed."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from onnxgate.domain.files import Extent
 from onnxgate.hashing import file_sha256
 
 BLOCK = 2**20
+_MAX_SKIPPED_BYTES = 2**17
 
 
 BLOBS = "blobs/"
@@ -66,8 +68,31 @@ def digest_in(key: str) -> str | None:
 
 
 def read_extents(storage: Storage, extents: Iterable[Extent]) -> Iterator[bytes]:
+    """Extents that follow each other closely in one blob are read together, in one request."""
+    run: deque[Extent] = deque()
     for extent in extents:
-        yield from storage.read(blob_key(extent.blob), extent.offset, extent.length)
+        if run and not _follows_closely(run[-1], extent):
+            yield from _read_run(storage, run)
+            run = deque()
+        run.append(extent)
+    if run:
+        yield from _read_run(storage, run)
+
+
+def _follows_closely(last: Extent, extent: Extent) -> bool:
+    skipped = extent.offset - (last.offset + last.length)
+    return extent.blob == last.blob and 0 <= skipped <= _MAX_SKIPPED_BYTES
+
+
+def _read_run(storage: Storage, run: deque[Extent]) -> Iterator[bytes]:
+    position, end = run[0].offset, run[-1].offset + run[-1].length
+    for block in storage.read(blob_key(run[0].blob), position, end - position):
+        while run and (start := run[0].offset - position) < len(block):
+            yield block[max(0, start) : (stop := start + run[0].length)]
+            if stop > len(block):
+                break
+            run.popleft()
+        position += len(block)
 
 
 def sha256_of(path: Path) -> str | None:

@@ -19,7 +19,7 @@ from onnxgate_workers.engine.file_types import describe_file
 from onnxgate_workers.engine.graph import external, skeleton
 from onnxgate_workers.engine.graph.interface import signature_of
 from onnxgate_workers.engine.graph.reuse import write_reusing
-from onnxgate_workers.engine.graph.skeleton import RAW_DATA, Payload
+from onnxgate_workers.engine.graph.skeleton import Payload
 from onnxgate_workers.engine.graph.walk import all_tensors
 
 
@@ -48,7 +48,7 @@ class OnnxModel:
         if lifted := self.payloads.get(external.location(tensor)):
             return lifted
         path, offset, length = external.resolve(tensor, self.data_files)
-        return Payload(RAW_DATA, self.data_files[path].part(offset, length), offset)
+        return Payload(protobuf.RAW_DATA, self.data_files[path].part(offset, length), offset)
 
     def is_external(self, tensor: TensorProto) -> bool:
         """Whether the tensor's values are in a file other than `model.onnx`."""
@@ -60,7 +60,7 @@ class OnnxModel:
         if payload := self.payload(tensor):
             skeleton.clear_location(tensor, explicit_location=payload.explicit_location)
             data = payload.content.read()
-            if payload.field == RAW_DATA:
+            if payload.field == protobuf.RAW_DATA:
                 tensor.raw_data = data
             else:
                 tensor.MergeFromString(protobuf.header(payload.field, len(data)) + data)

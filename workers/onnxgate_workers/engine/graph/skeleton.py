@@ -18,15 +18,6 @@ from onnxgate_workers.engine.content import Content
 #: Smaller payloads stay in the graph, where shape inference and the steps can read them.
 MIN_LIFTED_BYTES = 1024
 
-RAW_DATA = 9
-PAYLOAD_FIELDS = {
-    4: "float_data",
-    5: "int32_data",
-    7: "int64_data",
-    RAW_DATA: "raw_data",
-    10: "double_data",
-    11: "uint64_data",
-}
 _MAX_TENSOR_FIELDS = 1024
 _LOCATION_PREFIX = f"#{uuid4().hex}:"  # unguessable, so no file can pretend to hold lifted tensors
 
@@ -111,7 +102,7 @@ def clear_location(tensor: TensorProto, *, explicit_location: bool = False) -> N
 
 def _lift_tensor(source: Content, start: int, end: int, payloads: dict[str, Payload]) -> bytes:
     fields = list(islice(protobuf.fields(source, start, end), _MAX_TENSOR_FIELDS))
-    data = [field for field in fields if field.number in PAYLOAD_FIELDS]
+    data = [field for field in fields if field.number in protobuf.PAYLOAD_FIELDS]
     plain = len(fields) < _MAX_TENSOR_FIELDS and len(data) == 1
     if not plain or data[0].end - data[0].body < MIN_LIFTED_BYTES:
         return source[start:end]

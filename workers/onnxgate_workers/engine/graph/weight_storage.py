@@ -9,13 +9,12 @@ from onnx import TensorProto, numpy_helper
 
 from onnxgate.domain.errors import StepRefused
 from onnxgate.domain.files import LocalExtent, inner_path
+from onnxgate.domain.formats.protobuf import PAYLOAD_FIELDS, RAW_DATA
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel, external, skeleton
 from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.skeleton import (
     MIN_LIFTED_BYTES,
-    PAYLOAD_FIELDS,
-    RAW_DATA,
     Payload,
 )
 from onnxgate_workers.engine.graph.walk import all_graphs, all_tensors

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
 from onnxgate.domain.files import LocalExtent
+from onnxgate.domain.formats.protobuf import PAYLOAD_FIELDS
 from onnxgate_workers.engine.content import BLOCK, Content
 from onnxgate_workers.engine.graph.interface import dtype_name, numpy_dtype
 from onnxgate_workers.engine.graph.model import OnnxModel
-from onnxgate_workers.engine.graph.skeleton import PAYLOAD_FIELDS, Payload
+from onnxgate_workers.engine.graph.skeleton import Payload
 from onnxgate_workers.engine.values import is_inexact
 
 #: A blob is the same wherever it was fetched to. Any other file is known by its whole path.

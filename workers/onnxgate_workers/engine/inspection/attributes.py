@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
+from onnxgate.domain.formats.protobuf import RAW_DATA
 from onnxgate.domain.inspection.structure import Weight, WeightStorage
 from onnxgate_workers.engine.graph import OnnxModel, external
 from onnxgate_workers.engine.graph.interface import byte_count, dtype_name, text, type_name
-from onnxgate_workers.engine.graph.skeleton import RAW_DATA
 from onnxgate_workers.engine.graph.weights import WeightScanner
 
 _MAX_LIST_LENGTH = 32

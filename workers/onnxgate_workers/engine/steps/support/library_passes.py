@@ -14,6 +14,7 @@ import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from onnxgate.domain.errors import Problem, StepRefused, quoted
+from onnxgate.domain.formats.protobuf import PAYLOAD_FIELDS
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS, unlist_weights
@@ -21,7 +22,7 @@ from onnxgate_workers.engine.graph.interface import byte_count
 from onnxgate_workers.engine.graph.opsets import DEFAULT_OPSETS, import_domain
 from onnxgate_workers.engine.graph.ordering import sort_model
 from onnxgate_workers.engine.graph.rewiring import remove_where
-from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES, PAYLOAD_FIELDS
+from onnxgate_workers.engine.graph.skeleton import MIN_LIFTED_BYTES
 from onnxgate_workers.engine.graph.unique_names import number_duplicate_nodes
 from onnxgate_workers.engine.graph.value_info import (
     clear_shapes,

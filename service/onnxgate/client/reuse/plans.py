@@ -1,0 +1,186 @@
+"""Plan a push or a pull as copies: first of equal chunks, then of equal blocks in what is left.
+
+A plan only saves bytes. If it cannot be made, as with an older server, all of them are sent.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path
+from typing import TypeVar
+
+from onnxgate.client.connection import Connection, model_path, version_path
+from onnxgate.client.disk import file_matches
+from onnxgate.client.reuse.blocks import equal_blocks
+from onnxgate.client.reuse.files import (
+    Chunk,
+    LocalFile,
+    RemoteFile,
+    files_in,
+    local_chunks,
+    remote_chunks,
+)
+from onnxgate.client.sources import UploadSource
+from onnxgate.domain.chunks import Range
+from onnxgate.domain.deltas import Copy, new_ranges, spans
+from onnxgate.domain.errors import Problem
+from onnxgate.domain.files import GRAPH_FILE, FileView
+from onnxgate.domain.selection import is_graph
+from onnxgate.domain.versions import VersionView
+
+WantedT = TypeVar("WantedT", LocalFile, RemoteFile)
+SourceT = TypeVar("SourceT", LocalFile, RemoteFile)
+
+#: Fewer bytes are sent faster than they are compared.
+_MIN_PLANNED_BYTES = 2**20
+#: A file is compared block by block only if it lacks this share of the whole transfer.
+_MIN_COMPARED_SHARE = 0.005
+#: A push that would save less is sent as it is, which is less work for the server.
+_MIN_SAVED_SHARE = 0.05
+_MAX_EARLIER_FOLDERS = 2
+
+log = logging.getLogger(__name__)
+
+
+def plan_push(connection: Connection, model: str, source: UploadSource) -> list[Copy[RemoteFile]]:
+    """The parts of an upload that the model's versions have, in order."""
+    if source.size < _MIN_PLANNED_BYTES or not source.members:
+        return []
+    starts = {
+        LocalFile(member.file, path, member.size): member.start
+        for path, member in source.members.items()
+    }
+    route, copies = model_path(model, "chunks"), dict[LocalFile, list[Copy[RemoteFile]]]()
+    with _optional():
+        if not remote_chunks(connection, model, route, [])[0]:
+            return []  # before any file is read
+        connection.report_progress(f"Comparing {source.name}")
+        ours = local_chunks(list(starts))
+        remote_files, theirs = remote_chunks(connection, model, route, list(ours))
+        copies = _chunk_copies(ours, theirs)
+        for local, remote in _pairs(list(starts), remote_files, copies):
+            known = [_inverse(copy, local) for copy in copies[local] if copy.source == remote]
+            blocks = _equal_blocks(connection, local, remote, known)
+            copies[local] += [_inverse(copy, remote) for copy in blocks]
+    plan = _in_order(
+        copy._replace(start=starts[file] + copy.start) for file in copies for copy in copies[file]
+    )
+    return plan if sum(copy.length for copy in plan) >= source.size * _MIN_SAVED_SHARE else []
+
+
+def plan_pull(
+    connection: Connection,
+    version: VersionView,
+    wanted: Sequence[FileView],
+    folders: Iterable[Path],
+) -> dict[RemoteFile, list[Copy[LocalFile]]]:
+    """The parts of the wanted files that the folders of other versions have, in order."""
+    if sum(file.size for file in wanted) < _MIN_PLANNED_BYTES:
+        return {}
+    remote_files = [RemoteFile.of(version, file) for file in wanted]
+    copies = dict[RemoteFile, list[Copy[LocalFile]]]()
+    with _optional():
+        if not (held := _held_files(version, wanted, folders)):
+            return {}
+        connection.report_progress("Comparing with the files that are here")
+        ours = local_chunks(held)
+        route = version_path(version.model, version.version, "chunks")
+        copies = _chunk_copies(remote_chunks(connection, version.model, route, list(ours))[1], ours)
+        for remote, local in _pairs(remote_files, held, copies):
+            copies[remote] += _equal_blocks(connection, local, remote, copies[remote])
+    return {remote: _in_order(found) for remote, found in copies.items()}
+
+
+@contextmanager
+def _optional() -> Iterator[None]:
+    try:
+        yield
+    except (Problem, OSError) as error:
+        log.debug("Stopped looking for bytes to reuse: %s", error)
+
+
+def _held_files(
+    version: VersionView, wanted: Sequence[FileView], folders: Iterable[Path]
+) -> list[LocalFile]:
+    """Without the files that the version has unchanged, which could take long to read."""
+    paths = {path for file in wanted for path in (file.path, version.stored_path(file.path))}
+    lacking = {file.path for file in wanted}
+    unchanged = {file.path: file for file in version.files if file.path not in lacking}
+    found = filter(None, (files_in(folder, {GRAPH_FILE, *paths}) for folder in folders))
+    return [
+        file
+        for files in islice(found, _MAX_EARLIER_FOLDERS)
+        for file in files
+        if not (file.path in unchanged and file_matches(file.location, unchanged[file.path]))
+    ]
+
+
+def _chunk_copies(
+    wanted: Mapping[Chunk, list[tuple[WantedT, int]]],
+    sources: Mapping[Chunk, list[tuple[SourceT, int]]],
+) -> dict[WantedT, list[Copy[SourceT]]]:
+    copies = defaultdict(list)
+    for chunk in (chunk for chunk in wanted if chunk in sources):
+        for file, start in wanted[chunk]:
+            copies[file].append(Copy(start, chunk[1], *sources[chunk][0]))
+    return copies
+
+
+def _pairs(
+    wanted: Sequence[WantedT],
+    sources: Sequence[SourceT],
+    copies: Mapping[WantedT, list[Copy[SourceT]]],
+) -> Iterator[tuple[WantedT, SourceT]]:
+    """Each file that still lacks much, with the source that is most likely its other version."""
+    least = sum(file.size for file in wanted) * _MIN_COMPARED_SHARE
+    for file in wanted:
+        if sum(length for _, length in _gaps(copies[file], file.size)) < least:
+            continue
+        shared = Counter[SourceT]()
+        for copy in copies[file]:
+            shared[copy.source] += copy.length
+        likeness = {
+            each: (
+                shared[each],
+                each.path == file.path,
+                each.size == file.size,
+                is_graph(each.path) and is_graph(file.path),
+            )
+            for each in sources
+        }
+        if likeness and any(likeness[best := max(likeness, key=likeness.__getitem__)]):
+            yield file, best
+
+
+def _equal_blocks(
+    connection: Connection, local: LocalFile, remote: RemoteFile, known: list[Copy[LocalFile]]
+) -> list[Copy[LocalFile]]:
+    shifts = {copy.start: copy.offset - copy.start for copy in known if copy.source == local}
+    return list(equal_blocks(connection, local, remote, _gaps(known, remote.size), shifts))
+
+
+def _inverse(copy: Copy[object], source: SourceT) -> Copy[SourceT]:
+    return Copy(copy.offset, copy.length, source, copy.start)
+
+
+def _gaps(copies: Iterable[Copy[SourceT]], size: int) -> list[Range]:
+    return new_ranges(spans(_in_order(copies), 0, size))
+
+
+def _in_order(copies: Iterable[Copy[SourceT]]) -> list[Copy[SourceT]]:
+    """Sorted, with each copy that continues the one before joined to it."""
+    joined: list[Copy[SourceT]] = []
+    for copy in sorted(copies, key=attrgetter("start")):
+        last = joined[-1] if joined else None
+        if (
+            last
+            and last.source == copy.source
+            and copy.start - last.start == copy.offset - last.offset == last.length
+        ):
+            joined[-1] = last._replace(length=last.length + copy.length)
+        else:
+            joined.append(copy)
+    return joined
