@@ -98,6 +98,7 @@ def test_an_encoder_and_a_decoder_with_a_cache_are_one_version(cli, client, name
         for number, feed in enumerate(feeds):
             np.savez(goldens / graph / f"{number}.npz", **feed)
 
+    client.set_policy(name, {"checks": {"probes": {"max_seconds": 2}}})  # to keep the test short
     rename = ["--graph", DECODER, "--rename", "past_key_values.*=past.*"]
     done = cli("push", name, folder, "--goldens", goldens, *rename, "--publish", "production")
     assert done.returncode == 0, done.stdout + done.stderr

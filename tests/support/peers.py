@@ -38,7 +38,7 @@ class PeerError(Exception):
 
 def program(name):
     if not (PROGRAMS / name).exists():
-        pytest.skip("the peers are not installed; see tests/serving/peers.txt")
+        pytest.skip("the peers are not installed; see tests/support/peers.txt")
     return PROGRAMS / name
 
 

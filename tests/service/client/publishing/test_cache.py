@@ -66,8 +66,8 @@ def test_a_session_is_refused_for_what_is_unpublished_or_withdrawn(inproc, sampl
     client.push("ocr", samples.model())
     client.fetch("ocr", 2)
     client.withdraw("ocr", 2, "biased", rollback=True)
-    for number in (2, 3):
-        with pytest.raises(Problem, match="never published, or is withdrawn"):
+    for number, cause in ((2, "was withdrawn"), (3, "was never published")):
+        with pytest.raises(Problem, match=cause):
             client.session("ocr", number, offline_ok=True)
     assert client.published("ocr", "latest").version == 1
 
