@@ -21,6 +21,7 @@ SLOW_PATHS = [
         "service/registry/webhooks/test_check_services.py",
         "service/server",
         "service/web/test_browser.py",
+        "service/web/test_two_people.py",
         "workers/engine/pytorch",
         "workers/jobs",
         "workers/worker",

@@ -22,7 +22,7 @@ def _can_be_followed(rules: dict[str, AliasRule]) -> dict[str, AliasRule]:
         if rule.after and rule.after not in rules:
             raise ValueError(f"`{name}` comes after `{rule.after}`, which is not declared")
     try:
-        TopologicalSorter({name: [r.after] for name, r in rules.items() if r.after}).prepare()
+        _sorter(rules).prepare()
     except CycleError as cycle:
         raise ValueError(f"`after` forms a circle: {quoted(cycle.args[1])}") from None
     return rules
@@ -33,6 +33,15 @@ DeclaredAliases = Annotated[
     dict[AliasName, Annotated[AliasRule, BeforeValidator(lambda v: {} if v is None else v)]],
     AfterValidator(_can_be_followed),
 ]
+
+
+def promotion_order(declared: Mapping[str, AliasRule]) -> list[str]:
+    """Each alias comes later than the one that it is `after`."""
+    return list(_sorter(declared).static_order())
+
+
+def _sorter(rules: Mapping[str, AliasRule]) -> TopologicalSorter[str]:
+    return TopologicalSorter({name: [r.after] if r.after else [] for name, r in rules.items()})
 
 
 def name_faults(

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from onnxgate.domain.base import Document, Record, Text, VersionNumber
+from onnxgate.domain.base import AliasName, Document, Label, Record, Text, VersionNumber
 from onnxgate.domain.compatibility import Extensible
 
 Decision = Literal["approve", "reject", "lift"]
@@ -15,6 +15,10 @@ class ApprovalRequest(Document):
     comment: Text = ""
     report: VersionNumber | None = None
     """Refuse unless this is the id of the version's newest report."""
+    expected_publications: dict[AliasName, VersionNumber] | None = None
+    """Refuse unless the decision would move exactly these aliases, to these versions."""
+    expected_rejecters: list[Label] | None = None
+    """Refuse if anyone else has rejected this version."""
 
 
 class ApprovalView(Record):

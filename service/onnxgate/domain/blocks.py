@@ -8,6 +8,8 @@ from typing import Literal
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.provenance import Provenance, Relative
 
+BlockKind = Literal["withdrawn", "rejected"]
+
 
 class Relation(Enum):
     """How a blocked version is related to the one that was withdrawn or rejected."""
@@ -24,7 +26,7 @@ class Relation(Enum):
 class Block:
     """A withdrawal, or a rejection that was not lifted."""
 
-    kind: Literal["withdrawn", "rejected"]
+    kind: BlockKind
     version: int
     comment: str
     actor: str = ""
@@ -88,6 +90,13 @@ _FIXES = {
     Relation.SAME_GRAPHS: " Only an approver can publish it, with `onnxgate publish`.",
     Relation.EXACT_COPY: " If the fault was in those steps, publish it with `onnxgate publish`.",
 }
+
+
+def stopped_by(blocks: Sequence[Blocked]) -> BlockKind | None:
+    """What keeps a version from being served. A withdrawal comes first, since it is final."""
+    if any(each.is_withdrawn() for each in blocks):
+        return "withdrawn"
+    return "rejected" if any(each.is_rejected() for each in blocks) else None
 
 
 def worth_telling(blocks: Sequence[Blocked]) -> list[Blocked]:

@@ -19,7 +19,7 @@ from onnxgate.domain.goldens import golden_mode
 from onnxgate.domain.job_kinds import JobKind
 from onnxgate.domain.paging import PageRequest
 from onnxgate.domain.pools import DEFAULT_POOL, PoolName
-from onnxgate.domain.publishing import Publication
+from onnxgate.domain.publishing import ExpectedVersion, Publication
 from onnxgate.domain.reports import Verdict
 from onnxgate.domain.steps import Step
 
@@ -81,6 +81,10 @@ class RecheckRequest(Publishing):
     """The pool of workers that makes the dry run, in place of the policy's."""
     for_alias: AliasName | None = None
     """Choose the baseline as for a publication at this alias, and publish nothing."""
+    expected_version: ExpectedVersion | None = None
+    """With `publish`: start no job unless the alias serves this version now, and could move."""
+    expected_approvals: Annotated[int, Field(ge=0)] | None = None
+    """Start no job if more approvals than this would lapse with the new report."""
 
     @model_validator(mode="after")
     def _only_a_dry_run_picks_its_pool(self) -> Self:
@@ -88,6 +92,8 @@ class RecheckRequest(Publishing):
             raise ValueError("`runtime` needs `dry_run`: the policy says where reports are made")
         if self.dry_run and self.publish:
             raise ValueError("a dry run cannot publish")
+        if self.expected_version is not None and not self.publish:
+            raise ValueError("`expected_version` needs `publish`")
         return self
 
 

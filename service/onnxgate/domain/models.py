@@ -8,6 +8,7 @@ from onnxgate.domain.base import (
     Record,
     Text,
 )
+from onnxgate.domain.blocks import BlockKind
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.paging import PageRequest
 from onnxgate.domain.reports import Status
@@ -30,7 +31,11 @@ class ModelView(Record):
     tags: dict[str, str]
     latest_version: int | None
     latest_status: Extensible[Status | None]
+    latest_blocked: Extensible[BlockKind | None] = None
+    """Whether a withdrawal or a rejection applies to the latest version."""
     aliases: dict[str, int]
+    unfit_aliases: dict[str, str] = {}
+    """The aliases that serve a version that is now `failed`, `rejected` or `withdrawn`."""
     golden_revision: int | None
     policy_revision: int | None
     created_at: datetime

@@ -9,6 +9,7 @@ from pydantic import Field, StringConstraints
 
 from onnxgate.domain.base import (
     MAX_INTEGER,
+    AliasName,
     Document,
     Record,
     Text,
@@ -99,6 +100,13 @@ def waits_for_lift(reasons: Sequence[Reason]) -> bool:
     return APPROVAL_REQUIRED in codes and codes - _TEMPORARY == {"rejected"}
 
 
+def left_after_check(reasons: Sequence[Reason]) -> list[Reason]:
+    """The obstacles that neither a new report nor approvals could remove."""
+    is_stale = any(reason.code == "stale_report" for reason in reasons)
+    removable = _TEMPORARY | ({"check_failed", "check_error"} if is_stale else set())
+    return [reason for reason in reasons if reason.code not in removable]
+
+
 def _report_obstacles(state: VersionState, version: str) -> Iterator[Reason]:
     if state.checking:
         yield Reason("checking", f"{version} is still being checked. Wait for its job to end.")
@@ -136,6 +144,8 @@ class PublishRequest(Document):
 class RollbackRequest(Document):
     expected_version: ExpectedVersion | None = None
     """Refuse unless the alias serves this version now, which makes a retry safe."""
+    expected_target: VersionNumber | None = None
+    """Refuse unless the alias would return to this version."""
 
 
 class UnpublishRequest(Document):
@@ -149,6 +159,8 @@ class WithdrawRequest(Document):
     """Roll back each alias that serves the version, a copy of it or a descendant."""
     unpublish: bool = False
     """Unpublish each such alias that is not rolled back."""
+    expected_targets: dict[AliasName, ExpectedVersion] | None = None
+    """Refuse unless each such alias is listed here, with the version that it would return to."""
 
 
 class Publication(Record):

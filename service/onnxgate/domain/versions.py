@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from onnxgate.domain.base import Label, Record
+from onnxgate.domain.blocks import BlockKind
 from onnxgate.domain.compatibility import Extensible
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.files import GRAPH_FILE, FileView, StoredFile, version_digest
@@ -24,6 +25,9 @@ from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.domain.reports import Status
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
+
+#: No rule moves an alias by itself, so it may still serve a version with such a status.
+UNFIT_TO_SERVE = ("failed", "rejected", "withdrawn")
 
 
 class VersionChanges(ModelChanges):
@@ -51,9 +55,19 @@ class VersionView(Signature):
     tags: dict[str, str]
     metrics: dict[str, float]
     withdrawal_reason: str | None
+    blocked: Extensible[BlockKind | None] = None
+    """Whether a withdrawal or a rejection applies to it. It may be that of an ancestor."""
     warnings: list[Reason] = []
     """What speaks against serving it and is not in its status, such as a withdrawn ancestor."""
     created_at: datetime
+
+    @property
+    def display_status(self) -> str:
+        return self.blocked or self.status
+
+    @property
+    def is_served_unfit(self) -> bool:
+        return bool(self.aliases) and self.display_status in UNFIT_TO_SERVE
 
     @property
     def size(self) -> int:

@@ -6,7 +6,7 @@ they share.
 
 from apiflask import APIFlask
 
-from onnxgate.web import auth, events, jobs, publishing
+from onnxgate.web import approvals, auth, events, jobs, publishing
 from onnxgate.web.catalog import goldens, inspection, models, versions
 from onnxgate.web.common import netron, pages, static_files
 
@@ -16,6 +16,6 @@ def install_pages(app: APIFlask) -> None:
     for module in (
         *(static_files, netron),
         *(models, versions, goldens, inspection),
-        *(jobs, publishing, auth, events),
+        *(jobs, publishing, approvals, auth, events),
     ):
         app.register_blueprint(module.blueprint)

@@ -1,6 +1,7 @@
 """Signing in with a token, and out again."""
 
 import re
+from contextlib import suppress
 from http import HTTPStatus
 
 from flask import Response, request, url_for
@@ -9,7 +10,7 @@ from onnxgate.api.common.context import allow, current_registry
 from onnxgate.domain.errors import Forbidden, Unauthorized
 from onnxgate.registry.auth import sessions, tokens
 from onnxgate.web.common import cookies
-from onnxgate.web.common.auth import authenticated, require_csrf_token
+from onnxgate.web.common.auth import open_to_consumers, require_csrf_token, signed_in_actor
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.rendering import redirect, render
 
@@ -27,10 +28,13 @@ def sign_in() -> Response:
     next_url = requested if _LOCAL_PATH.fullmatch(requested) else url_for("model_pages.index")
     if not tokens.tokens_are_on(registry):
         return redirect(next_url)
+    # Another tab, or the first of two clicks, may have signed in since this form was loaded.
+    with suppress(Unauthorized):
+        return redirect(next_url, f"You are signed in as `{signed_in_actor().name}`.")
     if request.method != "POST":
         return render("auth/sign_in.html", problem=None)
-    require_csrf_token()
     try:
+        require_csrf_token()
         secret = sessions.start_session(registry, request.form.get("token", "").strip())
     except (Unauthorized, Forbidden) as problem:
         return render("auth/sign_in.html", HTTPStatus.FORBIDDEN, problem=problem)
@@ -40,7 +44,7 @@ def sign_in() -> Response:
 
 
 @blueprint.post("/sign-out")
-@authenticated
+@open_to_consumers
 def sign_out() -> Response:
     sessions.end_session(current_registry(), cookies.browser_secret())
     cookies.replace_secret(sessions.new_secret())

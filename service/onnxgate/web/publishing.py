@@ -1,43 +1,43 @@
-"""An alias's history, pending approvals, and the forms that decide what is served."""
+"""An alias's history, and the forms that decide what it serves."""
 
 from typing import Any
 
 from flask import Response, request
 
 from onnxgate.api.common.context import current_actor, current_registry
-from onnxgate.domain.approvals import ApprovalRequest
+from onnxgate.domain.base import alias_name
+from onnxgate.domain.errors import Invalid
+from onnxgate.domain.jobs import RecheckRequest
 from onnxgate.domain.publishing import (
-    APPROVAL_REQUIRED,
-    FIXED_BY_CHECKING,
+    AliasMoveView,
     PublishRequest,
     RollbackRequest,
+    UnpublishRequest,
     WithdrawRequest,
 )
-from onnxgate.registry import overview
 from onnxgate.registry.catalog import models, versions
+from onnxgate.registry.jobs import submissions
 from onnxgate.registry.publishing import (
     aliases,
-    approvals,
-    pending_approvals,
+    publication_plans,
     publications,
     rollbacks,
     withdrawals,
 )
 from onnxgate.web.catalog.inspection import diff_if_readable
-from onnxgate.web.catalog.versions import newest_report
 from onnxgate.web.common.auth import authenticated
-from onnxgate.web.common.forms import form_field, handle_form, validate_form
+from onnxgate.web.common.forms import form_field, form_fields, form_key, handle_form, validate_form
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.query import page_request
 from onnxgate.web.common.rendering import redirect, render
-from onnxgate.web.common.urls import VERSION, model_url, version_url
+from onnxgate.web.common.urls import VERSION, job_url, model_url
 
 blueprint = page_blueprint("publishing")
 
-_DECISION_TEXTS = {"approve": "approved", "reject": "rejected", "lift": "lifted the rejection of"}
+_ALIAS = "/models/<name>/aliases/<alias>"
 
 
-@blueprint.get("/models/<name>/aliases/<alias>")
+@blueprint.get(_ALIAS)
 @authenticated
 def alias_history(name: str, alias: str) -> Response:
     args = (current_registry(), current_actor(), name)
@@ -56,94 +56,73 @@ def alias_history(name: str, alias: str) -> Response:
 @authenticated
 def publish(name: str, number: int) -> Response:
     args = (current_registry(), current_actor(), name)
-    alias = form_field("alias") or form_field("new_alias")
 
     def submit() -> Response:
-        form = validate_form(
-            PublishRequest,
-            version=number,
-            expected_version=form_field(f"serving:{alias}") or 0,
-            allow_breaking="allow_breaking" in request.form,
-        )
-        publications.publish(*args, alias, form)
+        alias = _chosen_alias()
+        guards = {
+            "expected_version": form_field(f"serving:{alias}") or 0,
+            "allow_breaking": "allow_breaking" in request.form,
+        }
+        if "check_first" in request.form:
+            approvals = form_field("approvals")
+            check = validate_form(
+                RecheckRequest, publish=alias, expected_approvals=approvals, **guards
+            )
+            return redirect(job_url(submissions.check(*args, str(number), check, form_key()).id))
+        form = validate_form(PublishRequest, version=number, **guards)
+        publications.publish(*args, alias, form, form_key())
         return redirect(model_url(name), f"`{alias}` now serves version {number}.")
 
     def context() -> dict[str, Any]:
         return {
             "version": versions.get_version(*args, number),
-            "aliases": models.get_model(*args).aliases,
-            "alias": alias,
-            "codes_a_job_can_fix": {APPROVAL_REQUIRED, *FIXED_BY_CHECKING},
+            "plan": publication_plans.publication_plan(*args, number),
         }
 
     return handle_form("publishing/publish.html", submit, context)
 
 
-@blueprint.route("/models/<name>/aliases/<alias>/rollback", methods=["GET", "POST"])
+@blueprint.route(f"{_ALIAS}/rollback", methods=["GET", "POST"])
 @authenticated
 def rollback(name: str, alias: str) -> Response:
     args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
-        form = validate_form(RollbackRequest, expected_version=form_field("expected_version"))
-        version = rollbacks.rollback(*args, alias, form)
-        return redirect(
-            model_url(name), f"Rolled back: `{alias}` serves version {version.version}."
+        form = validate_form(
+            RollbackRequest,
+            expected_version=form_field("expected_version"),
+            expected_target=form_field("expected_target"),
         )
+        number = rollbacks.rollback(*args, alias, form, form_key()).version
+        return redirect(model_url(name), f"Rolled back: `{alias}` serves version {number}.")
 
     def context() -> dict[str, Any]:
-        current, target = rollbacks.rollback_plan(*args, alias)
+        plan = rollbacks.rollback_plan(*args, alias)
         return {
-            "alias": alias,
-            "version": versions.get_version(*args, current),
-            "target": target and versions.get_version(*args, target),
-            "diff": target and diff_if_readable(name, current, target),
+            "plan": plan,
+            "version": versions.get_version(*args, plan.serves),
+            "target": plan.target and versions.get_version(*args, plan.target.version),
+            "diff": plan.target and diff_if_readable(name, plan.serves, plan.target.version),
         }
 
     return handle_form("publishing/rollback.html", submit, context)
 
 
-@blueprint.get("/approvals")
+@blueprint.route(f"{_ALIAS}/unpublish", methods=["GET", "POST"])
 @authenticated
-def approval_list() -> Response:
-    found = pending_approvals.list_pending(
-        current_registry(), current_actor(), page_request("cursor"), page_request("others")
-    )
-    return render("publishing/approvals.html", pending=found)
-
-
-@blueprint.route(f"{VERSION}/review", methods=["GET", "POST"])
-@authenticated
-def review(name: str, number: int) -> Response:
+def unpublish(name: str, alias: str) -> Response:
     args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
-        form = validate_form(
-            ApprovalRequest,
-            decision=form_field("decision"),
-            comment=form_field("comment"),
-            report=form_field("report") or None,
-        )
-        approvals.decide(*args, str(number), form)
-        return redirect(
-            version_url(name, number), f"You {_DECISION_TEXTS[form.decision]} version {number}."
-        )
+        form = validate_form(UnpublishRequest, expected_version=form_field("expected_version"))
+        move = publications.unpublish(*args, alias, form, form_key())
+        return redirect(model_url(name), _move_in_words(move))
 
     def context() -> dict[str, Any]:
-        version = versions.get_version(*args, number)
-        version_overview = overview.version_overview(*args, number)
-        served = models.get_model(*args).aliases
-        replaced = [served[alias] for alias in version_overview.pending_aliases if alias in served]
-        baseline = next(iter(replaced), version.parent)
-        return {
-            "version": version,
-            "report": newest_report(version),
-            "version_overview": version_overview,
-            "baseline": baseline,
-            "diff": baseline and diff_if_readable(name, baseline, number),
-        }
+        plan = rollbacks.rollback_plan(*args, alias)
+        return {"plan": plan, "version": versions.get_version(*args, plan.serves)}
 
-    return handle_form("publishing/review.html", submit, context)
+    return handle_form("publishing/unpublish.html", submit, context)
 
 
 @blueprint.route(f"{VERSION}/withdraw", methods=["GET", "POST"])
@@ -152,17 +131,41 @@ def withdraw(name: str, number: int) -> Response:
     args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
+        # The form names each alias that has no version to return to, as one that is unpublished.
         form = validate_form(
             WithdrawRequest,
             reason=form_field("reason"),
             rollback="rollback" in request.form,
-            unpublish="unpublish" in request.form,
+            unpublish="rollback" in request.form or "unpublish" in request.form,
+            expected_targets=form_fields("target"),
         )
-        withdrawals.withdraw(*args, str(number), form)
-        return redirect(model_url(name), f"Version {number} is withdrawn.")
+        done = withdrawals.withdraw(*args, str(number), form, form_key())
+        outcome = (
+            "is withdrawn."
+            if done.withdrawal_reason == form.reason
+            else "was already withdrawn. Your reason was added to the audit trail."
+        )
+        sentences = [f"Version {number} {outcome}", *map(_move_in_words, done.moves)]
+        return redirect(model_url(name), " ".join(sentences))
 
-    return handle_form(
-        "publishing/withdraw.html",
-        submit,
-        lambda: {"version": versions.get_version(*args, number)},
-    )
+    def context() -> dict[str, Any]:
+        return {
+            "version": versions.get_version(*args, number),
+            "plan": withdrawals.withdrawal_plan(*args, number),
+        }
+
+    return handle_form("publishing/withdraw.html", submit, context)
+
+
+def _chosen_alias() -> str:
+    chosen, typed = form_field("alias"), form_field("new_alias")
+    if chosen and typed and chosen != typed:
+        raise Invalid("two_aliases", f"You chose `{chosen}`, and also typed a new alias. Keep one.")
+    if not (chosen or typed):
+        raise Invalid("no_alias", "Choose an alias.")
+    return alias_name(chosen or typed)
+
+
+def _move_in_words(move: AliasMoveView) -> str:
+    serves = "nothing" if move.unpublished else f"version {move.version}"
+    return f"`{move.alias}` now serves {serves}."

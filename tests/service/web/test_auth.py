@@ -46,8 +46,8 @@ def test_with_tokens_on_every_page_asks_to_sign_in_and_then_leads_back(inproc):
 
 def test_signing_in_never_leads_to_another_site(inproc):
     token = inproc.token("reader", "reader")
-    web = WebClient(inproc.app)
     for wanted in ("//other.invalid", "/\\other.invalid", "https://other.invalid", "/\t/other"):
+        web = WebClient(inproc.app)
         form = web.get("/sign-in", params={"next": wanted})
         fields = form.hidden | {"token": token}
         answer = web.http.post(form.response.url, data=fields, follow_redirects=False)
@@ -118,7 +118,7 @@ def test_no_form_is_taken_from_another_browser_or_site(inproc, samples, tokens_o
     )
     [job] = [link for link in web.get("/jobs").links if link.startswith("/jobs/")]
     own, foreign = web.get(job), other.get(job)
-    paths = page_paths(inproc.app, "POST") + ["/sign-in"] * tokens_on
+    paths = page_paths(inproc.app, "POST")
 
     for path in paths:
         answers = [
@@ -129,6 +129,28 @@ def test_no_form_is_taken_from_another_browser_or_site(inproc, samples, tokens_o
         assert ["403 foreign_form" in answer.text for answer in answers] == [True] * 3, path
     assert len(paths) >= 8
     assert "Cancelled" in web.submit(own, to=f"{job}/cancel").text
+
+
+def test_nobody_is_signed_in_by_a_form_from_another_browser_or_site(inproc):
+    token = inproc.token("reader", "reader")
+    web, other = WebClient(inproc.app), WebClient(inproc.app)
+
+    foreign = web.submit(other.get("/sign-in"), token=token)
+    cross_site = web.submit("/sign-in", headers={"Sec-Fetch-Site": "same-site"}, token=token)
+
+    assert (foreign.status, cross_site.status, is_signed_in(web)) == (403, 403, False)
+    assert web.click(foreign, "Sign in", token=token).path == "/"
+
+
+def test_a_second_tab_goes_on_once_the_first_has_signed_in(inproc):
+    token = inproc.token("reader", "reader")
+    web = WebClient(inproc.app)
+    first, second = web.get("/"), web.get("/jobs")
+
+    web.click(first, "Sign in", token=token)
+
+    assert web.click(second, "Sign in", token=token).path == "/jobs"
+    assert web.get("/sign-in?next=/audit").path == "/audit"
 
 
 def test_an_open_server_shows_its_pages_only_under_its_own_host_name(inproc):
@@ -143,7 +165,10 @@ def test_a_session_has_its_tokens_role_and_scope(inproc, samples):
     reader = WebClient(inproc.app, inproc.token("reader", "reader", models="m"))
 
     assert not [link for link in reader.get("/models/m").links if "rollback" in link]
-    assert "needs the role writer" in reader.submit("/models/m/aliases/production/rollback").text
+    assert (
+        "needs the role writer"
+        in reader.submit("/", to="/models/m/aliases/production/rollback").text
+    )
     assert client.resolve("m", "production").version == 2
     for path in ("/", "/jobs", "/audit", "/approvals"):
         assert "secret" not in reader.get(path).text

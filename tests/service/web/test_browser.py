@@ -1,49 +1,17 @@
 """The pages in Chromium. Any console error, or request to another host, fails a test."""
 
 import re
-from threading import Thread
 
 import numpy as np
 import onnx
 import pytest
-from werkzeug.serving import make_server
 
-from tests.service.web.browser import BrowserTab, chromium
 from tests.service.web.web_client import publish_versions
 from tests.support.real_models import REAL_MODELS, build_large_model
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
 
 MARKUP = """<img src=x onerror="alert(1)">'</textarea></title>输入"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def open_tab(browser):
-    tabs = []
-
-    def open_tab(url, **options):
-        tabs.append(BrowserTab(browser, url, **options))
-        return tabs[-1]
-
-    yield open_tab
-    for tab in tabs:
-        tab.context.close()
-    assert [error for tab in tabs for error in tab.errors] == []
-
-
-@pytest.fixture
-def inproc_url(inproc):
-    """The in-process registry on a port, so that jobs still run only when the test says."""
-    server = make_server("127.0.0.1", 0, inproc.app, threaded=True)
-    Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-    yield f"http://127.0.0.1:{server.port}"
-    server.shutdown()
 
 
 def click(page, role, name):
@@ -64,8 +32,8 @@ def test_a_reviewer_browses_compares_approves_publishes_and_rolls_back(
     click(page, "link", "Compare with v1")
     expect(page.locator(".banner")).to_contain_text("1 weight changed")
     page.go_back()
-    click(page, "button", "Approve")
-    expect(page.get_by_role("status")).to_have_text("You approved version 2.")
+    click(page, "button", "Approve and publish")
+    expect(page.get_by_role("status")).to_contain_text("production now serves version 2.")
     assert client.resolve("m", "production").version == 2
 
     page.get_by_role("link", name="Publish", exact=True).click()
@@ -102,7 +70,7 @@ def test_markup_and_chinese_stay_text_and_fit_a_phone(inproc, inproc_url, sample
     client.withdraw(name, 2, MARKUP)
 
     views = ["", "/aliases/生产", "/compare?old=1", "/versions/2", "/versions/3"]
-    views += ["/versions/3/review", "/versions/3/rename"]
+    views += ["/versions/3/review", "/versions/3/publish", "/versions/2/withdraw"]
     for path in ["/", "/jobs", "/audit", *(f"/models/{name}{view}" for view in views)]:
         page.goto(path)
         found = page.evaluate(

@@ -17,6 +17,7 @@ def paths(last):
         *("/", "/jobs", "/approvals", "/audit", "/models/m", "/models/m/compare?old=1"),
         *(alias, f"{alias}/rollback"),
         *(version + view for view in ("", "/graph", "/publish", "/review", "/withdraw", "/rename")),
+        *(f"{alias}/unpublish", f"{version}/check"),
     ]
 
 
@@ -34,11 +35,13 @@ def count_queries(inproc, web, path):
 
 
 def add_long_history(inproc):
-    """Copy version 3 into a chain of edits, each published in turn, and add more aliases."""
+    """Copy version 3 into a chain of edits, each published in turn."""
     numbers = range(4, MANY + 1)
     with inproc.registry.write() as session:
         row = session.execute(select(Version.__table__).where(Version.number == 3)).one()._asdict()
         copies = [row | {"number": n, "parent": n - 1, "origin": str(n)} for n in numbers]
+        for copy in copies:
+            copy["digest"] = copy["graphs_digest"] = copy["origin"]
         session.execute(insert(Version.__table__), copies)
         move = session.execute(select(AliasMove.__table__).filter_by(version=3)).one()._asdict()
         links = ({"id": n, "version": n, "previous_version": n - 1} for n in numbers)
@@ -46,8 +49,12 @@ def add_long_history(inproc):
         session.execute(insert(AliasMove.__table__), moves)
         session.execute(update(Alias).values(version=MANY, move_id=MANY))
         session.execute(update(Model).values(last_version=MANY))
+
+
+def add_aliases(inproc):
+    with inproc.registry.write() as session:
         for n in range(4, 9):
-            session.add(Alias(model_id=row["model_id"], name=f"site-{n}", version=n, move_id=n))
+            session.add(Alias(model_id=1, name=f"site-{n}", version=n, move_id=n))
 
 
 @pytest.mark.slow
@@ -61,5 +68,9 @@ def test_each_page_makes_a_fixed_number_of_queries(inproc, samples):
     add_long_history(inproc)
 
     assert [count_queries(inproc, web, path) for path in paths(MANY)] == few
+    add_aliases(inproc)
+    for path, count in zip(paths(MANY), few, strict=True):
+        # That form asks, for each alias, what publishing there would do.
+        assert path.endswith("/publish") or count_queries(inproc, web, path) == count
     [older] = [link for link in web.get("/models/m").links if "cursor=" in link]
     assert f"/models/m/versions/{MANY - 99}" in web.get(older).links

@@ -1,5 +1,6 @@
 """A client for the pages that needs no browser: it keeps cookies, reads text and sends forms."""
 
+from collections import defaultdict
 from html.parser import HTMLParser
 
 import httpx
@@ -7,11 +8,19 @@ import httpx
 from tests.support.in_process import URL
 
 
+class Form:
+    def __init__(self, action):
+        self.action, self.fields = action, defaultdict(list)
+
+
 class Page(HTMLParser):
     def __init__(self, response):
         super().__init__()
         self.response, self.status, self.path = response, response.status_code, response.url.path
         self.hidden, self.links, self._words = {}, [], []
+        self.buttons = {}
+        """By its text, each button of a form that posts: the form, and the button's own field."""
+        self._form = self._button = None
         self.feed(response.text)
         self.text = " ".join("".join(self._words).split())
 
@@ -21,6 +30,20 @@ class Page(HTMLParser):
             self.hidden[given["name"]] = given.get("value", "")
         if tag == "a":
             self.links.append(given["href"])
+        if tag == "form" and given.get("method") == "post":
+            self._form = Form(given.get("action") or self.response.url)
+        if self._form and tag == "input" and (given.get("type") == "hidden" or "checked" in given):
+            self._form.fields[given["name"]].append(given.get("value", "on"))
+        if self._form and tag == "button":
+            self._button = given, len(self._words)
+
+    def handle_endtag(self, tag):
+        if tag == "button" and self._button:
+            (given, start), self._button = self._button, None
+            own = {given["name"]: given.get("value", "")} if "name" in given else {}
+            self.buttons["".join(self._words[start:]).strip()] = self._form, own
+        if tag == "form":
+            self._form = None
 
     def handle_data(self, data):
         self._words.append(data)
@@ -41,6 +64,12 @@ class WebClient:
         form = self.get(form) if isinstance(form, str) else form
         target = to or form.response.url
         return Page(self.http.post(target, data=form.hidden | fields, headers=headers))
+
+    def click(self, page, label, /, **entries):
+        """Send a form as a browser does when this button is clicked."""
+        page = self.get(page) if isinstance(page, str) else page
+        form, own = page.buttons[label]
+        return Page(self.http.post(form.action, data=form.fields | own | entries))
 
 
 def publish_versions(client, samples, count, model="m"):

@@ -22,8 +22,8 @@ from onnxgate.domain.exports import ExportRequest
 from onnxgate.domain.goldens import GoldensRequest
 from onnxgate.domain.jobs import EditRequest, JobView, Publishing, PushRequest, RecheckRequest
 from onnxgate.hashing import file_sha256
+from onnxgate.registry.idempotency import IdempotencyKey
 from onnxgate.registry.jobs import submissions, uploads
-from onnxgate.registry.jobs.submissions import IdempotencyKey
 
 blueprint = APIBlueprint("submissions", __name__, tag="Versions")
 

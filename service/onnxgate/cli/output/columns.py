@@ -21,15 +21,19 @@ if TYPE_CHECKING:
 MODELS: Columns["ModelView"] = {
     "Model": lambda model: model.name,
     "Latest": lambda model: model.latest_version,
-    "Status": lambda model: model.latest_status,
-    "Aliases": lambda model: ", ".join(f"{a}={v}" for a, v in model.aliases.items()),
+    "Status": lambda model: model.latest_blocked or model.latest_status,
+    "Aliases": lambda model: ", ".join(
+        f"{alias}={number}" + (f" ({why})" if (why := model.unfit_aliases.get(alias)) else "")
+        for alias, number in model.aliases.items()
+    ),
     "Description": lambda model: model.description,
 }
 VERSIONS: Columns["VersionView"] = {
     "Version": lambda version: version.version,
-    "Status": lambda version: version.status,
+    "Status": lambda version: version.display_status,
     "Warnings": lambda version: ", ".join(
-        {w.code: None for w in version.warnings if w.code != version.status}
+        {w.code: None for w in version.warnings if w.code != version.display_status}
+        | ({"still served": None} if version.is_served_unfit else {})
     ),
     "Aliases": lambda version: ", ".join(version.aliases),
     "Size": lambda version: byte_size(version.size),

@@ -1,10 +1,13 @@
 """Steps that change the names of inputs and outputs."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from onnxgate.domain.base import Name
+from onnxgate.domain.errors import StepRefused, quoted
 from onnxgate.domain.steps.base import BaseStep, Effect
 
 _MAX_SHOWN = 8
@@ -26,6 +29,16 @@ class Rename(BaseStep):
         pairs = [f"`{old}` to `{new}`" for old, new in self.names.items()]
         more = f" and {len(pairs) - _MAX_SHOWN} more" if len(pairs) > _MAX_SHOWN else ""
         return f"Renamed {', '.join(pairs[:_MAX_SHOWN])}{more}"
+
+
+def refuse_merges(names: Mapping[str, str], fixed: Iterable[str]) -> None:
+    """Refuse renames that give two values one name. `fixed` are those that cannot move aside."""
+    holders = defaultdict(list)
+    for old in dict.fromkeys([*names, *fixed]):
+        holders[names.get(old, old)].append(old)
+    for new, olds in holders.items():
+        if len(olds) > 1:
+            raise StepRefused(f"{quoted(olds)} would all be called `{new}`. Use distinct names.")
 
 
 class StandardizeNames(BaseStep):

@@ -27,7 +27,7 @@ def new_secret() -> str:
 def start_session(registry: Registry, token: str) -> str:
     """The new session's secret, which is not stored. For a server whose tokens are on."""
     digest = digest_of(token)
-    authenticate_digest(registry, digest).require("reader")  # no page is for a consumer
+    authenticate_digest(registry, digest)
     secret = new_secret()
     with registry.write() as session:
         session.execute(delete(BrowserSession).where(BrowserSession.expires_at <= now()))

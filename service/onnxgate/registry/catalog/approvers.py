@@ -42,22 +42,32 @@ def authors_of(session: Session, model: Model, versions: Sequence[Version]) -> d
 
 
 def approvers_of(session: Session, model_id: int, report_id: int | None) -> set[str]:
-    """The people whose latest decision on a report is to approve."""
+    return approvers_by_report(session, model_id, [report_id])[report_id]
+
+
+def approvers_by_report(
+    session: Session, model_id: int, report_ids: Sequence[int | None]
+) -> defaultdict[int | None, set[str]]:
+    """For each report, the people whose latest decision on it is to approve."""
     latest = (
         select(func.max(Approval.id))
-        .where(Approval.model_id == model_id, Approval.report_id == report_id)
+        .where(Approval.model_id == model_id, Approval.report_id.in_(report_ids))
         .where(Approval.decision != "lift")
-        .group_by(Approval.actor)
+        .group_by(Approval.report_id, Approval.actor)
     )
     approving = (Approval.id.in_(latest), Approval.decision == "approve")
-    return set(session.scalars(select(Approval.actor).where(*approving)))
+    approvers = defaultdict(set)
+    query = select(Approval.report_id, Approval.actor).where(*approving)
+    for report_id, actor in session.execute(query):
+        approvers[report_id].add(actor)
+    return approvers
 
 
-def count_approvals(session: Session, model: Model, version: Version) -> int:
-    """An approval stops counting if the one who gave it becomes an author."""
+def counted_approvers(session: Session, model: Model, version: Version) -> set[str]:
+    """Of the newest report. An approval stops counting if the one who gave it becomes an author."""
     if not (approvers := approvers_of(session, model.id, version.report_id)):
-        return 0
-    return len(approvers - authors_of(session, model, [version])[version.number])
+        return set()
+    return approvers - authors_of(session, model, [version])[version.number]
 
 
 def _makers(session: Session, model: Model, roots: set[int]) -> dict[str, set[str]]:

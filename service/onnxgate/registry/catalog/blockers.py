@@ -31,6 +31,12 @@ def find_blockers(session: Session, model_id: int) -> Blockers:
     return blockers_by_model(session, [model_id]).get(model_id, defaultdict(list))
 
 
+def blockers_if_withdrawn(session: Session, version: Version) -> Blockers:
+    blocks = [block for _, block in _blocks(session, [version.model_id])]
+    withdrawal = Block("withdrawn", version.number, "")
+    return _blockers(session, version.model_id, [*blocks, withdrawal])
+
+
 def blockers_by_model(session: Session, model_ids: list[int] | Select[int]) -> dict[int, Blockers]:
     """Only the models that have a withdrawal or a rejection."""
     blocks = defaultdict(list)

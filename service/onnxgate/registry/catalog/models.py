@@ -7,11 +7,14 @@ from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import SYSTEM, Actor
 from onnxgate.domain.base import model_name
+from onnxgate.domain.blocks import stopped_by
 from onnxgate.domain.models import ModelChanges, ModelSearch, ModelView
 from onnxgate.domain.paging import Page
 from onnxgate.domain.policy import Policy
+from onnxgate.domain.versions import UNFIT_TO_SERVE
 from onnxgate.registry import events
 from onnxgate.registry.catalog.annotations import apply_changes
+from onnxgate.registry.catalog.blockers import blockers_by_model
 from onnxgate.registry.catalog.lookup import aliases_by_model, in_scope, lock_model
 from onnxgate.registry.catalog.published import find_visible_model, latest_published, servable
 from onnxgate.registry.catalog.status import version_statuses
@@ -65,6 +68,14 @@ def list_models(registry: Registry, actor: Actor, search: ModelSearch) -> Page[M
         return Page(items=model_views(session, actor, models), next_cursor=cursor)
 
 
+def model_names(registry: Registry, actor: Actor) -> list[str]:
+    """Every model in the actor's scope, for a page to offer as choices."""
+    actor.require("reader")
+    query = select(Model.name).where(Model.deleted_at.is_(None), in_scope(actor, Model.name))
+    with registry.read() as session:
+        return sorted(session.scalars(query), key=str.casefold)
+
+
 def get_model(registry: Registry, actor: Actor, name: str) -> ModelView:
     with registry.read() as session:
         return model_views(session, actor, [find_visible_model(session, actor, name)])[0]
@@ -93,24 +104,31 @@ def _latest_numbers(session: Session, actor: Actor, models: Sequence[Model]) -> 
 
 
 def model_views(session: Session, actor: Actor, models: Sequence[Model]) -> list[ModelView]:
-    numbers = _latest_numbers(session, actor, models)
-    wanted = tuple_(Version.model_id, Version.number).in_(list(numbers.items()))
+    numbers, aliases = _latest_numbers(session, actor, models), aliases_by_model(session, models)
+    served = {(model_id, number) for model_id, at in aliases.items() for number in at.values()}
+    wanted = tuple_(Version.model_id, Version.number).in_([*served, *numbers.items()])
     versions = session.scalars(select(Version).where(wanted)).all()
-    latest = {
-        version.model_id: (version.number, status.status)
-        for version, status in zip(
-            versions, version_statuses(session, models, versions), strict=True
-        )
-    }
-    aliases = aliases_by_model(session, models)
+    blockers = blockers_by_model(session, [model.id for model in models])
+    statuses, blocked = {}, {}
+    for version, found in zip(versions, version_statuses(session, models, versions), strict=True):
+        key = version.model_id, version.number
+        statuses[key] = found.status
+        blocked[key] = stopped_by(blockers[key[0]][key[1]]) if key[0] in blockers else None
     return [
         ModelView(
             name=model.name,
             description=model.description,
             tags=model.tags,
-            latest_version=latest[model.id][0] if model.id in latest else None,
-            latest_status=latest[model.id][1] if model.id in latest else None,
+            latest_version=numbers.get(model.id),
+            latest_status=statuses.get((model.id, numbers.get(model.id, 0))),
+            latest_blocked=blocked.get((model.id, numbers.get(model.id, 0))),
             aliases=aliases[model.id],
+            unfit_aliases={
+                alias: status
+                for alias, number in aliases[model.id].items()
+                if (status := blocked[model.id, number] or statuses[model.id, number])
+                in UNFIT_TO_SERVE
+            },
             golden_revision=model.golden_revision,
             policy_revision=model.policy_revision,
             created_at=model.created_at,

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session
 
+from onnxgate.domain.blocks import stopped_by
 from onnxgate.domain.job_kinds import GATE_KINDS
 from onnxgate.domain.jobs import ACTIVE_STATES
 from onnxgate.domain.reports import ModelState, Status, Verdict, changes_since, status_of
 from onnxgate.domain.versions import VersionView
+from onnxgate.registry.catalog.blockers import find_blockers
 from onnxgate.registry.catalog.lookup import aliases_by_model, baseline_aliases_by_model
 from onnxgate.registry.catalog.warnings import version_warnings
 from onnxgate.store.tables.catalog import Model, Report, Version
@@ -95,7 +97,8 @@ def version_view(session: Session, model: Model, version: Version) -> VersionVie
 
 
 def version_views(session: Session, model: Model, versions: Sequence[Version]) -> list[VersionView]:
-    warnings = version_warnings(session, model, versions)
+    blockers = find_blockers(session, model.id)
+    warnings = version_warnings(session, model, versions, blockers)
     return [
         VersionView(
             **dict(version.signature),
@@ -116,6 +119,7 @@ def version_views(session: Session, model: Model, versions: Sequence[Version]) -
             tags=version.tags,
             metrics=version.metrics,
             withdrawal_reason=version.withdrawal_reason,
+            blocked=stopped_by(blockers[version.number]),
             warnings=warnings[version.number],
             created_at=version.created_at,
         )

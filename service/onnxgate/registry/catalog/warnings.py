@@ -13,16 +13,15 @@ from onnxgate.domain.blocks import worth_telling
 from onnxgate.domain.errors import Reason, quoted
 from onnxgate.domain.policy import Policy
 from onnxgate.registry.catalog.approvers import approvers_of, authors_of
-from onnxgate.registry.catalog.blockers import find_blockers
+from onnxgate.registry.catalog.blockers import Blockers
 from onnxgate.registry.catalog.lookup import SERVING, policy_document
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.publishing import Alias, AliasMove
 
 
 def version_warnings(
-    session: Session, model: Model, versions: Sequence[Version]
+    session: Session, model: Model, versions: Sequence[Version], blockers: Blockers
 ) -> dict[int, list[Reason]]:
-    blockers = find_blockers(session, model.id)
     by_number = {version.number: version for version in versions}
     warnings = {
         number: [blocked.as_warning() for blocked in worth_telling(blockers[number])]

@@ -40,12 +40,17 @@ def get_job(registry: Registry, actor: Actor, key: str, wait: float = 0) -> JobV
     return get_job(registry, actor, key) if wait and not view.ended else view
 
 
-def list_jobs(registry: Registry, actor: Actor, search: JobSearch) -> Page[JobView]:
+def list_jobs(
+    registry: Registry, actor: Actor, search: JobSearch, *, with_failed_verdicts: bool = False
+) -> Page[JobView]:
+    """`with_failed_verdicts` lets the state `failed` match work that ran, and did not pass."""
     actor.require("reader", search.model)
     query = select(Job).join(Model).where(in_scope(actor, Model.name))
     if search.model:
         query = query.where(Model.name == search.model)
-    if search.state:
+    if search.state == "failed" and with_failed_verdicts:
+        query = query.where((Job.state == "failed") | Job.verdict.in_(("failed", "error")))
+    elif search.state:
         query = query.where(Job.state == search.state)
     with registry.read() as session:
         return job_page(session, query, search)

@@ -1,6 +1,5 @@
 """Accept work: commit the job's row, then notify a worker."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
-from onnxgate.domain.base import Document
 from onnxgate.domain.errors import Conflict, Invalid
 from onnxgate.domain.explanation import ExplainRequest
 from onnxgate.domain.exports import ExportRequest
@@ -35,24 +33,13 @@ from onnxgate.registry.catalog.lookup import find_version, lock_model
 from onnxgate.registry.catalog.models import lock_or_create_model
 from onnxgate.registry.catalog.policies import policy_of, require_may_change_gate
 from onnxgate.registry.context import Registry
+from onnxgate.registry.idempotency import IdempotencyKey
 from onnxgate.registry.jobs import queues, uploads
 from onnxgate.registry.jobs.queries import job_view
+from onnxgate.registry.publishing.rechecks import require_expected
 from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.jobs import Job
 from onnxgate.store.tables.publishing import Alias
-
-
-@dataclass(frozen=True)
-class IdempotencyKey:
-    """An `Idempotency-Key`, and a digest of the request that carried it."""
-
-    value: str
-    request_digest: str
-
-    @classmethod
-    def of(cls, key: str | None, *parts: str | Document) -> "IdempotencyKey | None":
-        texts = [part if isinstance(part, str) else part.model_dump_json() for part in parts]
-        return cls(key, hashlib.sha256(repr(texts).encode()).hexdigest()) if key else None
 
 
 @dataclass(frozen=True)
@@ -128,8 +115,9 @@ def check(
 ) -> JobView:
     def plan(session: Session, model: Model) -> _Plan:
         spec = CheckSpec(dry_run=request.dry_run, for_alias=request.for_alias)
-        source = find_version(session, model, ref).number
-        return _Plan(spec, source, request, request.runtime, is_dry_run=request.dry_run)
+        version = find_version(session, model, ref)
+        require_expected(session, model, version, request)
+        return _Plan(spec, version.number, request, request.runtime, is_dry_run=request.dry_run)
 
     return _submit(registry, actor, name, "check", plan, key)
 
@@ -263,9 +251,6 @@ def _earlier_job(session: Session, actor: Actor, model: Model, key: IdempotencyK
             Job.model_id == model.id, Job.author == actor.name, Job.idempotency_key == key.value
         )
     )
-    if job and job.request_digest != key.request_digest:
-        raise Invalid(
-            "idempotency_key_reused",
-            f"This Idempotency-Key belongs to job {job.key}, which was a different request.",
-        )
+    if job:
+        key.require_same_request(job.request_digest, f"job {job.key}")
     return job

@@ -9,7 +9,7 @@ from onnxgate.domain.auth import Actor
 from onnxgate.domain.blocks import Blocked, worth_telling
 from onnxgate.domain.errors import Reason
 from onnxgate.domain.publishing import AliasState, VersionState, obstacles
-from onnxgate.registry.catalog.approvers import count_approvals
+from onnxgate.registry.catalog.approvers import counted_approvers
 from onnxgate.registry.catalog.blockers import find_blockers
 from onnxgate.registry.catalog.interfaces import breaking_changes_between
 from onnxgate.registry.catalog.lookup import aliases_of
@@ -33,7 +33,7 @@ class AliasUpdate:
         self._session = session
         self._model = model
         self._version = version
-        self._name = name
+        self.name = name
         self._allow_breaking = allow_breaking
         self.alias = session.get(Alias, (model.id, name))
 
@@ -43,6 +43,11 @@ class AliasUpdate:
             return [Reason("deleted", f"Version {self._version.number} was deleted.")]
         version, alias = self._version_state(publisher), self._alias_state()
         return list(obstacles(version, alias, allow_breaking=self._allow_breaking))
+
+    def obstacles_to_request(self) -> list[Reason]:
+        """What would stop a job that was asked now to make this publication."""
+        last_move = self.alias.move_id if self.alias else None
+        return self.conflicts_since(last_move) + self.obstacles(None)
 
     def conflicts_since(self, asked_after: int | None) -> list[Reason]:
         """Why a publication that was asked for earlier would now undo someone's decision."""
@@ -65,14 +70,14 @@ class AliasUpdate:
         if served_version(self.alias) == self._version.number:
             return
         move = AliasMove(
-            alias=self._name,
+            alias=self.name,
             kind="publish",
             version=self._version.number,
             fallback_id=self.alias.move_id if self.alias else None,
             report_id=self._version.report_id,
-            breaking_changes=self._breaking_changes,
-            warnings=[blocked.as_warning() for blocked in worth_telling(self._blocks)],
-            overrides=[blocked.block.key for blocked in self._blocks] or None,
+            breaking_changes=self.breaking_changes,
+            warnings=[blocked.as_warning() for blocked in worth_telling(self.blocks)],
+            overrides=[blocked.block.key for blocked in self.blocks] or None,
             actor=actor,
         )
         move_alias(self._session, self._model, move)
@@ -90,13 +95,13 @@ class AliasUpdate:
             verdict=status.verdict,
             checks=report.checks if report else [],
             changes=status.changes,
-            blocks=[b for b in self._blocks if not b.yields_to(direct=direct, approver=approver)],
-            approvals=count_approvals(session, model, version),
-            missed_baselines=baselines_missed_by(session, model, version, self._name),
+            blocks=[b for b in self.blocks if not b.yields_to(direct=direct, approver=approver)],
+            approvals=len(self.approvers),
+            missed_baselines=baselines_missed_by(session, model, version, self.name),
         )
 
     def _alias_state(self) -> AliasState:
-        session, name, version = self._session, self._name, self._version
+        session, name, version = self._session, self.name, self._version
         policy = policy_of(session, self._model)
         known = policy.named_aliases | aliases_of(session, self._model).keys()
         earlier = rule.after if (rule := (policy.aliases or {}).get(name)) else None
@@ -109,16 +114,24 @@ class AliasUpdate:
             name_faults=list(name_faults(name, policy.aliases, known)),
             skipped_alias=None if promoted else earlier,
             last_version=self.alias.version if self.alias else None,
-            breaking_changes=self._breaking_changes,
-            approvals_needed=policy.approvals.get(name, 0),
+            breaking_changes=self.breaking_changes,
+            approvals_needed=self.approvals_needed,
         )
 
     @cached_property
-    def _blocks(self) -> list[Blocked]:
+    def approvers(self) -> set[str]:
+        return counted_approvers(self._session, self._model, self._version)
+
+    @cached_property
+    def approvals_needed(self) -> int:
+        return policy_of(self._session, self._model).approvals.get(self.name, 0)
+
+    @cached_property
+    def blocks(self) -> list[Blocked]:
         return find_blockers(self._session, self._model.id)[self._version.number]
 
     @cached_property
-    def _breaking_changes(self) -> list[str]:
+    def breaking_changes(self) -> list[str]:
         """Against the alias's last version, even if that has been unpublished."""
         if self.alias is None:
             return []

@@ -65,7 +65,8 @@ def unexpected_version(name: str, alias: Alias | None, expected: int | None) -> 
     if expected is None or expected == ((number := served_version(alias)) or 0):
         return []
     serving = f"serves version {number}" if number else "serves nothing"
-    return [Reason("alias_moved", f"`{name}` {serving}, and `expected_version` is {expected}.")]
+    wanted = f"version {expected}" if expected else "nothing"
+    return [Reason("alias_moved", f"`{name}` {serving} now, and was expected to serve {wanted}.")]
 
 
 def has_served(session: Session, alias: str, version: Version) -> bool:

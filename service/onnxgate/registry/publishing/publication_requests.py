@@ -11,6 +11,7 @@ from onnxgate.domain.errors import Reason
 from onnxgate.domain.publishing import PublicationState, request_state, waits_for_lift
 from onnxgate.registry import events
 from onnxgate.registry.publishing.alias_update import AliasUpdate
+from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Model, Version
 from onnxgate.store.tables.jobs import Job
 
@@ -28,14 +29,14 @@ def retry_pending_publications(session: Session, model: Model, version: int | No
     which: ColumnElement[bool] = true() if version is None else Job.version == version
     while any(
         _settle(session, model, jobs, has_waited=True)
-        for jobs in _grouped(_jobs(session, model, AWAITING_APPROVAL & which))
+        for jobs in equal_requests(_jobs(session, model, AWAITING_APPROVAL & which))
     ):
         which = true()  # an alias has moved, which may affect every other request
 
 
 def resume_requests(session: Session, model: Model, versions: Collection[int]) -> None:
     """Take up the requests that only a rejection stopped, now that it is lifted."""
-    for jobs in _grouped(_stopped_by_rejection(session, model)):
+    for jobs in equal_requests(_stopped_by_rejection(session, model)):
         if jobs[0].version in versions:
             _settle(session, model, jobs, has_waited=True)
     retry_pending_publications(session, model)
@@ -47,23 +48,28 @@ def open_requests(session: Session, model: Model) -> list[Job]:
 
 
 def cancel_request(session: Session, model: Model, job: Job, actor: str) -> bool:
-    """Cancel an ended job's request and all equal ones. False if it has none that could go on."""
+    """Cancel an ended job's request and all equal ones. False if it has none to cancel."""
     if job not in (open_jobs := open_requests(session, model)):
-        return False
+        codes = [reason.code for reason in job.publication_reasons]
+        return job.state == "done" and codes == ["cancelled"]  # a repeat is no error
     for each in open_jobs:
         if (each.version, each.publish_alias) == (job.version, job.publish_alias):
-            each.publication_state = "refused"
+            each.publication_state, each.publication_closed_at = "refused", now()
             each.publication_reasons = [Reason("cancelled", f"{actor} cancelled the request.")]
     events.record(session, "job.cancelled", actor, model, job.version, job=job.key)
     return True
 
 
+def update_for(session: Session, model: Model, job: Job) -> AliasUpdate:
+    assert job.publish_alias is not None
+    version = session.get_one(Version, (model.id, job.version))
+    return AliasUpdate(session, model, version, job.publish_alias, job.allow_breaking)
+
+
 def _settle(session: Session, model: Model, jobs: Sequence[Job], *, has_waited: bool) -> bool:
     """Decide equal requests as one. True if they were published."""
     first = jobs[0]
-    assert first.publish_alias is not None
-    version = session.get_one(Version, (model.id, first.version))
-    update = AliasUpdate(session, model, version, first.publish_alias, first.allow_breaking)
+    update = update_for(session, model, first)
     reasons = update.conflicts_since(first.publish_after)
     if not (reasons and has_waited):
         reasons += update.obstacles(None)
@@ -75,6 +81,7 @@ def _settle(session: Session, model: Model, jobs: Sequence[Job], *, has_waited: 
         )
     for job in jobs:
         job.publication_state, job.publication_reasons = state, reasons
+        job.publication_closed_at = now() if has_waited and state == "refused" else None
     if not reasons:
         update.move(first.author)
     return not reasons
@@ -101,7 +108,7 @@ def _jobs(session: Session, model: Model, which: ColumnElement[bool]) -> list[Jo
     )
 
 
-def _grouped(jobs: Sequence[Job]) -> list[list[Job]]:
+def equal_requests(jobs: Sequence[Job]) -> list[list[Job]]:
     equal = defaultdict(list)
     for job in jobs:
         equal[job.version, job.publish_alias, job.publish_after, job.allow_breaking].append(job)

@@ -73,6 +73,8 @@ class Job(WithId, WithCreatedAt, Base):
     allow_breaking: Mapped[bool] = mapped_column(default=False)
     publication_state: Mapped[PublicationState | None] = mapped_column(Text)
     publication_reasons: Mapped[list[Reason]] = mapped_column(Json(list[Reason]), default=list)
+    #: When a request that had awaited approval was refused or cancelled.
+    publication_closed_at: Mapped[datetime | None]
 
     #: The job's route: its pool, and the provider that its worker must have.
     pool: Mapped[str] = mapped_column(server_default=DEFAULT_POOL)

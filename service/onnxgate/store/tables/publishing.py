@@ -69,3 +69,15 @@ class Alias(Base):
     move_id: Mapped[int] = mapped_column(ForeignKey("alias_moves.id"))
     #: An unpublished alias serves nothing. Its `version` is what the next one is compared with.
     unpublished_at: Mapped[datetime | None]
+
+
+class StoredAnswer(WithCreatedAt, Base):
+    """What a change with an idempotency key answered, as JSON."""
+
+    __tablename__ = "stored_answers"
+
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id"), primary_key=True)
+    actor: Mapped[str] = mapped_column(primary_key=True)
+    idempotency_key: Mapped[str] = mapped_column(primary_key=True)
+    request_digest: Mapped[str]
+    answer: Mapped[str]

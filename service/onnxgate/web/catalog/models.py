@@ -9,7 +9,7 @@ from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.registry import overview
 from onnxgate.registry.catalog import goldens, models, policies, versions
 from onnxgate.web.catalog.inspection import diff_if_readable
-from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.auth import open_to_consumers
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.pictures.lineage import lineage
 from onnxgate.web.common.pictures.plots import trends
@@ -22,7 +22,7 @@ _REVISIONS_SHOWN = 5
 
 
 @blueprint.get("/")
-@authenticated
+@open_to_consumers
 def index() -> Response:
     search = parse_query(ModelSearch)
     found = models.list_models(current_registry(), current_actor(), search)
@@ -30,10 +30,12 @@ def index() -> Response:
 
 
 @blueprint.get("/models/<name>")
-@authenticated
+@open_to_consumers
 def model(name: str) -> Response:
     args = (current_registry(), current_actor(), name)
     page = versions.list_versions(*args, page_request("cursor"))
+    if current_actor().sees_only_published:
+        return render("catalog/published.html", model=models.get_model(*args), versions=page)
     checks = overview.newest_checks(*args, [version.version for version in page.items])
     served_aliases = overview.served_aliases(*args)
     return render(
@@ -45,6 +47,7 @@ def model(name: str) -> Response:
         checks=checks,
         lineage=lineage([(version.version, version.parent) for version in page.items]),
         plots=trends(page.items[::-1], checks),
+        stages=overview.promotion_stages(*args),
         moves=overview.recent_moves(*args),
         policies=policies.list_revisions(*args, page_request("policies", _REVISIONS_SHOWN)),
         goldens=goldens.list_goldens(*args, page_request("goldens", _REVISIONS_SHOWN)),

@@ -11,7 +11,7 @@ from onnxgate.registry import overview
 from onnxgate.registry.catalog import models, reports, versions
 from onnxgate.registry.publishing import approvals
 from onnxgate.web.catalog.inspection import metadata_if_readable
-from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.auth import open_to_consumers
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.query import page_request
 from onnxgate.web.common.rendering import render
@@ -20,10 +20,12 @@ blueprint = page_blueprint("version")
 
 
 @blueprint.get("/models/<name>/versions/<ref>")
-@authenticated
+@open_to_consumers
 def version(name: str, ref: str) -> Response:
     args = (current_registry(), current_actor(), name)
     found = versions.get_version(*args, ref)
+    if current_actor().sees_only_published:
+        return render("catalog/published_version.html", version=found)
     shown = reports.list_reports(*args, found.version, page_request("reports", limit=1))
     return render(
         "catalog/version.html",
@@ -39,13 +41,13 @@ def version(name: str, ref: str) -> Response:
 
 
 @blueprint.get("/models/<name>/versions/<int:number>/files/<path:path>")
-@authenticated
+@open_to_consumers
 def file(name: str, number: int, path: str) -> Response:
     return send_stored(versions.find_file(current_registry(), current_actor(), name, number, path))
 
 
 @blueprint.get("/models/<name>/versions/<int:number>/text/<path:path>")
-@authenticated
+@open_to_consumers
 def text(name: str, number: int, path: str) -> Response:
     args = (current_registry(), current_actor(), name, number)
     stored = versions.find_file(*args, path)

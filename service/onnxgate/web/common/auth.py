@@ -14,6 +14,7 @@ from flask import g, request
 
 from onnxgate.api.common.auth import authenticate
 from onnxgate.api.common.context import allow, current_registry
+from onnxgate.domain.auth import Actor, Role
 from onnxgate.domain.errors import Forbidden
 from onnxgate.registry.auth import sessions
 from onnxgate.web.common.cookies import browser_secret
@@ -24,12 +25,24 @@ ResponseT = TypeVar("ResponseT")
 
 def authenticated(view: Callable[P, ResponseT]) -> Callable[P, ResponseT]:
     """Identify a reader by their cookie. The use cases check for any higher role."""
+    return _guarded(view, "reader")
 
+
+def open_to_consumers(view: Callable[P, ResponseT]) -> Callable[P, ResponseT]:
+    """The same, for a page that shows a consumer only what is published."""
+    return _guarded(view, "consumer")
+
+
+def signed_in_actor() -> Actor:
+    return authenticate(sessions.token_digest(current_registry(), browser_secret()))
+
+
+def _guarded(view: Callable[P, ResponseT], role: Role) -> Callable[P, ResponseT]:
     @allow("anyone")
     @wraps(view)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> ResponseT:
-        g.actor = authenticate(sessions.token_digest(current_registry(), browser_secret()))
-        g.actor.require("reader")
+        g.actor = signed_in_actor()
+        g.actor.require(role)
         if request.method == "POST":
             require_csrf_token()
         return view(*args, **kwargs)

@@ -17,6 +17,7 @@ from onnxgate.domain.metric_results import sliced_metrics
 from onnxgate.domain.probes import ProbeDetails
 from onnxgate.domain.reports import blocking
 from onnxgate.domain.signature import shape_text
+from onnxgate.web.common.form_words import in_form_words
 
 _QUOTED = re.compile(r"`([^`]+)`")
 _UNIT_SECONDS = (("day", 86_400), ("hour", 3600), ("minute", 60))
@@ -86,6 +87,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": counted,
     "event_text": event_text,
     "figure": figure,
+    "in_form_words": in_form_words,
     "message_html": message_html,
     "probe_details": ProbeDetails.model_validate,
     "shape": shape_text,

@@ -16,6 +16,8 @@ _CSP = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+#: After these errors, the model in the URL is still worth linking to.
+_WITHIN_A_MODEL = {"alias_not_found", "version_not_found", "not_published", "role_required"}
 
 
 def page_blueprint(name: str) -> APIBlueprint:
@@ -40,7 +42,10 @@ def _error_page(error: Exception) -> Response:
         notice = problem.detail if problem.code == "token_ended" else ""
         return redirect(url_for("auth_pages.sign_in", next=_url_after_sign_in()), notice)
     title = HTTPStatus(problem.status).phrase
-    response = render("common/error.html", problem.status, problem=problem, title=title)
+    model = (request.view_args or {}).get("name") if problem.code in _WITHIN_A_MODEL else None
+    response = render(
+        "common/error.html", problem.status, problem=problem, title=title, model=model
+    )
     if allowed := getattr(error, "valid_methods", None):
         response.headers["Allow"] = ", ".join(allowed)
     return response

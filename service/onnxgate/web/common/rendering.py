@@ -2,12 +2,13 @@
 
 from http import HTTPStatus
 from typing import Any
+from uuid import uuid4
 
 from flask import Response, g, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from onnxgate import __version__
-from onnxgate.api.common.context import current_registry
+from onnxgate.api.common.context import current_actor, current_registry
 from onnxgate.domain.companions import MAX_TEXT_BYTES
 from onnxgate.domain.job_kinds import JOB_KINDS
 from onnxgate.registry.publishing.pending_approvals import count_pending
@@ -57,4 +58,6 @@ _TEMPLATES.globals.update(
     server_url=urls.server_url,
     this_page=urls.this_page,
     csrf_token=auth.csrf_token,
+    current_actor=current_actor,
+    new_form_key=lambda: uuid4().hex,
 )

@@ -18,6 +18,10 @@ def version_url(model: str, ref: int | str) -> str:
     return url_for("version_pages.version", name=model, ref=ref)
 
 
+def job_url(key: str) -> str:
+    return url_for("job_pages.job", key=key)
+
+
 def compare_url(model: str, old: int | str, new: int | str) -> str:
     return url_for("inspection_pages.compare", name=model, old=old, new=new)
 

@@ -16,9 +16,11 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
-// Typing beside a radio button chooses it.
+// Typing beside a radio button chooses it, and choosing another clears what was typed.
 for (const input of document.querySelectorAll("[data-chooses]")) {
-  input.addEventListener("input", () => input.parentElement.querySelector("[type=radio]")?.click());
+  const radio = input.parentElement.querySelector("[type=radio]");
+  input.addEventListener("input", () => radio.click());
+  input.form.addEventListener("change", () => radio.checked || (input.value = ""));
 }
 
 // An element with `data-live="SECONDS"` is refreshed that often. When the server drops the
@@ -46,6 +48,7 @@ async function currentPage() {
 }
 
 function replaceKeepingFocus(element, fresh) {
+  if (element.querySelector(":active")) return; // a click needs its button until it ends
   const focused = element.contains(document.activeElement) && document.activeElement.outerHTML;
   element.replaceChildren(...fresh.childNodes);
   [...element.querySelectorAll("a, button")].find((each) => each.outerHTML === focused)?.focus();

@@ -3,7 +3,6 @@
 import pytest
 
 from onnxgate.registry.publishing.signing_keys import load_key
-from tests.service.web.web_client import WebClient
 from tests.support.in_process import URL
 from tests.support.refusals import refusal
 from tests.support.team import APPROVALS, Team
@@ -68,11 +67,3 @@ def test_a_scratch_alias_proves_nothing(inproc_each_db, samples):
         assert "never at `production`" in client.verify(unapproved).reasons[0].detail
         assert client.evidence("m", "latest").version == 1
         assert refusal(client.evidence, "m", "scratch").code == "not_published"
-
-
-def test_a_consumer_cannot_sign_in(inproc):
-    token = inproc.token("triton", "consumer")
-
-    page = WebClient(inproc.app).submit("/sign-in", token=token)
-
-    assert (page.status, "needs the role reader" in page.text) == (403, True)

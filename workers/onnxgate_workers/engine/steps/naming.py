@@ -1,6 +1,5 @@
 """The steps `rename` and `standardize_names`."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto, helper
@@ -9,6 +8,7 @@ from onnxgate.domain.contract import Term, standard_names
 from onnxgate.domain.errors import StepRefused, quoted, suggestion
 from onnxgate.domain.signature import Port
 from onnxgate.domain.steps import Rename, StandardizeNames
+from onnxgate.domain.steps.naming import refuse_merges
 from onnxgate_workers.engine.graph.initializers import MIN_IR_FOR_UNLISTED_WEIGHTS
 from onnxgate_workers.engine.graph.renaming import rename_values
 from onnxgate_workers.engine.graph.unique_names import fresh_name
@@ -96,12 +96,7 @@ def _refuse_merges(edit: Edit, names: Mapping[str, str]) -> None:
         weights = {port.name for port in edit.model.signature.optional_inputs}
         fixed = [name for name in fixed if name not in weights]
         names = {old: new for old, new in names.items() if old != new or old not in weights}
-    holders = defaultdict(list)
-    for old in dict.fromkeys([*names, *fixed]):
-        holders[names.get(old, old)].append(old)
-    for new, olds in holders.items():
-        if len(olds) > 1:
-            raise StepRefused(f"{quoted(olds)} would all be called `{new}`. Use distinct names.")
+    refuse_merges(names, fixed)
 
 
 def _interface(graph: GraphProto) -> list[str]:
