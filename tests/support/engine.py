@@ -61,13 +61,14 @@ class EngineDriver:
     def download(self):
         return Content(self.stored.extents).read()
 
-    def gate(self, version=None, tolerances=None, published=None, is_edit=False):
+    def gate(self, version=None, tolerances=None, published=None, is_edit=False, control=None):
         """The checks of a report, by name."""
         parent = calls.ParentInput(**dict(self._paired(self.first)), effect=Effect.EXACT)
         request = calls.GateRequest(
             candidate=self._paired(version or self.first),
             parent=parent if is_edit else None,
             baselines={DEFAULT_BASELINE: self._paired(published)} if published else {},
+            controls=[calls.ControlInput(**dict(self._paired(control)))] if control else [],
             goldens=self.stored,
             policy=Policy(tolerances=tolerances or {}),
         )

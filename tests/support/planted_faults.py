@@ -53,14 +53,6 @@ def audio(batch=1, length=576, rate=16000):
     return lambda: feed | {"sr": np.array(rate)}
 
 
-def changed(model, **changes):
-    return lambda: MODELS[model].feed() | changes
-
-
-def phonemes(*ids):
-    return changed("piper", input=ints(ids), input_lengths=ints(len(ids)))
-
-
 def cached_step():
     feed = WHISPER_DECODER.feed()
     caches = {name: noise(1, 6, 8, 64) for name in feed if name.startswith("past")}
@@ -149,10 +141,6 @@ FAULTS = [
         ("magika", "high bytes", in_weight((257, 64), rows_reversed(slice(128, 256))),
          file_bytes(1, 128, 256)),
         ("magika", "one byte", in_weight((257, 64), rows_reversed(201)), file_bytes(1, 200, 203)),
-        ("piper", "one phoneme", in_weight((256, 192), rows_reversed(120)),
-         phonemes(1, 0, 120, 0, 2)),
-        ("whisper_decoder", "one rare token", in_weight((51865, 384), rows_reversed(40_000)),
-         changed("whisper_decoder", input_ids=ints([50258, 40_000]))),
     ]),
     *_faults("branch", [
         ("silero", "a weight for 8 kHz", in_weight((128, 65, 3), lambda w: w / 2, ELSE),

@@ -152,6 +152,9 @@ def outcome(case, scratch):
     checks = driver.gate(renamed, is_edit=True).values()
     if faults := [check.message for check in checks if check.outcome in ("fail", "error")]:
         return f"wrongly blocked: {faults}"
+    probes = driver.gate(driver.upload(case.model), control=driver.first)["probes"]
+    if probes.outcome not in ("pass", "skip"):
+        return f"wrongly doubted: {probes.message}"
 
     position = random.Random(case.name).randrange(len(outputs))
     outputs[position] = corrupted(outputs[position], case.name)

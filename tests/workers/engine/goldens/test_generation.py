@@ -77,6 +77,9 @@ def test_generation_is_seeded(tmp_path):
         "(int64[N,9] a, int64[N,9] b) => (int64[N,9] y) { y = Div(a, b) }",
         "(float[?,?] a, float[?,?] b) => (float[?,?] y) { y = MatMul(a, b) }",
         "(float[N,3,H,W] x) => (float[?,?] y) <int64[2] s = {1, 150528}> { y = Reshape(x, s) }",
+        "(float[N] x) => (float[?,160] y) <int64[2] s = {-1, 160}> { y = Reshape(x, s) }",
+        """(float[B,total,1] m, float[B,old,2] p, float[B,new,2] x) => (float[B,?,3] y)
+        { c = Concat<axis=1>(p, x) y = Concat<axis=2>(c, m) }""",
         "(float[] x) => (float[] y) { y = GlobalMaxPool(x) }",
         "(string[N,2] x) => (string[N,2] y) { y = Identity(x) }",
         "(seq(float[]) x) => (float[] y) { y = ConcatFromSequence<axis=0>(x) }",

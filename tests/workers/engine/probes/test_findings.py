@@ -211,15 +211,14 @@ def test_sizes_that_the_control_refuses_or_the_candidate_excludes_do_not_count(t
     assert (narrowed.outcome, list(details(narrowed).coverage[0].sizes)) == ("pass", ["W"])
 
 
-def test_a_summed_dimension_follows_its_terms(tmp_path):
+@pytest.mark.parametrize("total", ["old + new", "total_length"])
+def test_a_summed_dimension_follows_its_terms(tmp_path, total):
     def decoder(last):
-        signature = (
-            '(float[N,new] x, float[N,old] past, float[N,"old + new"] mask) => (float[N,?] y)'
-        )
-        body = "all = Concat<axis=1>(past, x) masked = Mul(all, mask) y = Slice(masked, a, b, c)"
+        signature = f'(float[N,new] x, float[N,old] kv, float[N,"{total}"] mask) => (float[N,?] y)'
+        body = "all = Concat<axis=1>(kv, x) masked = Mul(all, mask) y = Slice(masked, a, b, c)"
         return model(signature, body, a=ints(0), b=ints(last), c=ints(1))
 
-    feed = {"x": noise(1, 2), "past": noise(1, 3), "mask": noise(1, 5)}
+    feed = {"x": noise(1, 2), "kv": noise(1, 3), "mask": noise(1, 5)}
     prober = Prober(tmp_path, decoder(2**40), feed)
     sizes = details(prober.upload(decoder(2**40))).coverage[0].sizes
     assert len(sizes["new"]) > 5 and len(sizes["old"]) > 5

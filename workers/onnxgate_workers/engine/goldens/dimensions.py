@@ -56,6 +56,11 @@ def formula_of(dimension: Dimension, symbols: Collection[str]) -> Formula | None
     return formula if is_arithmetic and formula.names & set(symbols) else None
 
 
+def is_named_total(dimension: Dimension) -> bool:
+    """Exporters also give such a sum a name of its own, as `total_sequence_length`."""
+    return isinstance(dimension, str) and "total" in dimension.lower()
+
+
 def symbols_of(ports: Iterable[Port]) -> set[str]:
     return {size for port in ports for size in port.shape or () if isinstance(size, str)}
 

@@ -13,7 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxgate.domain.signature import Dimension, Port
-from onnxgate_workers.engine.goldens.dimensions import Shapes, formula_of, symbols_of
+from onnxgate_workers.engine.goldens.dimensions import (
+    Shapes,
+    formula_of,
+    is_named_total,
+    symbols_of,
+)
 from onnxgate_workers.engine.goldens.input_hints import Hint, input_hints
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.goldens.sampler import Range, Sampler
@@ -21,7 +26,8 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.runtime import Unrunnable
 from onnxgate_workers.engine.values import Values, non_finite_kinds
 
-_SIZES = (32, 512, 224, 8, 3, 1)
+#: The last is a multiple of the usual frames of audio, such as 160 and 400 samples.
+_SIZES = (32, 512, 224, 8, 3, 1, 4800)
 _RANKS = (2, 1, 4, 3)
 _BATCHES = (1, 2, 3)
 _SIZE_FACTORS = (1, 1.5, 2, 1.25)
@@ -47,7 +53,7 @@ class _Plan(NamedTuple):
     batch: str
     """`first` axes; these and the `inner` one of a state such as [2, ?, 128]; or `none`."""
     beyond_sum: int | None
-    """How far a mask with a dimension of its own exceeds the sum of the other lengths."""
+    """How far a total length, as that of a mask, exceeds the sum of the other lengths."""
     simplicity: int
 
 
@@ -161,6 +167,11 @@ def _shapes(
             lengths[symbol] = next(next_sizes)
         return (batches | lengths)[symbol]
 
+    def is_total(name: str, axis: int) -> bool:
+        size = declared[name][axis]
+        ends_mask = name in masks and axis == len(declared[name]) - 1
+        return is_named_total(size) or (ends_mask and bool(size) and uses[size] == 1)
+
     def size_of(name: str, axis: int) -> int:
         if isinstance(size := declared[name][axis], int):
             return size
@@ -168,13 +179,13 @@ def _shapes(
             return max(formula.size(length_of), 1)
         if batch_axes.get(name) == axis:
             return batch
-        is_total = name in masks and axis == len(declared[name]) - 1 and size and uses[size] == 1
-        if is_total and lengths and plan.beyond_sum is not None:
+        if is_total(name, axis) and lengths and plan.beyond_sum is not None:
             return sum(lengths.values()) + plan.beyond_sum
         return length_of(size or axis)
 
-    masks_last = sorted(declared, key=masks.__contains__)
-    return {n: [size_of(n, axis) for axis in range(len(declared[n]))] for n in masks_last}
+    axes = {name: range(len(shape)) for name, shape in declared.items()}
+    totals_last = sorted(declared, key=lambda n: any(is_total(n, axis) for axis in axes[n]))
+    return {name: [size_of(name, axis) for axis in axes[name]] for name in totals_last}
 
 
 def _batch_axes(declared: Mapping[str, Sequence[Dimension]], plan: _Plan) -> dict[str, int]:

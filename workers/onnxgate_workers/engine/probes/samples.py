@@ -11,7 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxgate.domain.signature import Dimension, Port
-from onnxgate_workers.engine.goldens.dimensions import Shapes, formula_of, symbols_of
+from onnxgate_workers.engine.goldens.dimensions import (
+    Shapes,
+    formula_of,
+    is_named_total,
+    symbols_of,
+)
 from onnxgate_workers.engine.goldens.input_hints import Hint
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.goldens.sampler import Sampler
@@ -125,8 +130,7 @@ class Samples:
         totals = {
             axis
             for axis in self.axes
-            if self._is_mask(axis.input)
-            and axis.position == self.tensors[axis.input].ndim - 1
+            if self._may_be_total(axis)
             and axis.size > variable.size
             and variable != self.batch
             and not formula_of(axis.symbol, self._symbols)
@@ -198,6 +202,10 @@ class Samples:
     def _named_axes(self, variable: Variable) -> Iterator[Axis]:
         """The named axes of a variable's inputs: these are declared to be something else."""
         return (axis for axis in self.axes if axis.symbol and axis.input in variable.inputs)
+
+    def _may_be_total(self, axis: Axis) -> bool:
+        is_last = axis.position == self.tensors[axis.input].ndim - 1
+        return is_named_total(axis.symbol) or (is_last and self._is_mask(axis.input))
 
     def _is_mask(self, name: str) -> bool:
         return name in self.hints and self.hints[name].kind == "mask"
