@@ -26,13 +26,19 @@ _SUMMARY = GraphSummary(ir_version=10, producer="", opsets={}, operators={}, par
 
 @dataclass(frozen=True)
 class Content:
-    """Stands for a file's bytes."""
+    """Stands for a version's bytes."""
 
     weights: int
     outputs: tuple[str, str] = EXPORTED_NAMES
     """The names of its first and its second tensor."""
     stamp: str = ""
     lossy_steps: int = 0
+    vocabulary: str = ""
+    """The text of its companion file, if it has one."""
+
+    @property
+    def graph(self):
+        return replace(self, vocabulary="")
 
     def step(self, kind):
         first, second = self.outputs
@@ -127,11 +133,16 @@ class SimulatedWorker:
 
 
 def _draft(content, origin, output_keys):
-    sha256 = hashlib.sha256(repr(content).encode()).hexdigest()
+    companions = {"vocab.txt": content.vocabulary} if content.vocabulary else {}
+    files = [
+        StoredFile(path=path, size=0, sha256=hashlib.sha256(text.encode()).hexdigest(), extents=[])
+        for path, text in {"model.onnx": repr(content.graph), **companions}.items()
+    ]
     outputs = [Port(name=name, dtype="float32") for name in content.outputs]
     return VersionDraft(
         origin=origin,
-        files=[StoredFile(path="model.onnx", size=0, sha256=sha256, extents=[])],
+        files=files,
+        companions=list(companions),
         artifacts=[],
         signature=Signature(inputs=[], outputs=outputs),
         summary=_SUMMARY,

@@ -46,13 +46,20 @@ class Blocked:
     relation: Relation
     overridden: bool = False
     """Whether someone who was allowed to has published the version in spite of it."""
+    was_served: bool = False
 
     @property
     def stops_serving(self) -> bool:
         """An exact copy is only kept from being published by a job, or by a rollback."""
         if self.relation is Relation.SAME_GRAPHS:
-            return not self.overridden
+            return not (self.overridden or self._is_an_earlier_release)
         return self.relation is Relation.DERIVED
+
+    @property
+    def _is_an_earlier_release(self) -> bool:
+        """To reject a new tokenizer must not take the release with the old one out of service."""
+        is_earlier = self.block.kind == "rejected" and self.number < self.block.version
+        return is_earlier and self.was_served
 
     def is_withdrawn(self) -> bool:
         return self.stops_serving and self.block.kind == "withdrawn"

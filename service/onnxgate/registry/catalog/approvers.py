@@ -9,10 +9,12 @@ from sqlalchemy.orm import Session
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.provenance import Provenance
 from onnxgate.registry.catalog.blockers import relatives_of
+from onnxgate.registry.catalog.graphs import has_graph
+from onnxgate.registry.catalog.published import at_approved_alias
 from onnxgate.store.tables.catalog import Model, Report, Version
 from onnxgate.store.tables.events import Event
 from onnxgate.store.tables.jobs import Job
-from onnxgate.store.tables.publishing import Approval
+from onnxgate.store.tables.publishing import AliasMove, Approval
 
 
 def is_approver(actor: Actor) -> bool:
@@ -34,7 +36,7 @@ def authors_of(session: Session, model: Model, versions: Sequence[Version]) -> d
         Report.basis["metrics"].as_string().is_not(None),
     )
     read_metrics = set(session.scalars(reading_metrics))
-    authors: dict[int, set[str]] = {version.number: set() for version in versions}
+    authors = {each.number: _makers_of_unapproved_graphs(session, model, each) for each in versions}
     for number, people in authors.items():
         for digest in provenance.sources(number):
             people |= makers[digest] | (metric_setters[digest] if number in read_metrics else set())
@@ -82,6 +84,29 @@ def _makers(session: Session, model: Model, roots: set[int]) -> dict[str, set[st
     for digest, author in session.execute(first.union(repeated)):
         makers[digest].add(author)
     return makers
+
+
+def _makers_of_unapproved_graphs(session: Session, model: Model, version: Version) -> set[str]:
+    """Whoever brought one of several graphs in another version, until it is served with approvals.
+
+    After that, the author of an unchanged encoder may approve each new decoder.
+    """
+    if not version.parts:
+        return set()
+    approved = select(Version.root).where(
+        Version.model_id == model.id,
+        AliasMove.model_id == model.id,
+        AliasMove.version == Version.number,
+        at_approved_alias(session, Model.id == model.id),
+    )
+    approved_roots, people = set(session.scalars(approved)), set[str]()
+    for part in session.get_one(Version, (model.id, version.root)).parts:
+        having = select(Version.root, Version.graphs_digest).filter_by(model_id=model.id)
+        rows = session.execute(having.where(has_graph(part.digest))).all()
+        if approved_roots.isdisjoint(roots := {row.root for row in rows}):
+            makers = _makers(session, model, roots)
+            people.update(*(makers[row.graphs_digest] for row in rows))
+    return people
 
 
 def _metric_setters(session: Session, model: Model, roots: set[int]) -> dict[str, set[str]]:

@@ -94,12 +94,13 @@ def _blocks(session: Session, model_ids: list[int] | Select[int]) -> Iterator[tu
 
 def _blockers(session: Session, model_id: int, blocks: list[Block]) -> Blockers:
     relatives = relatives_of(session, model_id, {block.version for block in blocks})
-    overriding = select(AliasMove.version, AliasMove.overrides).where(
-        AliasMove.model_id == model_id, AliasMove.overrides.is_not(None)
-    )
-    overrides = {(n, other) for n, others in session.execute(overriding) for other in others or ()}
+    query = select(AliasMove.version, AliasMove.overrides).filter_by(model_id=model_id)
+    overrides: dict[int, set[tuple[str, int]]] = defaultdict(set)
+    for number, keys in session.execute(query):
+        overrides[number].update(keys or ())
     blockers: Blockers = defaultdict(list)
     for blocked in blocked_versions(blocks, relatives):
-        overridden = (blocked.number, blocked.block.key) in overrides
-        blockers[blocked.number].append(replace(blocked, overridden=overridden))
+        served = blocked.number in overrides
+        overridden = served and blocked.block.key in overrides[blocked.number]
+        blockers[blocked.number].append(replace(blocked, overridden=overridden, was_served=served))
     return blockers

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import Text, cast, or_, select
+from sqlalchemy import ColumnElement, Text, cast, or_, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.parts import Part, choose_graph
@@ -62,13 +62,17 @@ def graph_with_origin(session: Session, model: Model, name: str, origin: str) ->
     return None
 
 
+def has_graph(digest: str) -> ColumnElement[bool]:
+    """True of the versions that have a graph with these bytes, alone or among others."""
+    return (Version.graphs_digest == digest) | cast(Version.parts, Text).contains(digest)
+
+
 def extended_graphs(session: Session, model: Model, parts: Sequence[Part]) -> str | None:
     """What a new version's `extends` is. An added graph must not hide where the others are from."""
     if not (digests := Counter(part.digest for part in parts)):
         return None
-    sharing = [cast(Version.parts, Text).contains(digest) for digest in digests]
     query = select(Version.graphs_digest, Version.parts).where(
-        Version.model_id == model.id, or_(Version.graphs_digest.in_(digests), *sharing)
+        Version.model_id == model.id, or_(*map(has_graph, digests))
     )
     found = {
         digest

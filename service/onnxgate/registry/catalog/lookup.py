@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, select, true, update
+from sqlalchemy import ColumnElement, exists, select, true, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from onnxgate.domain.auth import ALL_MODELS, Actor, Role
@@ -119,13 +119,6 @@ def ancestry(version: Version) -> ColumnElement[bool]:
     ancestors = columns.where(Version.number == version.number).cte(recursive=True)
     ancestors = ancestors.union_all(columns.join(ancestors, Version.number == ancestors.c.parent))
     return same_model & Version.number.in_(select(ancestors.c.number))
-
-
-def versions_with_same_graphs(version: Version) -> Select[int]:
-    """The numbers of the versions whose graphs have this one's bytes, its own among them."""
-    return select(Version.number).where(
-        Version.model_id == version.model_id, Version.graphs_digest == version.graphs_digest
-    )
 
 
 def lineage_entries(

@@ -1,6 +1,6 @@
 """Resolve and move aliases, and read their history. The callers decide if a move is allowed."""
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
@@ -9,12 +9,7 @@ from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.publishing import AliasMoveView
 from onnxgate.registry import events
 from onnxgate.registry.catalog.caching import cached_until_model_changes
-from onnxgate.registry.catalog.lookup import (
-    find_alias,
-    find_model,
-    find_version,
-    versions_with_same_graphs,
-)
+from onnxgate.registry.catalog.lookup import find_alias, find_model, find_version
 from onnxgate.registry.catalog.status import version_view
 from onnxgate.registry.context import Registry
 from onnxgate.registry.paging import newest_first
@@ -77,20 +72,25 @@ def has_served(session: Session, alias: str, version: Version) -> bool:
 
 
 def was_rolled_back_from(session: Session, alias: str, version: Version) -> bool:
-    """Whether the alias last left these graphs by a rollback, and has not been given them since."""
-    moves = select(func.max(AliasMove.id)).where(
-        AliasMove.model_id == version.model_id, AliasMove.alias == alias
+    """Whether a rollback left these files or these graphs, and nobody has published them since.
+
+    A rollback to the same graphs with other companions leaves only the files.
+    """
+    moves = select(func.max(AliasMove.id)).select_from(AliasMove)
+    moves = moves.filter_by(model_id=version.model_id, alias=alias)
+    numbers = select(Version.number).filter_by(model_id=version.model_id)
+
+    def has_left(same: Select[int], for_another: ColumnElement[bool]) -> bool:
+        left = moves.filter_by(kind="rollback").where(AliasMove.previous_version.in_(same))
+        given = moves.filter_by(kind="publish").where(AliasMove.version.in_(same))
+        last_left = session.scalar(left.where(for_another))
+        return last_left is not None and last_left > (session.scalar(given) or 0)
+
+    files = numbers.filter_by(digest=version.digest)
+    graphs = numbers.filter_by(graphs_digest=version.graphs_digest)
+    return has_left(files, AliasMove.version != version.number) or has_left(
+        graphs, AliasMove.version.not_in(graphs)
     )
-    same_graphs = versions_with_same_graphs(version)
-    # A rollback to the same graphs with other companions has left only the version itself.
-    left = moves.where(
-        AliasMove.kind == "rollback",
-        AliasMove.previous_version.in_(same_graphs),
-        AliasMove.version != version.number,
-    )
-    given = moves.where(AliasMove.kind == "publish", AliasMove.version.in_(same_graphs))
-    last_left = session.scalar(left)
-    return last_left is not None and last_left > (session.scalar(given) or 0)
 
 
 def alias_history(

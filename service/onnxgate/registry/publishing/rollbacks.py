@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
-from onnxgate.domain.blocks import Blocked
+from onnxgate.domain.blocks import Blocked, Relation
 from onnxgate.domain.errors import Conflict, Reason
 from onnxgate.domain.publishing import AliasMoveView, RollbackRequest
 from onnxgate.domain.versions import VersionView
@@ -149,7 +149,7 @@ def _rollback(
 
 def _stops_return(session: Session, model: Model, blocked: Blocked) -> bool:
     """Of a withdrawn version's exact copies, a rollback takes its ancestors: it undoes the edit."""
-    if blocked.stops_serving or blocked.overridden:
+    if blocked.relation is not Relation.EXACT_COPY or blocked.overridden:
         return blocked.stops_serving
     withdrawn = session.get_one(Version, (model.id, blocked.block.version))
     return blocked.number not in session.scalars(select(Version.number).where(ancestry(withdrawn)))

@@ -6,7 +6,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
-from onnxgate.domain.blocks import Blocked
+from onnxgate.domain.blocks import Blocked, Relation
 from onnxgate.domain.errors import Conflict, Reason
 from onnxgate.domain.publishing import WithdrawRequest
 from onnxgate.domain.versions import WithdrawnVersion
@@ -85,13 +85,14 @@ def _withdraw(
     if (expected := request.expected_targets) is not None:
         _require_expected(version, plans, expected)
     if plans and not (request.rollback or request.unpublish):
-        raise _still_served(version, plans)
+        raise _still_served(session, version, plans)
     _record(session, actor, model, version, request.reason)
     moves = [_take_out(session, actor, model, plan, request) for plan in plans]
     retry_pending_publications(session, model)
     view = version_view(session, model, version)
     blocked = _blocked_by(version, find_blockers(session, model.id))
-    view.warnings = [warning for move in moves for warning in move.warnings or ()] + [
+    of_moves = dict.fromkeys(warning for move in moves for warning in move.warnings or ())
+    view.warnings = list(of_moves) + [
         Reason("withdrawn", f"{blocked[number].as_warning().detail} `{alias}` serves it.")
         for alias, number in aliases_of(session, model).items()
         if number in blocked
@@ -132,12 +133,19 @@ def _require_expected(version: Version, plans: list[RollbackPlan], targets: dict
         )
 
 
-def _still_served(withdrawn: Version, plans: list[RollbackPlan]) -> Conflict:
+def _still_served(session: Session, withdrawn: Version, plans: list[RollbackPlan]) -> Conflict:
+    blocked = _blocked_by(withdrawn, blockers_if_withdrawn(session, withdrawn))
     reasons = [_served_at(withdrawn, plan) for plan in plans]
+    fix = "Withdraw it with `rollback` or `unpublish`, or publish another version first."
+    if others := [str(n) for n, each in blocked.items() if each.relation is Relation.SAME_GRAPHS]:
+        fix += (
+            f" That also blocks version {', '.join(others)}, with the same graphs and other files. "
+            "If only a companion file is wrong, roll back and reject the version instead."
+        )
+    details = [reason.detail for reason in reasons]
     return Conflict(
         "version_is_served",
-        f"Version {withdrawn.number} was not withdrawn. {' '.join(r.detail for r in reasons)} "
-        "Withdraw it with `rollback` or `unpublish`, or publish another version first.",
+        " ".join([f"Version {withdrawn.number} was not withdrawn.", *details, fix]),
         reasons,
     )
 

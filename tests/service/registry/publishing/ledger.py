@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from tests.support.simulated_worker import EXPORTED_NAMES, Content
 
 BAD_WEIGHTS = 0
 MIN_F1 = 0.9
+ALL_FILES, GRAPH = attrgetter("content"), attrgetter("content.graph")
 
 
 @dataclass
@@ -41,13 +43,15 @@ class Ledger:
         self.withdrawn = set()
         self.rejections = set()
         """(number, person)"""
+        self.overrides = set()
+        """(number, withdrawn): an approver has published it directly since that withdrawal."""
         self.policy, self.policy_changes = {}, 0
         self.history = defaultdict(list)
         """For each alias: (kind, version, the version before)."""
 
     def stored(self, job, number, content, parent, metrics):
         self.versions.setdefault(number, Entry(content, self.versions.get(parent)))
-        self.makers[content].add(self.job_authors[job])
+        self.makers[content.graph].add(self.job_authors[job])
         if metrics:
             self.set_f1(number, metrics["f1"], self.job_authors[job])
 
@@ -85,36 +89,46 @@ class Ledger:
         last = {alias: moves[-1] for alias, moves in self.history.items() if moves}
         return {alias: number for alias, (kind, number, _) in last.items() if kind != "unpublish"}
 
-    def sources(self, entry):
+    def sources(self, entry, bytes_of):
         """Its bytes, and those that it was made from. An edit stays one if uploaded again."""
-        first = next(each for each in self.versions.values() if each.content == entry.content)
+        first = next(each for each in self.versions.values() if bytes_of(each) == bytes_of(entry))
         earlier = [each for each in (entry.parent, first) if each and each is not entry]
-        return {entry.content}.union(*map(self.sources, earlier))
+        return {bytes_of(entry)}.union(*(self.sources(each, bytes_of) for each in earlier))
 
-    def comes_from(self, number, others):
-        sources = self.sources(self.versions[number])
-        return any(self.versions[other].content in sources for other in others)
+    def comes_from(self, number, others, bytes_of=ALL_FILES):
+        sources = self.sources(self.versions[number], bytes_of)
+        return any(bytes_of(self.versions[other]) in sources for other in others)
 
     def authors(self, number):
         entry = self.versions[number]
         setters = entry.upload.metric_setters if "checks" in self.policy else set()
-        return setters.union(*(self.makers[content] for content in self.sources(entry)))
+        return setters.union(*(self.makers[graph] for graph in self.sources(entry, GRAPH)))
 
     def breaks_callers(self, alias, number):
-        last = [self.versions[last].content.outputs for _, last, _ in self.history[alias][-1:]]
-        return last not in ([], [self.versions[number].content.outputs])
+        if not self.history[alias]:
+            return False
+        old, new = (self.versions[each].content for each in (self.history[alias][-1][1], number))
+        return old.outputs != new.outputs or old.vocabulary not in ("", new.vocabulary)
 
     def faults_of_serving(self, number):
         if self.versions[number].deleted:
             yield "deleted"
         if self.comes_from(number, self.withdrawn):
             yield "withdrawn"
+        standing = {other for other in self.withdrawn if (number, other) not in self.overrides}
+        if self.comes_from(number, standing, GRAPH):
+            yield "has a withdrawn graph"
         if self.comes_from(number, {rejected for rejected, _ in self.rejections}):
             yield "rejected"
 
-    def faults_of_publishing(self, alias, number, *, direct):
+    def faults_of_publishing(self, alias, number, publisher):
+        """`publisher` is None for a job."""
         entry = self.versions[number]
         yield from self.faults_of_serving(number)
+        blocked = self.withdrawn | {rejected for rejected, _ in self.rejections}
+        by_approver = publisher and publisher.role == "approver"
+        if self.comes_from(number, blocked, GRAPH) and not by_approver:
+            yield "has a blocked graph"
         if entry.checked_under != self.policy_changes or not entry.is_sound:
             yield "has not passed"
         f1 = entry.upload.f1 if entry.has_uploads_metrics else None
@@ -123,7 +137,7 @@ class Ledger:
         needed = self.policy.get("approvals", {}).get(alias, 0)
         if len(entry.approvers - self.authors(number)) < needed:
             yield "lacks approvals"
-        if not direct and any(self._same_weights(entry, other) for other in self.withdrawn):
+        if not publisher and any(self._same_weights(entry, other) for other in self.withdrawn):
             yield "is a copy of a withdrawn version"
         if (declared := self.policy.get("aliases")) is not None:
             if alias not in declared:
@@ -133,7 +147,7 @@ class Ledger:
 
     def _same_weights(self, entry, number):
         other = self.versions[number]
-        same_upload = entry.upload.content == other.upload.content
+        same_upload = GRAPH(entry.upload) == GRAPH(other.upload)
         return same_upload and entry.content.lossy_steps == other.content.lossy_steps
 
     def _kept(self, alias, number):

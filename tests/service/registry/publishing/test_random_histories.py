@@ -7,6 +7,7 @@ ONNXGATE_TEST_STEPS, and add `-s` to see what happened.
 import os
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from uuid import uuid4
 
 import pytest
@@ -184,19 +185,19 @@ class Histories(RuleBasedStateMachine):
         self.push_content(person, Content(weights), f1, edit, request, now)
 
     @action(
-        2,
+        4,
         has_versions,
         person=people,
         pick=picks,
+        files=st.sampled_from([{}, {}, {"vocabulary": "a"}, {"vocabulary": "b"}]),
         f1=scores,
         edit=st.none() | edits,
         request=requests,
     )
-    def push_earlier_bytes(self, person, pick, f1, edit, request):
+    def push_earlier_graph(self, person, pick, files, f1, edit, request):
         entries = list(self.ledger.versions.values())
-        self.push_content(
-            person, entries[-1 - pick % len(entries)].content, f1, edit, request, True
-        )
+        content = replace(entries[-1 - pick % len(entries)].content, **files)
+        self.push_content(person, content, f1, edit, request, now=True)
 
     def push_content(self, person, content, f1, edit, request, now):
         upload = self.worker.upload(person, self.model, content)
@@ -252,7 +253,7 @@ class Histories(RuleBasedStateMachine):
         with self.attempt("publish"):
             publications.publish(self.registry, person, self.model, alias, request)
             assert allow_breaking or not breaks
-        self.judge_moves(direct=(alias, request.version))
+        self.judge_moves({(alias, request.version): person})
 
     @action(3, serves_something, person=people, pick=picks)
     def roll_back(self, person, pick):
@@ -319,24 +320,28 @@ class Histories(RuleBasedStateMachine):
     def is_ours(self, table):
         return (table.model_id == Model.id) & (Model.name == self.model)
 
-    def judge_moves(self, direct=None):
+    def judge_moves(self, publishers=None):
+        """`publishers` says who has just published directly, by alias and version."""
         with self.registry.read() as session:
             query = select(AliasMove).where(self.is_ours(AliasMove)).order_by(AliasMove.id)
             moves = session.scalars(query.offset(self.seen_moves)).all()
         for move in moves:
-            self.judge(move, is_direct=(move.alias, move.version) == direct)
+            self.judge(move, (publishers or {}).get((move.alias, move.version)))
             entry = (move.kind, move.version, move.previous_version)
             self.ledger.history[move.alias].append(entry)
             self.seen_moves += 1
 
-    def judge(self, move, is_direct):
+    def judge(self, move, publisher):
         ledger, alias, number = self.ledger, move.alias, move.version
         assert bool(move.breaking_changes) == ledger.breaks_callers(alias, number)
         self.counts[f"moved: {move.kind}"] += 1
         self.counts["moved: breaking"] += bool(move.breaking_changes)
+        self.counts["moved: with a companion"] += bool(ledger.versions[number].content.vocabulary)
         if move.kind == "publish":
-            assert list(ledger.faults_of_publishing(alias, number, direct=is_direct)) == []
-            assert is_direct or not move.breaking_changes or alias in self.may_break
+            if publisher in APPROVERS:
+                ledger.overrides |= {(number, withdrawn) for withdrawn in ledger.withdrawn}
+            assert list(ledger.faults_of_publishing(alias, number, publisher)) == []
+            assert publisher or not move.breaking_changes or alias in self.may_break
             self.counts["moved: approved"] += alias in ledger.policy.get("approvals", {})
         elif move.kind == "rollback":
             assert list(ledger.faults_of_serving(number)) == []
