@@ -19,8 +19,9 @@ def run_upload_job(attempt: Attempt, job: JobInputs[UploadSpec]) -> None:
     spec = job.spec
     number = job.source_version or store_upload(attempt, job)
     recipes = spec.recipes(inputs.graph_names(attempt.registry, attempt.lease, number))
+    # If its reference is refused, the version is not checked: it could pass without one.
+    add_reference(attempt, job, number, recipes)
     try:
-        add_reference(attempt, job, number, recipes)
         if spec.goldens:
             add_goldens(attempt, job, number, spec.goldens, recipes)
     except Problem:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 METRIC_HEADERS = ("Outcome", "Output", "Metric", "Slice", "Rows", "Value", "Baseline")
 _WORST_SLICES = 3
 _FIRST_ROWS = 5
+_ROW_KEYS = ("label", "answer", "baseline", "expected", "found", "paired")
 
 
 def print_evaluation(checks: "Sequence[CheckResult]") -> None:
@@ -21,7 +22,7 @@ def print_evaluation(checks: "Sequence[CheckResult]") -> None:
         print_line()
     shown: list[object] = []  # a classifier's label and its scores have the same wrong rows
     for output, figures in _regression_details(checks).get("outputs", {}).items():
-        if not figures["passed"] and (wrong := figures.get("wrong_rows")) and wrong not in shown:
+        if not figures["passed"] and (wrong := _wrong_rows(figures)) and wrong not in shown:
             shown.append(wrong)
             _print_rows(output, wrong, _FIRST_ROWS)
             print_line()
@@ -29,7 +30,7 @@ def print_evaluation(checks: "Sequence[CheckResult]") -> None:
 
 def print_wrong_rows(checks: "Sequence[CheckResult]") -> None:
     outputs = _regression_details(checks).get("outputs", {})
-    wrong = {name: each["wrong_rows"] for name, each in outputs.items() if each.get("wrong_rows")}
+    wrong = {name: rows for name, each in outputs.items() if (rows := _wrong_rows(each))}
     for output, rows in wrong.items():
         _print_rows(output, rows, len(rows))
     if not wrong:
@@ -51,11 +52,16 @@ def metric_rows(checks: "Sequence[CheckResult]") -> Iterator[tuple[str, ...]]:
             )
 
 
-def _print_rows(output: str, rows: Sequence[dict[str, str | None]], most: int) -> None:
+def _wrong_rows(figures: dict[str, Any]) -> list[dict[str, Any]]:
+    """For a detector, the images that have a box with no pair."""
+    return list(figures.get("wrong_rows") or figures.get("unpaired_cases", []))
+
+
+def _print_rows(output: str, rows: Sequence[dict[str, Any]], most: int) -> None:
     rest = f" (`onnxgate report --wrong-rows` lists all {len(rows):,})" if len(rows) > most else ""
     print_line(f"  {counted(min(len(rows), most), 'wrong row')} of `{output}`{rest}:")
     for row in rows[:most]:
-        others = (f"{key} {row[key]}" for key in ("label", "answer", "baseline") if row[key])
+        others = (f"{key} {row[key]}" for key in _ROW_KEYS if row.get(key) is not None)
         print_line(f"    {row['case']}: {', '.join(others)}")
 
 

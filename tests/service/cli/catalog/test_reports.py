@@ -43,3 +43,12 @@ def test_a_report_leads_with_metrics_and_lists_every_wrong_row(
     assert "<bdi>region=&lt;i&gt;|sland</bdi>" in page
     assert "<bdi>row_20</bdi>" in page
     assert "Worst cases" not in page
+
+
+def test_a_detectors_wrong_rows_are_the_images_with_unpaired_boxes(cli, client, name, saved):
+    signature = "(float[K,4] x) => (float[K,4] boxes)"
+    client.set_policy(name, {"tolerances": {"boxes": {"detections": {}}}})
+    client.push(name, saved(signature + "{ boxes = Identity(x) }"), goldens={"x": [[1, 1, 2, 2]]})
+    client.push(name, saved(signature + "{ boxes = Neg(x) }"))
+    listed = cli("report", f"{name}:2", "--wrong-rows").stdout
+    assert "case_0: expected 1, found 1, paired 0" in listed

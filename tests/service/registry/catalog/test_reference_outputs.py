@@ -131,10 +131,12 @@ def test_a_required_reference_is_required_of_edits_too_and_can_be_sent_later(inp
     [({"x": FEED}, "has only inputs"), (TRUE | {"logits": FEED}, "`logits`, which is not an")],
 )
 def test_a_reference_that_cannot_be_compared_is_refused(inproc, samples, reference, message):
-    job = inproc.client().push(
-        "m", samples.model(), goldens=samples.goldens, reference=reference, publish="production"
-    )
-    assert (job.error.code, job.verdict) == ("bad_reference", "failed")
+    client = inproc.client()
+    client.set_policy("m", {"tolerances": {"y": {"min_cosine": 0.99}}})
+    client.push("m", samples.model(), goldens=samples.goldens)
+    job = client.push("m", samples.model(scale=50), reference=reference, publish="production")
+    assert (job.error.code, job.verdict) == ("bad_reference", None)
+    assert (client.version("m", 2).status, job.publication.state) == ("error", "refused")
     assert message in job.error.detail
 
 

@@ -130,7 +130,7 @@ class _CaseReader:
         raise bad_goldens(
             f"`{port.name}` has the shape {shape_text(port.shape)}, which the column "
             f"{quoted(map(table.title, columns))} of {table.what} cannot fill. Give each value a "
-            f"column: `{port.name}_0`, `{port.name}_1` and so on."
+            f"column: `{port.name}_0`, `{port.name}_1` and so on. Labels go in a column `labels`."
         )
 
     def _values(self, column: int, dtype: str, is_input: bool) -> Array:
