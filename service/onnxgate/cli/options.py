@@ -1,8 +1,12 @@
 """Arguments and options that several commands share, and how they are parsed."""
 
+import gc
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -66,11 +70,23 @@ DataDir = Annotated[
 @contextmanager
 def open_client() -> Iterator["Client"]:
     """A client, with progress bars if standard error is a terminal."""
+    _load_client()
     from onnxgate.cli.output.progress import progress_bars
     from onnxgate.client import Client
 
     with progress_bars() as progress, Client(progress=progress) as client:
         yield client
+
+
+@cache
+def _load_client() -> None:
+    """Most of a command's time is this import, so it leaves out what it can."""
+    # httpx would import its own command line, with click, rich and pygments. It does without.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    gc.disable()  # a collection finds little among new modules
+    import_module("onnxgate.client")
+    gc.freeze()
+    gc.enable()
 
 
 def split_version(text: str) -> tuple[str, str]:

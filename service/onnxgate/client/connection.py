@@ -1,6 +1,7 @@
 """HTTP requests to a registry: addresses, errors and paging."""
 
 import os
+import ssl
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import islice
@@ -49,6 +50,8 @@ class Connection:
             base_url=f"{self.url}/api/v1",
             headers={API_VERSION_HEADER: str(API_VERSION), **authorization},
             timeout=httpx.Timeout(self.timeout, connect=10),
+            # Certificates are slow to load, and HTTP needs none. An empty context trusts nobody.
+            verify=self.url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
 
     def close(self) -> None:

@@ -15,6 +15,10 @@ import pytest
             ["onnx", "onnxruntime", "numpy", "onnxgate_workers", "alembic"],
         ),
         ("import onnxgate.cli.main", ["pydantic", "httpx", "rich"]),
+        (
+            "from onnxgate.cli import options; options.open_client().__enter__()",
+            ["rich", "pygments", "click"],
+        ),
         ("import onnxgate_workers.worker.app", ["onnx", "onnxruntime", "torch", "alembic"]),
     ],
 )
