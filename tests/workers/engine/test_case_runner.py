@@ -2,8 +2,12 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
+from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestRegressor
 
+from onnxgate_workers.engine.calls import WorkerConfig, Workspace
 from onnxgate_workers.engine.goldens.pack import one_by_one
 from onnxgate_workers.engine.goldens.tables import cases as table_cases
 from onnxgate_workers.engine.runtime import Runner
@@ -73,6 +77,26 @@ def test_a_model_that_batches_is_not_run_row_by_row(tmp_path, monkeypatch):
     monkeypatch.setattr(Runner, "run_raw", counting)
     assert driver.gate()["regression"].outcome == "pass"
     assert ROWS in sizes and len(sizes) < ROWS / 2
+
+
+@pytest.mark.parametrize("trees", [30, 100])
+def test_a_forest_is_recorded_in_batches_with_the_values_of_each_row_alone(
+    tmp_path, monkeypatch, trees
+):
+    forest = RandomForestRegressor(trees, max_depth=4, random_state=0).fit(X, X.sum(axis=1))
+    onnx.save(to_onnx(forest, X[:1]), path := tmp_path / "forest.onnx")
+    driver, runs, run_raw = EngineDriver(tmp_path, path), [], Runner.run_raw
+    driver.workspace = Workspace(tmp_path, WorkerConfig(threads=2))
+    monkeypatch.setattr(Runner, "run_raw", lambda *given: runs.append(1) or run_raw(*given))
+    driver.send(TABLE)
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    alone = [session.run(None, {"X": row[None]})[0] for row in X]
+    recorded = [case.outputs["variable"] for case in one_by_one(driver.cases())]
+    np.testing.assert_array_equal(recorded, alone, strict=True)
+    assert len(runs) < ROWS / 2
 
 
 def test_a_row_that_the_model_cannot_run_is_named(tmp_path):

@@ -28,7 +28,7 @@ _ROW_WISE = frozenset({"Identity", "Cast", "Concat", "Add", "Sub", "Mul", "Div",
 
 class CaseRunner:
     def __init__(self, runner: Runner, model: OnnxModel) -> None:
-        self._runner = runner
+        self._runner = self._batch_runner = runner
         firsts = [port.shape[0] for port in model.signature.inputs if port.shape]
         is_fixed = any(isinstance(size, int) for size in firsts)
         self._is_random = bool(random_operators(model.proto))
@@ -38,6 +38,7 @@ class CaseRunner:
             node.domain != "ai.onnx.ml" and (node.domain or node.op_type not in _ROW_WISE)
             for node in all_nodes(model.proto)
         )
+        self._has_trees = any(n.op_type.startswith("TreeEnsemble") for n in all_nodes(model.proto))
 
     def run(self, case: GoldenCase, bounds_of: BoundsOf) -> Values:
         """The outputs to judge. A row runs alone if rounding could move it across its bounds."""
@@ -65,6 +66,11 @@ class CaseRunner:
         if case.rows is None:
             return self._run_one(case)
         batched = self._batched(case)
+        # Threads share the trees of a batch, and so add them up in another order than a row's.
+        may_help = self._has_trees and self._batch_runner.threads > 1
+        if batched and any(batched[1].values()) and may_help:
+            self._batch_runner = self._runner.on_one_thread()
+            batched = self._batched(case)
         return batched[0] if batched and not any(batched[1].values()) else self._run_rows(case)
 
     def _run_one(self, case: GoldenCase) -> Values:
@@ -125,7 +131,7 @@ class CaseRunner:
         batches = np.array_split(np.arange(block.count), min(parts, block.count))
         feeds = ({n: rows_of(feed, rows) for n, feed in block.inputs.items()} for rows in batches)
         try:
-            results = list(map(self._runner.run_raw, feeds))
+            results = list(map(self._batch_runner.run_raw, feeds))
         except (Unrunnable, MemoryError):
             return None
         sizes = [len(rows) for rows in batches]

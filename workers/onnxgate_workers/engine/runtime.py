@@ -5,9 +5,10 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnxruntime
@@ -95,7 +96,7 @@ class Runner:
         self._path = path
         self._runtime = runtime
         self._config = config
-        self._random = bool(random_operators(model.proto))
+        self.is_random = bool(random_operators(model.proto))
         self._declared = model.signature
         self._outputs = {port.name: numpy_dtype(port.dtype) for port in model.signature.outputs}
         self._session = self._load()
@@ -127,8 +128,19 @@ class Runner:
             for node in part.get_nodes()
         ]
 
+    @property
+    def threads(self) -> int:
+        return self._config.threads
+
+    def on_one_thread(self) -> Self:
+        """Another session of the same model."""
+        other = copy(self)
+        other._config = self._config.model_copy(update={"threads": 1})
+        other._session = other._load()
+        return other
+
     def run(self, feed: Values) -> Values:
-        if self._random and self._used:
+        if self.is_random and self._used:
             self._session = self._load()
         return self.run_again(feed)
 
