@@ -58,7 +58,7 @@ class Prober:
     def _probes(self, request):
         self.context = CheckContext(request, self.workspace)
         assessment = CHECKS["probes"](self.context)
-        self.kept = self.context.probe_files.get(1, {}).get("probe-outputs.zip", self.kept)
+        self.kept = self.context.kept_files.get(1, {}).get("probe-outputs.zip", self.kept)
         return assessment
 
     def regression(self):

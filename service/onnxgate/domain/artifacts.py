@@ -12,6 +12,8 @@ STRUCTURE = "structure.json.gz"
 DESCRIPTIONS = (WEIGHTS, OUTLINE, STRUCTURE)
 #: What a control gave on each probe, so that it need not run them again.
 PROBE_OUTPUTS = "probe-outputs.zip"
+#: What a published version gave on the goldens, so that it need not run them again as a baseline.
+GOLDEN_OUTPUTS = "golden-outputs.zip"
 
 _PROBE_INPUT = "probe-input-"
 _KEPT_PROBE_INPUTS = 20
@@ -22,7 +24,7 @@ def probe_input(probe: str) -> str:
     return f"{_PROBE_INPUT}{probe}.zip"
 
 
-def with_probe_files(artifacts: list[StoredFile], new: list[StoredFile]) -> list[StoredFile]:
+def with_kept_files(artifacts: list[StoredFile], new: list[StoredFile]) -> list[StoredFile]:
     """The artifacts with new files in place of their namesakes, and without the oldest inputs."""
     replaced = {file.path for file in new}
     files = [*(file for file in artifacts if file.path not in replaced), *new]

@@ -71,6 +71,8 @@ class GateContext(Record):
     baselines: dict[str, VersionInfo]
     unknown_baselines: dict[str, str] = {}
     reference: ReferenceInfo | None = None
+    is_next_baseline: bool = False
+    """Whether the job is to publish its version, and the policy measures it on labels."""
 
     def basis_for(self, metrics: dict[str, float]) -> ReportBasis:
         """A report depends on its version's metrics only if the policy reads them."""

@@ -71,6 +71,8 @@ class ModelInput(Record):
     golden_names: Pairing | Reason | None = None
     """The golden set's names → this version's, or why they cannot be paired."""
     metrics: dict[str, float] = {}
+    golden_outputs: list[LocalExtent] | None = None
+    """Of a baseline: what an earlier run on the goldens has left."""
 
 
 class ParentInput(ModelInput):
@@ -183,6 +185,8 @@ class GateRequest(Record):
     reference: ReferenceInput | None = None
     policy: Policy = Policy()
     known_weights: list[LocalExtent] | None = None
+    is_next_baseline: bool = False
+    """Whether later versions will be compared with the candidate, if it passes."""
 
 
 class GateResult(Record):
@@ -193,8 +197,10 @@ class GateResult(Record):
     runtime_signature: Signature | None = None
     model_path: Path | None = None
     outputs_path: Path | None = None
-    probe_files: dict[int, Files] = {}
-    """What to keep with each control."""
+    kept_files: dict[int, Files] = {}
+    """What to keep with each control and baseline."""
+    candidate_files: Files = {}
+    """What to keep with the candidate."""
 
 
 class SignatureRequest(Record):

@@ -66,12 +66,24 @@ class Content:
                 while position < end:
                     block = os.pread(file.fileno(), min(size, end - position), position)
                     if not block:
-                        raise Problem("damaged_blob", f"{Path(extent.path).name} is cut short.")
+                        raise _cut_short(extent)
                     position += len(block)
                     yield block
 
     def read(self) -> bytes:
         return b"".join(self.blocks(2**30))
+
+    def read_into(self, target: memoryview, start: int) -> int:
+        """Read as much as fits, up to the end of one extent. Returns the number of bytes."""
+        if start >= len(self) or not target:
+            return 0
+        index = bisect_right(self._starts, start) - 1
+        extent, skipped = self.extents[index], start - self._starts[index]
+        with io.FileIO(extent.path) as file:
+            file.seek(extent.offset + skipped)
+            if not (count := file.readinto(target[: extent.length - skipped])):
+                raise _cut_short(extent)
+        return count
 
     def same_as(self, other: "Content") -> bool:
         """Ranges that are the same extent, such as unchanged weights, are not read."""
@@ -119,6 +131,10 @@ def save_files(files: Mapping[str, Content], scratch: Path) -> Path:
     return folder / GRAPH_FILE
 
 
+def _cut_short(extent: LocalExtent) -> Problem:
+    return Problem("damaged_blob", f"{Path(extent.path).name} is cut short.")
+
+
 def _copy_in_kernel(extent: LocalExtent, target: int) -> LocalExtent:
     """Copy what the system can copy or share by itself, and return the rest."""
     offset, left = extent.offset, extent.length
@@ -148,8 +164,6 @@ class _Reader(io.RawIOBase):
         return position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer).cast("B")
-        data = self._content.part(self._position, len(view)).read()
-        view[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+        count = self._content.read_into(memoryview(buffer).cast("B"), self._position)
+        self._position += count
+        return count

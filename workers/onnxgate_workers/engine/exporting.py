@@ -15,7 +15,6 @@ from onnxgate_workers.engine.calls import (
     ConvertRequest,
     ExportArchive,
     GateResult,
-    ModelInput,
     ProofRequest,
     Workspace,
 )
@@ -73,8 +72,8 @@ class _ExportContext(CheckContext):
             run.add(result)
         return run
 
-    def golden_cases(self, version: ModelInput | None = None) -> Iterator[GoldenCase]:
-        return one_by_one(super().golden_cases(version))
+    def as_run(self, cases: Iterator[GoldenCase]) -> Iterator[GoldenCase]:
+        return one_by_one(cases)
 
     def _results(self, run: RunResult) -> Iterator[GoldenCase]:
         inputs = [port.name for port in self.model.signature.inputs]

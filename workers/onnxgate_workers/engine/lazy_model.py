@@ -2,7 +2,8 @@
 
 import hashlib
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +19,11 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.ordering import structural_faults
 from onnxgate_workers.engine.graph.walk import opsets_of
 from onnxgate_workers.engine.runtime import Runner, Unrunnable
-from onnxgate_workers.engine.values import leaves, non_finite_kinds, value_digest
+from onnxgate_workers.engine.values import non_finite_kinds, value_digest
 
 _MAX_BYTES_IN_MEMORY = 16 * 2**20
-_BYTES_PER_OBJECT = 200
+#: A larger model's session is not kept for later, since the other checks need its memory.
+_MAX_IDLE_MODEL_BYTES = 128 * 2**20
 
 
 @dataclass
@@ -40,8 +42,10 @@ class RunResult:
     has_non_finite: bool = False
     batched: bool = False
     """Whether rows ran in batches, which can round in another way than single rows."""
+    is_ragged: bool = False
+    """Whether the outputs of some block's rows could not be joined."""
+    bytes: int = 0
     _in_memory: list[GoldenCase] = field(default_factory=list)
-    _bytes: int = 0
     _overflow: Path | None = None
 
     @property
@@ -50,10 +54,9 @@ class RunResult:
 
     def add(self, result: GoldenCase) -> None:
         """The first results stay in memory. The rest go to a file that only this object reads."""
-        tensors = [tensor for value in result.outputs.values() for _, tensor in leaves(value)]
-        objects = 1 + len(tensors) + result.count
-        self._bytes += sum(tensor.nbytes for tensor in tensors) + objects * _BYTES_PER_OBJECT
-        if self._bytes <= _MAX_BYTES_IN_MEMORY:
+        self.bytes += result.memory_bytes
+        self.is_ragged |= result.is_ragged
+        if self.bytes <= _MAX_BYTES_IN_MEMORY:
             self._in_memory.append(result)
             return
         self._overflow = self._overflow or self.scratch / uuid4().hex
@@ -71,11 +74,19 @@ class RunResult:
 class LazyModel:
     """A version whose files are written to disk only when something runs them."""
 
-    def __init__(self, model_input: ModelInput, runtime: Runtime, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        model_input: ModelInput,
+        runtime: Runtime,
+        workspace: Workspace,
+        before_loading: Callable[[], None] = lambda: None,
+    ) -> None:
         self.model_input = model_input
         self.files = contents(model_input.files)
         self._runtime = runtime
         self._workspace = workspace
+        self._before_loading = before_loading
+        self._idle: Runner | None = None
 
     @cached_property
     def model(self) -> OnnxModel:
@@ -86,6 +97,11 @@ class LazyModel:
         return save_files(self.files, self._workspace.scratch)
 
     def runner(self) -> Runner:
+        """The session that `run` left, once. After that, a new one."""
+        idle, self._idle = self._idle, None
+        if idle:
+            return idle
+        self._before_loading()
         try:
             return Runner(self.model, self.path, self._runtime, self._workspace.config)
         except Unrunnable as error:
@@ -100,14 +116,20 @@ class LazyModel:
 
     def runner_of(self, variant: OnnxModel) -> Runner:
         """Load a changed copy of the model in the same runtime."""
+        self._before_loading()
         path = variant.save(self._workspace.scratch)
         return Runner(variant, path, self._runtime, self._workspace.config)
+
+    def release(self) -> None:
+        self._idle = None
 
     def run(
         self,
         cases: Iterable[GoldenCase],
         stage: str | None = None,
         bounds_of: BoundsOf = lambda output: None,
+        *,
+        keep_session: bool = False,
     ) -> RunResult:
         """Run every case. `stage` replaces the default progress messages.
 
@@ -122,6 +144,9 @@ class LazyModel:
         else:
             result.signature, result.cpu_nodes = runner.signature, runner.cpu_nodes
             self._run_into(result, CaseRunner(runner, self.model), cases, stage, bounds_of)
+            is_small = sum(map(len, self.files.values())) <= _MAX_IDLE_MODEL_BYTES
+            if keep_session and is_small and not runner.is_random:
+                self._idle = runner
         return result
 
     def _run_into(
@@ -134,7 +159,12 @@ class LazyModel:
     ) -> None:
         identities = self.model_input.identities
         digests = {key: hashlib.sha256() for key in identities.outputs.values()}
-        for case in cases:
+
+        def with_digest(case: GoldenCase) -> tuple[GoldenCase, bytes]:
+            by_key = {identities.all_inputs[name]: value for name, value in case.inputs.items()}
+            return case, GoldenCase(case.name, by_key).inputs_digest()
+
+        for case, inputs_digest in _one_ahead(map(with_digest, cases)):
             self._workspace.progress(stage or f"Running case {case.name}")
             try:
                 outputs = runner.run(case, bounds_of)
@@ -142,8 +172,6 @@ class LazyModel:
                 result.run_error = error.detail
                 return
             result.batched |= case.rows is not None and runner.batches
-            by_key = {identities.all_inputs[name]: value for name, value in case.inputs.items()}
-            inputs_digest = GoldenCase(case.name, by_key).inputs_digest()
             for key, value in {identities.outputs[n]: v for n, v in outputs.items()}.items():
                 digests[key].update(inputs_digest + value_digest(value))
                 result.has_non_finite |= bool(non_finite_kinds(value))
@@ -153,3 +181,14 @@ class LazyModel:
         result.fingerprints = {
             key: digest for key, digest in found.items() if digest != empty_digest
         }
+
+
+def _one_ahead(cases: Iterator[tuple[GoldenCase, bytes]]) -> Iterator[tuple[GoldenCase, bytes]]:
+    """A thread reads the next case while onnxruntime runs this one, unless they are large."""
+    with ThreadPoolExecutor(1) as reader:
+        current = next(cases, None)
+        while current:
+            is_small = current[0].memory_bytes <= _MAX_BYTES_IN_MEMORY
+            following = reader.submit(next, cases, None) if is_small else None
+            yield current
+            current = following.result() if following else next(cases, None)

@@ -25,7 +25,13 @@ def is_inexact(dtype: np.dtype[Any]) -> bool:
 
 
 def dtype_text(array: Array) -> str:
-    return "string" if array.dtype.kind in "OUS" else array.dtype.name
+    return "string" if array.dtype.kind in "OUS" else _dtype_name(array.dtype)
+
+
+@cache
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out anew each time, which shows with many small cases."""
+    return dtype.name
 
 
 def normalized(value: Any) -> Value:

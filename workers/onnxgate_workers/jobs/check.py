@@ -14,9 +14,9 @@ from onnxgate.registry.jobs import graphs, inputs, results
 from onnxgate.registry.jobs.inputs import JobInputs
 from onnxgate_workers.engine import calls
 from onnxgate_workers.engine.calls import GateRequest, GateResult, ParentInput
-from onnxgate_workers.jobs import engine_inputs
+from onnxgate_workers.jobs import blob_writer, engine_inputs
 from onnxgate_workers.jobs.attempt import Attempt
-from onnxgate_workers.jobs.probes import keep_probe_files, using_controls
+from onnxgate_workers.jobs.probes import using_controls
 from onnxgate_workers.jobs.python_checks import run_python_checks
 from onnxgate_workers.sandbox import SandboxFailure
 
@@ -88,9 +88,18 @@ def check_graphs(
 def run_all_checks(attempt: Attempt, request: GateRequest) -> GateResult:
     """The built-in checks, then the policy's Python checks."""
     result = _run_gate(attempt, request)
-    keep_probe_files(attempt, result)
+    if not attempt.is_dry_run:
+        _keep_files(attempt, request.candidate.number, result)
     result.checks = result.checks + run_python_checks(attempt, request, result)
     return result
+
+
+def _keep_files(attempt: Attempt, candidate: int | None, result: GateResult) -> None:
+    """An edit's result has no number yet, so its files are stored with it later."""
+    for number, files in (*result.kept_files.items(), (candidate, result.candidate_files)):
+        if number is not None and files:
+            [stored] = blob_writer.store(attempt, files)
+            results.record_kept_files(attempt.registry, attempt.lease, number, stored)
 
 
 def _run_gate(attempt: Attempt, request: GateRequest) -> GateResult:

@@ -1,8 +1,8 @@
 """Turn the registry's records into the engine's requests."""
 
-from onnxgate.domain.artifacts import WEIGHTS
+from onnxgate.domain.artifacts import GOLDEN_OUTPUTS, WEIGHTS
 from onnxgate.domain.errors import Reason
-from onnxgate.domain.files import StoredFile
+from onnxgate.domain.files import LocalExtent, StoredFile
 from onnxgate.domain.gate_context import GateContext, VersionInfo
 from onnxgate.domain.lineage import Identities, LineageEntry, Pairing
 from onnxgate_workers.engine.calls import GateRequest, ModelInput, ReferenceInput, StoredGoldens
@@ -24,11 +24,12 @@ def gate_request(attempt: Attempt, context: GateContext, version: VersionInfo) -
     baselines = context.baselines.items()
     return GateRequest(
         candidate=model_input(attempt, context, version),
-        baselines={alias: model_input(attempt, context, each) for alias, each in baselines},
+        baselines={alias: _baseline_input(attempt, context, each) for alias, each in baselines},
         unknown_baselines=context.unknown_baselines,
         goldens=goldens_of(attempt, context),
         reference=_reference_of(attempt, context),
         policy=context.policy,
+        is_next_baseline=context.is_next_baseline,
         known_weights=next((attempt.local(file.extents) for file in _weights_of(version)), None),
     )
 
@@ -47,6 +48,18 @@ def goldens_of(attempt: Attempt, context: GateContext) -> StoredGoldens | None:
         return None
     extents = attempt.local(goldens.file.extents)
     return StoredGoldens(extents=extents, sha256=goldens.file.sha256, summary=goldens.summary)
+
+
+def kept_file(attempt: Attempt, version: VersionInfo, path: str) -> list[LocalExtent] | None:
+    """None too if it is damaged, since the gate can compute it again."""
+    kept = [file for file in version.artifacts if file.path == path]
+    return attempt.local(kept[0].extents) if kept and attempt.are_intact(kept) else None
+
+
+def _baseline_input(attempt: Attempt, context: GateContext, version: VersionInfo) -> ModelInput:
+    baseline = model_input(attempt, context, version)
+    baseline.golden_outputs = kept_file(attempt, version, GOLDEN_OUTPUTS)
+    return baseline
 
 
 def _reference_of(attempt: Attempt, context: GateContext) -> ReferenceInput | None:

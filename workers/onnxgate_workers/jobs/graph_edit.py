@@ -96,10 +96,11 @@ class GraphEdit:
 
         keep = blob_writer.unstored if dry_run else blob_writer.store
         files, artifacts = keep(attempt, edit.child.files, description.artifacts)
+        [outputs] = keep(attempt, result.candidate_files)  # a blob that its parent may have too
         draft = VersionDraft(
             origin=self._origin_of(edit.steps if any(map(searches, self._steps)) else self._steps),
             files=files,
-            artifacts=artifacts,
+            artifacts=artifacts + outputs,
             signature=description.signature,
             summary=description.summary,
             identities=edit.child.identities,

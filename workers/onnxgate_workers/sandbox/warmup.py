@@ -1,5 +1,7 @@
 """Set up once, before any fork, what every call would otherwise set up again."""
 
+from importlib import import_module
+
 import onnx
 import onnxruntime
 
@@ -7,6 +9,8 @@ from onnxgate.domain.base import build_validators
 from onnxgate_workers.engine import calls
 from onnxgate_workers.sandbox.child import engine_function
 
+#: By `numpy.unique` and `zipfile`.
+_IMPORTED_ON_FIRST_USE = ("numpy.ma", "encodings.cp437")
 _TINY_MODEL = """
     <ir_version: 8, opset_import: ["": 17]>
     warmup (float[1] x) => (float[1] y) { y = Relu(x) }
@@ -16,6 +20,8 @@ _TINY_MODEL = """
 def warm_up() -> None:
     for call in (calls.INTAKE, calls.DESCRIBE, calls.EDIT, calls.GOLDENS, calls.GATE):
         engine_function(call.entry)
+    for module in _IMPORTED_ON_FIRST_USE:
+        import_module(module)
     build_validators()
 
     # These fill the operator registries of onnx and onnxruntime.

@@ -116,6 +116,8 @@ def gate_context(registry: Registry, lease: Lease, number: int) -> tuple[GateCon
             baselines=baselines,
             unknown_baselines=unknown_baselines(policy, compared, aliases, rechecked),
             reference=_reference_info(session, model, graph),
+            is_next_baseline=bool(job.publish_alias)
+            and any(entry.metric_limits for entry in policy.tolerances.values()),
         ), version
 
 

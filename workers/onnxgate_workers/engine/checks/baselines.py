@@ -1,4 +1,4 @@
-"""Run the published versions that metrics are compared with, each at most once."""
+"""Run the published versions that metrics are compared with, unless their outputs were kept."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from onnxgate.domain.reports import Outcome
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import ModelInput
 from onnxgate_workers.engine.checks.context import CheckContext
+from onnxgate_workers.engine.checks.kept_outputs import kept_results
 from onnxgate_workers.engine.evaluation.class_names import ClassHints, graph_classes
 from onnxgate_workers.engine.evaluation.labelled_output import LabelledOutput, LabelledPredictions
 from onnxgate_workers.engine.evaluation.predictions import LabelMismatch
@@ -28,7 +29,7 @@ class NoComparison(Exception):
 class Baselines:
     def __init__(self, context: CheckContext) -> None:
         self._context = context
-        self._runs: dict[int | None, tuple[LazyModel, RunResult]] = {}
+        self._versions: dict[int | None, LazyModel] = {}
 
     def predictions(
         self, output: str, tolerance: Tolerance, ours: LabelledPredictions
@@ -57,25 +58,27 @@ class Baselines:
         assert isinstance(theirs, Pairing)
         if (name := ours.inverse().then(theirs).outputs.get(output)) is None:
             raise _cannot_compare(output, baseline, "That version has no such output.")
-        version, run = self._run(baseline)
-        if run.error:
-            raise _cannot_compare(output, baseline, run.error)
+        version = self._versions.setdefault(baseline.number, context.lazy_model(baseline))
+        if (results := kept_results(context, baseline)) is None:
+            if (run := self._run(version)).error:
+                raise _cannot_compare(output, baseline, run.error)
+            results = run.results()
         port = next(port for port in version.model.signature.outputs if port.name == name)
         hints = replace(
             ClassHints.of(tolerance, graph_classes(version.model)), may_lack_labels=True
         )
         labelled = LabelledOutput(port, tolerance, hints)
-        for case, result in paired(context.golden_cases(baseline), run.results()):
+        for case, result in paired(context.expectations(baseline), results):
             labelled.add(case, result.outputs[name])
         return labelled.predictions()
 
-    def _run(self, baseline: ModelInput) -> tuple[LazyModel, RunResult]:
-        if baseline.number not in self._runs:
-            version = self._context.lazy_model(baseline)
+    def _run(self, version: LazyModel) -> RunResult:
+        baseline, runs = version.model_input, self._context.baseline_runs
+        if baseline.number not in runs:
             cases = self._context.golden_cases(baseline)
             run = version.run(cases, f"Running version {baseline.number}")
-            self._runs[baseline.number] = version, run
-        return self._runs[baseline.number]
+            runs[baseline.number] = baseline, run
+        return runs[baseline.number][1]
 
 
 def _aligned(theirs: LabelledPredictions | None, ours: LabelledPredictions) -> LabelledPredictions:

@@ -1,6 +1,6 @@
 """What checks share. Each value is computed once, when a check first needs it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import islice
@@ -13,7 +13,8 @@ from onnxgate.domain.steps import Effect
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.calls import GateRequest, ModelInput, Workspace
 from onnxgate_workers.engine.content import Content, Files
-from onnxgate_workers.engine.goldens.pack import GoldenCase, read_pack
+from onnxgate_workers.engine.goldens.cached_pack import CachedPack
+from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.checker import checker_fault
 from onnxgate_workers.engine.lazy_model import LazyModel, RunResult
@@ -45,16 +46,19 @@ class CheckContext:
         self.request = request
         self.policy = request.policy
         self.workspace = workspace
-        self.candidate = self.lazy_model(request.candidate)
+        self.candidate = LazyModel(request.candidate, self.policy.runtime, workspace)
+        #: The baselines that had to be run, by their numbers.
+        self.baseline_runs: dict[int | None, tuple[ModelInput, RunResult]] = {}
         #: What the probes leave to be kept with each control.
-        self.probe_files: dict[int, Files] = {}
+        self.kept_files: dict[int, Files] = {}
 
     @property
     def model(self) -> OnnxModel:
         return self.candidate.model
 
     def lazy_model(self, version: ModelInput) -> LazyModel:
-        return LazyModel(version, self.policy.runtime, self.workspace)
+        """Another version. Loading it frees the session that the candidate's run has left."""
+        return LazyModel(version, self.policy.runtime, self.workspace, self.candidate.release)
 
     @cached_property
     def checker_fault(self) -> str | None:
@@ -64,7 +68,9 @@ class CheckContext:
     def candidate_run(self) -> RunResult:
         """The candidate on the golden inputs, or only loaded if there are none."""
         return self.candidate.run(
-            self.golden_cases(), bounds_of=lambda output: self.tolerance(output).bounds
+            self.golden_cases(),
+            bounds_of=lambda output: self.tolerance(output).bounds,
+            keep_session=True,  # for the probes
         )
 
     def goldens_error(self, version: ModelInput | None = None) -> str | None:
@@ -85,10 +91,15 @@ class CheckContext:
 
     def golden_cases(self, version: ModelInput | None = None) -> Iterator[GoldenCase]:
         """The golden cases in a version's names; none if they cannot be fed to it."""
-        version = version or self.request.candidate
-        goldens, names = self.request.goldens, version.golden_names
-        if goldens and isinstance(names, Pairing) and not self.goldens_error(version):
-            yield from (case.renamed(names) for case in read_pack(Content(goldens.extents)))
+        return self._read(CachedPack.cases, version or self.request.candidate)
+
+    def expectations(self, version: ModelInput | None = None) -> Iterator[GoldenCase]:
+        """The same cases for judging a run, without the inputs that are no column."""
+        return self._read(CachedPack.expectations, version or self.request.candidate)
+
+    def as_run(self, cases: Iterator[GoldenCase]) -> Iterator[GoldenCase]:
+        """Stored cases, grouped as in `candidate_run`."""
+        return cases
 
     def policy_names(self, output: str) -> list[str]:
         """The names by which a policy may know an output: its own, then the golden set's."""
@@ -127,6 +138,18 @@ class CheckContext:
         if parent and parent.effect == Effect.EXACT:
             return Tolerance(rtol=0, atol=0)
         return Tolerance(rtol=policy.rtol, atol=policy.atol)
+
+    def _read(
+        self, cases_of: Callable[[CachedPack], Iterator[GoldenCase]], version: ModelInput
+    ) -> Iterator[GoldenCase]:
+        names = version.golden_names
+        if isinstance(names, Pairing) and not self.goldens_error(version):
+            yield from self.as_run(case.renamed(names) for case in cases_of(self._pack))
+
+    @cached_property
+    def _pack(self) -> CachedPack:
+        assert self.request.goldens is not None
+        return CachedPack(Content(self.request.goldens.extents))
 
     @cached_property
     def _golden_names(self) -> dict[str, str]:

@@ -34,6 +34,9 @@ def golden_quality(context: CheckContext) -> Assessment | None:
     ]
     for case in context.golden_cases():
         inputs.add(case)
+        if inputs.vary and not inputs.all_zeros:
+            break
+    for case in context.expectations():
         for output in outputs:
             output.add(case)
     is_random = bool(random_operators(context.model.proto))
@@ -51,7 +54,7 @@ class _InputStats:
         self.vary = False
         self._cases = 0
         self._first: bytes | None = None
-        self._all_zeros = True
+        self.all_zeros = True
 
     def add(self, case: GoldenCase) -> None:
         if not case.inputs:
@@ -61,12 +64,12 @@ class _InputStats:
             digest = (case if case.rows is None else case.row(0)).inputs_digest()
             self._first = self._first or digest
             self.vary = digest != self._first or _rows_differ(case)
-        self._all_zeros = self._all_zeros and all(
+        self.all_zeros = self.all_zeros and all(
             value_digest(value) == value_digest(zeros_like(value)) for value in case.inputs.values()
         )
 
     def weaknesses(self) -> Iterator[str]:
-        if self._cases and self._all_zeros:
+        if self._cases and self.all_zeros:
             yield "Every golden input is all zeros, which hides most weights. Add real cases."
         elif self._cases > 1 and not self.vary:
             yield f"All {self._cases} golden cases have the same inputs. Add different ones."

@@ -131,7 +131,7 @@ class _Probing:
             paths[PROBE_OUTPUTS] = outputs
         if paths and control.number is not None:
             files = {name: Content.of(path).extents for name, path in paths.items()}
-            self._context.probe_files[control.number] = files
+            self._context.kept_files[control.number] = files
 
     def _still_failing(self, coverage: list[Coverage]) -> Iterator[Finding]:
         """The parent's failures, unless the edit went through the same comparison."""

@@ -65,7 +65,7 @@ def _measured_rules(context: CheckContext) -> list[OutputRule]:
         for output in keys
         for tolerance in context.tolerances(output)
     ]
-    for case, result in paired(context.golden_cases(), context.candidate_run.results()):
+    for case, result in paired(context.expectations(), context.candidate_run.results()):
         # By lineage key, because an output that was listed twice now has two names.
         by_key = {keys[name]: value for name, value in case.outputs.items()}
         expected = {name: by_key[key] for name, key in keys.items() if key in by_key}

@@ -22,7 +22,7 @@ from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.policy import ANY_OUTPUT
 from onnxgate.domain.signature import Port
 from onnxgate_workers.engine.content import Content
-from onnxgate_workers.engine.goldens.columns import as_text, row_of, rows_of
+from onnxgate_workers.engine.goldens.columns import as_text, row_of, rows_of, tensors_in
 from onnxgate_workers.engine.goldens.zipmap_files import deserialize_scores, serialize_scores
 from onnxgate_workers.engine.values import (
     Array,
@@ -38,6 +38,7 @@ from onnxgate_workers.engine.values import (
 T = TypeVar("T")
 MANIFEST_FILE = "case.json"
 ROLES = ("input", "output", "label", "slice")
+_BYTES_PER_OBJECT = 200
 _TABLE_FIELDS = ("slices", "titles", "rows", "unlabelled", "classes")
 
 
@@ -74,6 +75,19 @@ class GoldenCase:
     def is_ragged(self) -> bool:
         """Whether this is a block with an output whose rows could not be joined."""
         return self.rows is not None and any(isinstance(v, list) for v in self.outputs.values())
+
+    @property
+    def memory_bytes(self) -> int:
+        """An estimate, which counts Python's objects too."""
+        parts: tuple[Mapping[str, Value], ...] = self.inputs, self.outputs, self.labels, self.slices
+        tensors = [each for part in parts for value in part.values() for each in tensors_in(value)]
+        objects = 1 + len(tensors) + self.count
+        return sum(tensor.nbytes for tensor in tensors) + objects * _BYTES_PER_OBJECT
+
+    def for_judging(self) -> "GoldenCase":
+        """The case with only those of its inputs that a policy can slice by."""
+        inputs = self.inputs.items()
+        return replace(self, inputs={n: v for n, v in inputs if n in self.titles or _is_column(v)})
 
     def fits(self, ports: Iterable[Port]) -> bool:
         """Whether the ports accept the shapes of the inputs that the case has."""
@@ -135,7 +149,7 @@ class GoldenCase:
     def _slice_columns(self) -> Iterator[tuple[str, Array]]:
         yield from self.slices.items()
         for name, value in self.inputs.items():
-            if isinstance(value, np.ndarray) and all(size == 1 for size in value.shape[1:]):
+            if _is_column(value):
                 yield name, value.reshape(value.shape[:1])
         for name, titles in self.titles.items():
             value = self.inputs.get(name)
@@ -232,10 +246,14 @@ def write_pack(cases: Iterable[GoldenCase], scratch: Path) -> Path:
 
 def read_pack(content: Content) -> Iterator[GoldenCase]:
     with zipfile.ZipFile(content.open()) as pack:
-        for entry in pack.namelist():
-            folder, _, name = entry.partition("/")
-            if name == MANIFEST_FILE:
-                yield _read_case(pack, folder, CaseManifest.model_validate_json(pack.read(entry)))
+        yield from cases_in(pack)
+
+
+def cases_in(pack: zipfile.ZipFile) -> Iterator[GoldenCase]:
+    for entry in pack.namelist():
+        folder, _, name = entry.partition("/")
+        if name == MANIFEST_FILE:
+            yield _read_case(pack, folder, CaseManifest.model_validate_json(pack.read(entry)))
 
 
 def _files(case: GoldenCase) -> Iterator[tuple[str, bytes]]:
@@ -285,6 +303,10 @@ def _read_case(pack: zipfile.ZipFile, folder: str, manifest: CaseManifest) -> Go
         manifest.unlabelled_masks(),
         manifest.titles,
     )
+
+
+def _is_column(value: Value) -> TypeGuard[Array]:
+    return isinstance(value, np.ndarray) and all(size == 1 for size in value.shape[1:])
 
 
 def _rekeyed(values: Mapping[str, T], names: Mapping[str, str]) -> dict[str, T]:

@@ -7,7 +7,7 @@ from onnxgate.registry.jobs.results.reports import record_dry_run, record_report
 from onnxgate.registry.jobs.results.versions import (
     annotate_child,
     record_edit,
-    record_probe_files,
+    record_kept_files,
     record_upload,
 )
 
@@ -18,9 +18,9 @@ __all__ = [
     "record_edit",
     "record_export",
     "record_goldens",
+    "record_kept_files",
     "record_notes",
     "record_outcome",
-    "record_probe_files",
     "record_reference",
     "record_report",
     "record_upload",

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from onnxgate.domain.artifacts import with_probe_files
+from onnxgate.domain.artifacts import with_kept_files
 from onnxgate.domain.files import FileView, StoredFile, version_digest
 from onnxgate.domain.job_kinds import Annotations, UploadSpec
 from onnxgate.domain.recipes import steps_as_written
@@ -71,16 +71,16 @@ def annotate_child(registry: Registry, lease: Lease, number: int, annotations: A
         annotate_for_job(session, job, model, child, changes)
 
 
-def record_probe_files(
+def record_kept_files(
     registry: Registry, lease: Lease, number: int, files: list[StoredFile]
 ) -> None:
-    """Keep a control's outputs, and the inputs of the newest findings against it."""
+    """Keep a version's outputs, and the inputs of the newest findings against it."""
     with leased_transaction(registry, lease) as (session, model, _):
         version = session.get_one(Version, (model.id, number))
         if version.parts:
             files = [f.model_copy(update={"path": f"{lease.graph}/{f.path}"}) for f in files]
         if not version.deleted_at:
-            version.artifacts = with_probe_files(version.artifacts, files)
+            version.artifacts = with_kept_files(version.artifacts, files)
 
 
 def _version_for(
