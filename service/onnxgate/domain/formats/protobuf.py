@@ -85,6 +85,14 @@ def fields(buffer: Buffer, start: int, end: int) -> Iterator[WireField]:
         start = field.end
 
 
+def fields_to_search(kind: str, buffer: Buffer, start: int, end: int) -> Iterator[WireField]:
+    """The fields of a `kind` message, as far as one of them can lead to a tensor."""
+    for field in fields(buffer, start, end):
+        if kind == "attribute" and field.number in _ATTRIBUTE_LISTS:
+            return  # it holds no tensor, and a forest's lists have millions of fields
+        yield field
+
+
 def nested_kind(kind: str, field: WireField, depth: int) -> str | None:
     """The kind of message in this field of a `kind` message, if it can lead to a tensor."""
     if depth > _MAX_DEPTH:
@@ -135,9 +143,7 @@ def _tensors(model: Buffer) -> Iterator[list[WireField]]:
         if kind == TENSOR:
             yield [f for f in fields(model, start, end) if f.wire_type == LENGTH_DELIMITED]
             continue
-        for field in fields(model, start, end):
-            if kind == "attribute" and field.number in _ATTRIBUTE_LISTS:
-                break  # it holds no tensor, and a forest's lists have millions of fields
+        for field in fields_to_search(kind, model, start, end):
             if nested := nested_kind(kind, field, depth):
                 pending.append((nested, field.body, field.end, depth + 1))
 

@@ -108,3 +108,15 @@ def test_external_locations_are_found_wherever_a_tensor_can_be():
     found = protobuf.external_locations(model.SerializeToString())
 
     assert found == {f"数据/{index}.bin" for index in range(len(tensors))}
+
+
+def test_the_lists_of_a_forest_are_not_scanned_value_by_value(tmp_path, monkeypatch):
+    lists = {"ids": range(5000), "values": [0.5] * 5000, "modes": ["LEAF"] * 5000}
+    node = helper.make_node("Trees", ["x"], ["y"], **lists)
+    model = helper.make_model(helper.make_graph([node], "forest", [], []))
+    content = Content.written([model.SerializeToString()], tmp_path)
+    seen, field = [], protobuf.WireField
+    monkeypatch.setattr(protobuf, "WireField", lambda *parts: seen.append(1) or field(*parts))
+
+    assert OnnxModel.open({"model.onnx": content}).proto == model
+    assert len(seen) < 100

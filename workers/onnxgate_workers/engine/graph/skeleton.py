@@ -46,7 +46,7 @@ def lift(source: Content) -> tuple[bytes, dict[str, Payload]]:
         if kind == protobuf.TENSOR:
             return _lift_tensor(source, start, end, payloads)
         parts, copied_to = [], start
-        for field in protobuf.fields(source, start, end):
+        for field in protobuf.fields_to_search(kind, source, start, end):
             large = field.end - field.body >= MIN_LIFTED_BYTES
             if large and (nested := protobuf.nested_kind(kind, field, depth)):
                 before = source[copied_to : field.start]
