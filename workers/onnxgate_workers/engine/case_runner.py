@@ -1,6 +1,7 @@
 """Run golden cases. A block's rows run in batches only where that gives what each gives alone."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from onnxgate_workers.engine.goldens.columns import column_of, joined, row_of, r
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.walk import all_nodes
-from onnxgate_workers.engine.runtime import Runner, Unrunnable, random_operators
+from onnxgate_workers.engine.runtime import Runner, Unrunnable
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact
 
 #: An output's (rtol, atol), or None if its values are not compared one by one.
@@ -31,14 +32,9 @@ class CaseRunner:
         self._runner = self._batch_runner = runner
         firsts = [port.shape[0] for port in model.signature.inputs if port.shape]
         is_fixed = any(isinstance(size, int) for size in firsts)
-        self._is_random = bool(random_operators(model.proto))
         #: False from the moment that the model is seen not to batch.
-        self.batches = not is_fixed and not self._is_random
-        self._may_mix = any(
-            node.domain != "ai.onnx.ml" and (node.domain or node.op_type not in _ROW_WISE)
-            for node in all_nodes(model.proto)
-        )
-        self._has_trees = any(n.op_type.startswith("TreeEnsemble") for n in all_nodes(model.proto))
+        self.batches = not is_fixed and not runner.is_random
+        self._model = model
 
     def run(self, case: GoldenCase, bounds_of: BoundsOf) -> Values:
         """The outputs to judge. A row runs alone if rounding could move it across its bounds."""
@@ -73,6 +69,17 @@ class CaseRunner:
             batched = self._batched(case)
         return batched[0] if batched and not any(batched[1].values()) else self._run_rows(case)
 
+    @cached_property
+    def _may_mix(self) -> bool:
+        return any(
+            node.domain != "ai.onnx.ml" and (node.domain or node.op_type not in _ROW_WISE)
+            for node in all_nodes(self._model.proto)
+        )
+
+    @cached_property
+    def _has_trees(self) -> bool:
+        return any(node.op_type.startswith("TreeEnsemble") for node in all_nodes(self._model.proto))
+
     def _run_one(self, case: GoldenCase) -> Values:
         try:
             return self._runner.run(case.inputs)
@@ -81,7 +88,7 @@ class CaseRunner:
 
     def _run_rows(self, block: GoldenCase) -> Values:
         """Outputs are converted a column at a time, which costs less than a row at a time."""
-        run = self._runner.run if self._is_random else self._runner.run_raw
+        run = self._runner.run if self._runner.is_random else self._runner.run_raw
         results: list[dict[str, Any]] = []
         try:
             for row in range(block.count):

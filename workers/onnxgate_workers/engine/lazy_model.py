@@ -3,9 +3,8 @@
 import hashlib
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -13,6 +12,7 @@ from onnxgate.domain.policy import Runtime
 from onnxgate.domain.signature import Signature
 from onnxgate_workers.engine.calls import LOADING, ModelInput, Workspace
 from onnxgate_workers.engine.case_runner import BoundsOf, CaseRunner
+from onnxgate_workers.engine.case_scheduling import run_cases
 from onnxgate_workers.engine.content import contents, save_files
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
@@ -141,37 +141,36 @@ class LazyModel:
             runner = self.runner()
         except Unrunnable as error:
             result.load_error = error.detail
-        else:
-            result.signature, result.cpu_nodes = runner.signature, runner.cpu_nodes
-            self._run_into(result, CaseRunner(runner, self.model), cases, stage, bounds_of)
-            is_small = sum(map(len, self.files.values())) <= _MAX_IDLE_MODEL_BYTES
-            if keep_session and is_small and not runner.is_random:
-                self._idle = runner
+            return result
+        result.signature, result.cpu_nodes = runner.signature, runner.cpu_nodes
+        try:
+            self._run_into(result, runner, cases, stage, bounds_of)
+        except Unrunnable as error:
+            result.run_error = error.detail
+        is_small = sum(map(len, self.files.values())) <= _MAX_IDLE_MODEL_BYTES
+        if keep_session and is_small and not runner.is_random:
+            self._idle = runner
         return result
 
     def _run_into(
         self,
         result: RunResult,
-        runner: CaseRunner,
+        runner: Runner,
         cases: Iterable[GoldenCase],
         stage: str | None,
         bounds_of: BoundsOf,
     ) -> None:
-        identities = self.model_input.identities
+        identities, case_runner = self.model_input.identities, CaseRunner(runner, self.model)
         digests = {key: hashlib.sha256() for key in identities.outputs.values()}
-
-        def with_digest(case: GoldenCase) -> tuple[GoldenCase, bytes]:
+        for case, outputs in run_cases(
+            cases,
+            partial(case_runner.run, bounds_of=bounds_of),
+            lambda names: self._workspace.progress(stage or f"Running case {names}"),
+            may_overlap=runner.may_overlap,
+        ):
+            result.batched |= case.rows is not None and case_runner.batches
             by_key = {identities.all_inputs[name]: value for name, value in case.inputs.items()}
-            return case, GoldenCase(case.name, by_key).inputs_digest()
-
-        for case, inputs_digest in _one_ahead(map(with_digest, cases)):
-            self._workspace.progress(stage or f"Running case {case.name}")
-            try:
-                outputs = runner.run(case, bounds_of)
-            except Unrunnable as error:
-                result.run_error = error.detail
-                return
-            result.batched |= case.rows is not None and runner.batches
+            inputs_digest = GoldenCase(case.name, by_key).inputs_digest()
             for key, value in {identities.outputs[n]: v for n, v in outputs.items()}.items():
                 digests[key].update(inputs_digest + value_digest(value))
                 result.has_non_finite |= bool(non_finite_kinds(value))
@@ -181,14 +180,3 @@ class LazyModel:
         result.fingerprints = {
             key: digest for key, digest in found.items() if digest != empty_digest
         }
-
-
-def _one_ahead(cases: Iterator[tuple[GoldenCase, bytes]]) -> Iterator[tuple[GoldenCase, bytes]]:
-    """A thread reads the next case while onnxruntime runs this one, unless they are large."""
-    with ThreadPoolExecutor(1) as reader:
-        current = next(cases, None)
-        while current:
-            is_small = current[0].memory_bytes <= _MAX_BYTES_IN_MEMORY
-            following = reader.submit(next, cases, None) if is_small else None
-            yield current
-            current = following.result() if following else next(cases, None)

@@ -132,6 +132,12 @@ class Runner:
     def threads(self) -> int:
         return self._config.threads
 
+    @property
+    def may_overlap(self) -> bool:
+        """Whether two threads may run it at once, and gain by that."""
+        is_plain = self._runtime.provider == CPU_PROVIDER and not self._runtime.custom_op_libraries
+        return is_plain and self.threads > 1 and not self.is_random
+
     def on_one_thread(self) -> Self:
         """Another session of the same model."""
         other = copy(self)
