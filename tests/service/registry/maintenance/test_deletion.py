@@ -1,16 +1,23 @@
 from datetime import timedelta
 
+import pytest
 from sqlalchemy import update
 
+from onnxgate.registry import Registry
 from onnxgate.registry.jobs import inputs
+from onnxgate.registry.maintenance.backups import back_up, restore
 from onnxgate.registry.maintenance.fsck import verify
 from onnxgate.registry.maintenance.gc import collect
+from onnxgate.settings import Settings
 from onnxgate.store.columns import now
 from onnxgate.store.tables.catalog import Version
+from tests.support.in_process import InProcessRegistry
 from tests.support.models import checks_of
 from tests.support.refusals import refusal
+from tests.support.serving import heavy
 from tests.support.storage import WIDE_FEED, codes, pulled, wide_model
 from tests.support.team import APPROVALS, Team
+from tests.support.whole_models import export, visible
 
 
 def test_what_is_served_and_what_a_rollback_needs_cannot_be_deleted(inproc_each_db, samples):
@@ -52,6 +59,29 @@ def test_a_child_outlives_the_parent_that_held_its_weights_and_goldens(inproc, s
     assert job.publication.state == "published"
     assert pulled(client, "ocr", 2, tmp_path) == before
     assert client.edit("ocr", 2, rename={"y": "scores"}).verdict == "passed"
+
+
+@pytest.mark.slow
+def test_several_graphs_outlive_their_upload_and_a_restore(inproc, samples, sandbox, tmp_path):
+    client, graph = inproc.client(), heavy(samples.folder, external="weights")
+    files = {"a/encoder.onnx": graph, "a/weights": graph.parent / "weights", "vocab.txt": "a b"}
+    client.push("m", export(samples, files | {"b/decoder.onnx": 1}), goldens="generate")
+    options = {"graph": "decoder", "rename": {"x": "ids"}, "publish": "production"}
+    client.push("m", export(samples, files | {"b/decoder.onnx": 1}), **options)
+    before = visible(client.pull("m", 3, tmp_path / "before"))
+
+    for number in (1, 2):
+        client.delete_version("m", number)
+    collect(inproc.registry)
+    back_up(inproc.registry, tmp_path / "backup")
+    restore(Registry(Settings(data_dir=tmp_path / "data")), tmp_path / "backup")
+
+    with InProcessRegistry(tmp_path / "data", sandbox) as restored:
+        client = restored.client()
+        assert visible(client.pull("m", "production", tmp_path / "after")) == before
+        assert verify(restored.registry).clean
+        assert client.check("m", 3).verdict == "passed"
+        assert client.edit("m", 3, rename={"y": "hidden"}, graph="encoder").verdict == "passed"
 
 
 def test_deleting_does_not_launder_a_withdrawn_version(inproc, samples):
