@@ -63,6 +63,16 @@ def test_equal_symbols_get_equal_sizes_and_others_differ(tmp_path):
     assert len({feed["a"].shape for feed in feeds}) > 4
 
 
+def test_a_dimension_that_is_named_as_a_sum_gets_that_sum_though_1_would_broadcast(tmp_path):
+    model = parse(
+        "(float[past] cache, float[length] new, float[total] mask) => (float[?] y) "
+        "{ all = Concat<axis=0>(cache, new) y = Mul(all, mask) }"
+    )
+    model.graph.input[2].type.tensor_type.shape.dim[0].dim_param = "past + length"
+    feeds = generated(tmp_path, model)
+    assert {len(feed["mask"]) - len(feed["cache"]) - len(feed["new"]) for feed in feeds} == {0}
+
+
 def test_generation_is_seeded(tmp_path):
     model = "(float[N,4] x) => (float[N,4] y) { y = Relu(x) }"
     first, second = (generated(tmp_path, model) for _ in range(2))
@@ -74,6 +84,9 @@ def test_generation_is_seeded(tmp_path):
     "model",
     [
         "(float[N,9] x) => (float[N,9] y) { y = Log(x) }",
+        "(float[2,4] x) => (float[2,4] y) { y = Acosh(x) }",
+        "(float[H,W] x) => (float[?,?] y) <int64[4] p = {1, 1, 1, 1}> "
+        '{ y = Pad<mode="reflect">(x, p) }',
         "(int64[N,9] a, int64[N,9] b) => (int64[N,9] y) { y = Div(a, b) }",
         "(float[?,?] a, float[?,?] b) => (float[?,?] y) { y = MatMul(a, b) }",
         "(float[N,3,H,W] x) => (float[?,?] y) <int64[2] s = {1, 150528}> { y = Reshape(x, s) }",

@@ -82,6 +82,33 @@ def test_a_normalization_that_overflows_keeps_only_its_nodes_even_where_a_cpu_hi
     assert min_cosine(strict, expected) >= 0.999
 
 
+SQUARES = "[square] s = Mul(a, a) [mean] m = ReduceMean <axes = [-1]> (s) [root] r = Sqrt(m)"
+DIVIDED = f"{{ {SQUARES} [divide] n = Div(a, r) }}"
+NESTED_NORMALIZATIONS = {
+    "after a fused operator": f"a = com.microsoft.Gelu(h) {SQUARES} y = Div(a, r) }}",
+    "in a branch": f"""a = Neg(h) yes = Constant <value = bool {{1}}> () y = If(yes) <
+        then_branch = taken () => (float[N,32] n) {DIVIDED},
+        else_branch = other () => (float[N,32] s) {{ s = Neg(a) }}> }}""",
+    "in a Loop": f"""twice = Constant <value_int = 2> () y = Loop(twice, "", h) <body = body
+        (int64 i, bool go, float[N,32] a) => (bool go, float[N,32] n) {DIVIDED}> }}""",
+    "in a Scan": f"""y = Scan <num_scan_inputs = 1, scan_output_axes = [0],
+        body = body (float[32] a) => (float[32] n) {DIVIDED}> (h) }}""",
+    "in a function": f"""[norm] y = local.Norm(h) }}
+        <domain: "local", opset_import: ["": 17]> Norm (a) => (n) {DIVIDED}""",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NESTED_NORMALIZATIONS)
+def test_an_overflow_is_found_wherever_it_is(edit, name):
+    text = f"{SIGNATURE} {{ h = MatMul(x, w0) {NESTED_NORMALIZATIONS[name]}"
+    model = parse(text, weights={"w0": WEIGHTS["w0"] * 400}, domain="local")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    result = edit(model, FLOAT16)
+    kept = ["norm"] if model.functions else ["square", "mean", "root"]
+    assert (result.verdict, result.steps[0]["keep_nodes"]) == ("passed", kept)
+
+
 @pytest.mark.slow
 def test_an_attention_mask_is_no_overflow(edit):
     body = """<float lowest = {-3e38}, float zero = {0.0}> {

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 
 from onnx import ModelProto, NodeProto, TensorProto
 
 from onnxgate.domain.steps import QuantizeDynamic, QuantizeStatic, ToFloat16
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.element_types import element_types
 from onnxgate_workers.engine.graph.interface import byte_count
-from onnxgate_workers.engine.graph.value_info import infer_types, types_in
-from onnxgate_workers.engine.graph.walk import all_tensors, graphs_within, nodes_in_order, subgraphs
+from onnxgate_workers.engine.graph.walk import all_tensors, nodes_in_order, subgraphs
 from onnxgate_workers.engine.steps.support.kept_nodes import kept_nodes
 
 LoweringStep = ToFloat16 | QuantizeDynamic | QuantizeStatic
@@ -72,12 +73,8 @@ def _nodes(model: ModelProto) -> Iterator[tuple[NodeProto, NodeProto]]:
 
 def _float16_cost(model: OnnxModel) -> Callable[[NodeProto], int]:
     """Every node that computes in float32 costs the same."""
-    floats = {
-        name
-        for graph in graphs_within(infer_types(model).graph)
-        for name, kind in types_in(graph).items()
-        if kind.tensor_type.elem_type == TensorProto.FLOAT
-    }
+    types = element_types(OnnxModel(deepcopy(model.proto), model.payloads, model.data_files))
+    floats = {name for name, kind in types.items() if kind == TensorProto.FLOAT}
     return lambda node: (
         node.op_type not in _NOT_CONVERTED and not floats.isdisjoint([*node.input, *node.output])
     )

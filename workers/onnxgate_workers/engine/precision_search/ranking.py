@@ -10,9 +10,12 @@ from onnxgate.domain.lineage import pair_relatives
 from onnxgate_workers.engine.explanation.tracing import Tracer
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.graph import OnnxModel
+from onnxgate_workers.engine.graph.renaming import separate_scopes
 from onnxgate_workers.engine.precision_search.choices import KeepableNode
 from onnxgate_workers.engine.steps.edit import Edit
 from onnxgate_workers.engine.steps.support.calibration import Range, calibrate
+from onnxgate_workers.engine.steps.support.kept_nodes import nodes_in_copy
+from onnxgate_workers.engine.steps.support.library_passes import copy_for_library
 
 _MAX_FLOAT16 = float(np.finfo(np.float16).max)
 #: A value below this is taken for an attention mask, which clamping does not harm.
@@ -50,11 +53,13 @@ def overflowing(edit: Edit, nodes: Sequence[KeepableNode]) -> list[str]:
 
     A trial cannot show them all: on a CPU, onnxruntime computes many float16 operators in float32.
     """
-    operands = {each.address: {*each.node.input, *each.node.output} for each in nodes}
-    values = {name for names in operands.values() for name in names}
-    ranges = calibrate(edit, edit.model, values, _MAX_CALIBRATED_CASES).ranges
+    copy = copy_for_library(edit.model, inline_functions=True)
+    copies = nodes_in_copy(edit.model.proto, copy.proto.graph, [each.node for each in nodes])
+    separate_scopes(copy.proto.graph)
+    operands = [{name for n in found for name in (*n.input, *n.output)} for found in copies]
+    ranges = calibrate(edit, copy, set().union(*operands), _MAX_CALIBRATED_CASES).ranges
     large = {name for name, found in ranges.items() if _overflows(found)}
-    return [address for address, names in operands.items() if names & large]
+    return [each.address for each, names in zip(nodes, operands, strict=True) if names & large]
 
 
 def _overflows(found: Range) -> bool:

@@ -1,16 +1,18 @@
-"""Measure the range of each float32 value of the main graph on the goldens.
+"""Measure the range of each float32 value on the goldens.
 
 onnxruntime's own calibrator would ignore the policy's runtime and the worker's thread limit.
 """
 
 import math
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import GraphProto, ModelProto, TensorProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from onnxgate_workers.engine.goldens.pack import one_by_one
 from onnxgate_workers.engine.goldens.sampling import sample
@@ -18,8 +20,16 @@ from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.element_types import element_types
 from onnxgate_workers.engine.graph.rewiring import remove_where
 from onnxgate_workers.engine.graph.unique_names import NameAllocator
-from onnxgate_workers.engine.graph.walk import defined_names, initializer_names
+from onnxgate_workers.engine.graph.walk import (
+    defined_names,
+    initializer_names,
+    operator_name,
+    subgraphs,
+)
 from onnxgate_workers.engine.steps.edit import Edit
+
+#: For a value, the names of its minimum and of its maximum.
+_Extremes = dict[str, list[str]]
 
 
 class Range(NamedTuple):
@@ -41,7 +51,7 @@ class Calibration:
 
 
 def calibrate(edit: Edit, model: OnnxModel, names: Collection[str], max_cases: int) -> Calibration:
-    """Measure those of `names` that are float32, in the edit's model or in a library's copy."""
+    """Measure those of `names` that are float32, in a library's copy whose names are unique."""
     fitting = sample(partial(edit.cases_for, edit.model.signature.inputs), max_cases)
     measured, extremes = _with_extremes(model, names)
     _restore_weights(measured.proto.graph, edit.model.proto.graph)
@@ -58,26 +68,58 @@ def calibrate(edit: Edit, model: OnnxModel, names: Collection[str], max_cases: i
     return found
 
 
-def _with_extremes(
-    model: OnnxModel, names: Collection[str]
-) -> tuple[OnnxModel, dict[str, tuple[str, str]]]:
+def _with_extremes(model: OnnxModel, names: Collection[str]) -> tuple[OnnxModel, _Extremes]:
     """The sorted model with two more outputs per value: its minimum and its maximum."""
-    proto = ModelProto()
-    proto.CopyFrom(model.proto)
-    copy, allocator = OnnxModel(proto, model.payloads, model.data_files), NameAllocator(proto)
-    types = element_types(copy)
+    copy = OnnxModel(deepcopy(model.proto), model.payloads, model.data_files)
+    floats = {name for name, kind in element_types(copy).items() if kind == TensorProto.FLOAT}
+    extremes = _add_extremes(
+        copy.proto.graph, floats.intersection(names), NameAllocator(copy.proto)
+    )
+    for name in chain.from_iterable(extremes.values()):
+        _add_output(copy.proto.graph, name)
+    return copy, extremes
 
-    def reduced(name: str, operator: str) -> str:
-        output = allocator.value(f"{name}_{operator}")
-        proto.graph.node.append(helper.make_node(operator, [name], [output], keepdims=0))
-        proto.graph.output.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, []))
-        return output
 
-    return copy, {
-        name: (reduced(name, "ReduceMin"), reduced(name, "ReduceMax"))
-        for name in sorted(types.keys() & names & defined_names(proto.graph))
-        if types[name] == TensorProto.FLOAT
+def _add_extremes(graph: GraphProto, wanted: set[str], names: NameAllocator) -> _Extremes:
+    """Compute in a graph the extremes of its own values, and of those in its subgraphs."""
+    sources = {name: [name, name] for name in sorted(wanted & defined_names(graph))}
+    for node in graph.node:
+        for body in subgraphs(node) if operator_name(node) in ("If", "Loop", "Scan") else ():
+            for name, pair in _add_extremes(body, wanted, names).items():
+                sources[name] = [_pass_out(node, body, each, names) for each in pair]
+    return {
+        name: [
+            _add_node(graph, names, operator, [source], keepdims=0)
+            for operator, source in zip(("ReduceMin", "ReduceMax"), pair, strict=True)
+        ]
+        for name, pair in sources.items()
     }
+
+
+def _pass_out(node: NodeProto, body: GraphProto, name: str, names: NameAllocator) -> str:
+    """Make a scalar of a subgraph an output of its node. The other branch of an If gives zero."""
+    zero = numpy_helper.from_array(np.zeros((), np.float32))
+    for each in subgraphs(node):
+        _add_output(
+            each, name if each is body else _add_node(each, names, "Constant", [], value=zero)
+        )
+    for attribute in node.attribute:
+        if attribute.name in ("scan_output_axes", "scan_output_directions"):
+            attribute.ints.append(0)
+    node.output.append(outer := names.value(name))
+    return outer
+
+
+def _add_node(
+    graph: GraphProto, names: NameAllocator, operator: str, inputs: list[str], **attributes: Any
+) -> str:
+    output = names.value("_".join([*inputs, operator]))
+    graph.node.append(helper.make_node(operator, inputs, [output], **attributes))
+    return output
+
+
+def _add_output(graph: GraphProto, name: str) -> None:
+    graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, []))
 
 
 def _restore_weights(copy: GraphProto, original: GraphProto) -> None:

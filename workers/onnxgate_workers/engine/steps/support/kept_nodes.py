@@ -1,6 +1,8 @@
 """The nodes that a step's `keep_nodes` and `keep_operators` select."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 from onnx import GraphProto, ModelProto, NodeProto
 
@@ -25,24 +27,38 @@ def kept_nodes(
     op_types = select_known("operator", operators, (node.op_type for node in all_nodes(model)))
     chosen = match_nodes(model.graph, patterns)
     chosen += [node for _, node in nodes_in_order(model.graph) if node.op_type in op_types]
-    identities = {(node.name, *node.output) for node in chosen}
+    copies = chain.from_iterable(nodes_in_copy(model, copy, chosen))
+    # An operator may also be one inside a function.
+    typed = (node for _, node in nodes_in_order(copy) if node.op_type in op_types)
+    return _with_inner_nodes([*copies, *typed])
+
+
+def nodes_in_copy(
+    model: ModelProto, copy: GraphProto, nodes: Sequence[NodeProto]
+) -> list[list[NodeProto]]:
+    """What stands for each of a model's nodes in the copy: itself, or its function's nodes."""
     functions = {(function.domain, function.name) for function in model.functions}
-    calls = [node for node in chosen if (node.domain, node.op_type) in functions]
-    kept = []
-    for scope in graphs_within(copy):
-        inlined = _inlined_values(scope, calls)
-        for node in scope.node:
-            is_chosen = node.op_type in op_types or (node.name, *node.output) in identities
-            if is_chosen or not inlined.isdisjoint(node.output):
-                kept.append(node)
-                kept += [inner for body in subgraphs(node) for _, inner in nodes_in_order(body)]
-    return kept
+    by_identity = defaultdict(list)
+    for _, node in nodes_in_order(copy):
+        by_identity[node.name, *node.output].append(node)
+    return [
+        _inlined(copy, node)
+        if (node.domain, node.op_type) in functions
+        else by_identity[node.name, *node.output]
+        for node in nodes
+    ]
 
 
-def _inlined_values(graph: GraphProto, calls: Sequence[NodeProto]) -> set[str]:
-    """The values that lie between each call's inputs and its outputs."""
-    values: set[str] = set()
-    for call in calls:
+def _inlined(copy: GraphProto, call: NodeProto) -> list[NodeProto]:
+    """The nodes that lie between a call's inputs and its outputs, with those in their subgraphs."""
+    found: list[NodeProto] = []
+    for graph in graphs_within(copy):
         outputs = defined_names(graph).intersection(call.output)
-        values |= needed_values(graph, outputs, given=call.input).difference(call.input)
-    return values
+        values = needed_values(graph, outputs, given=call.input).difference(call.input)
+        found += (node for node in graph.node if not values.isdisjoint(node.output))
+    return _with_inner_nodes(found)
+
+
+def _with_inner_nodes(nodes: list[NodeProto]) -> list[NodeProto]:
+    bodies = (body for node in nodes for body in subgraphs(node))
+    return nodes + [inner for body in bodies for _, inner in nodes_in_order(body)]

@@ -76,7 +76,7 @@ def run_library_pass(
             "`remove_initializer_inputs` makes them weights."
         )
     with _silenced():
-        result = _rewritten(library, rewrite, partial(_copy_for_library, model, inline_functions))
+        result = _rewritten(library, rewrite, partial(copy_for_library, model, inline_functions))
     if result is None:
         return False
     _require_nothing_lost(library, model.proto, result, opset)
@@ -124,7 +124,7 @@ def _checker_fault(edit: Edit) -> str | None:
     return checker_fault(edit.model, lambda: edit.model.save(edit.workspace.scratch))
 
 
-def _copy_for_library(model: OnnxModel, inline_functions: bool) -> OnnxModel:
+def copy_for_library(model: OnnxModel, inline_functions: bool) -> OnnxModel:
     """Sparse weights and inputs' defaults appear as plain inputs, which no library touches.
 
     Recorded shapes are left out, since libraries trust them and they may be stale.
