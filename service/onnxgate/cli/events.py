@@ -8,17 +8,17 @@ from onnxgate.cli import options
 from onnxgate.cli.output import columns
 from onnxgate.cli.output.console import print_list
 
-Time = Annotated[
-    str | None, typer.Option(metavar="TIME", help="ISO 8601. UTC unless it has a time zone.")
-]
+_TIME = "ISO 8601, in UTC unless it has a time zone. A date means the start of that day."
+Since = Annotated[str | None, typer.Option(metavar="TIME", help=f"From this time on. {_TIME}")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")]
 
 
 def list_events(
     model: options.OptionalModelArgument = None,
     actor: Annotated[str | None, typer.Option(help="A token's name.")] = None,
     kind: Annotated[str | None, typer.Option(help="Such as alias.published, or alias.")] = None,
-    since: Time = None,
-    until: Time = None,
+    since: Since = None,
+    until: Until = None,
     limit: options.Limit = 50,
     as_json: options.Json = False,
 ) -> None:

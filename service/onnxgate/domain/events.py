@@ -41,9 +41,17 @@ class EventSearch(PageRequest):
     model: Label | None = None
     actor: Label | None = None
     kind: Label | None = None
-    """Such as `alias.published`, or `alias` for all that start so."""
+    """Such as `alias.published`, or either half of it, in any case."""
     since: UtcDateTime | None = None
     until: UtcDateTime | None = None
+    """Only events before this time. A date means the start of that day."""
+
+
+class EventChoices(Record):
+    """The names that occur in the events that a caller may see."""
+
+    models: list[str]
+    actors: list[str]
 
 
 class EventView(Record):

@@ -22,7 +22,7 @@ class ModelChanges(Document):
 
 class ModelSearch(PageRequest):
     q: Text = ""
-    """Part of a name or a description."""
+    """Part of a name or a description, in any case."""
 
 
 class ModelView(Record):

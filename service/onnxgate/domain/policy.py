@@ -291,5 +291,7 @@ def policy_schema() -> dict[str, JsonValue]:
 class PolicyRevisionView(Record):
     revision: int
     policy: dict[str, Any]
+    changes: list[str] = []
+    """How it differs from the revision before, each as `approvals.production 1 → 0`."""
     author: str
     created_at: datetime

@@ -62,6 +62,7 @@ RULES = {
         "GET /api/v1/events",
         f"GET {MODEL}/policy",
         f"GET {MODEL}/policy/revisions",
+        f"GET {MODEL}/policy/revisions/<revision>",
         f"GET {MODEL}/goldens",
         f"GET {MODEL}/goldens/<revision>",
         f"GET {MODEL}/goldens/<revision>/goldens.zip",

@@ -165,3 +165,15 @@ def test_the_curl_commands_of_the_docs_publish(server, name, samples, tmp_path):
 
     assert json.loads(done.stdout.splitlines()[-1])["publication"]["state"] == "published"
     assert b"image" in (tmp_path / "served.onnx").read_bytes()
+
+
+def test_policy_history_says_what_changed_and_get_reads_an_earlier_revision(command, inproc):
+    client = inproc.client("reviewer", "approver")
+    for count in (1, 0):
+        client.set_policy("m", {"approvals": {"production": count}})
+
+    assert "approvals.production 1 → 0" in command(client, "policy", "history", "m")[1]
+    assert "approvals.production 1 → 0" in command(client, "events", "m")[1]
+    get = ["policy", "get", "m", "--revision"]
+    assert command(client, *get, 1) == (0, "approvals:\n  production: 1\n")
+    assert command(client, *get, 3)[1] == "The policy of `m` has no revision 3. It has 2 revisions."

@@ -45,6 +45,14 @@ def list_policy_revisions(model: str, page: PageRequest) -> Page[PolicyRevisionV
     return policies.list_revisions(current_registry(), current_actor(), model, page)
 
 
+@blueprint.get("/models/<model>/policy/revisions/<revision>")
+@blueprint.output(PolicyRevisionView)
+@allow("reader")
+def get_policy_revision(model: str, revision: str) -> PolicyRevisionView:
+    """Read one revision of the policy, and what it changed."""
+    return policies.get_revision(current_registry(), current_actor(), model, revision)
+
+
 @blueprint.get("/schemas/policy.json")
 @blueprint.doc(responses=gives_json("A JSON Schema"))
 @allow("anyone")

@@ -95,10 +95,12 @@ def receive_files(stack: ExitStack, *own_fields: str) -> ReceivedBody:
         raise Malformed("malformed_multipart", f"Cannot read the multipart body: {error}") from None
     grouped: dict[str, list[FileStorage]] = {}
     for field, part in parts.items(multi=True):
-        grouped.setdefault(field if field in own_fields else "file", []).append(part)
-    return ReceivedBody(
-        {field: _as_one_file(stack, grouped[field]) for field in grouped}, form.to_dict()
-    )
+        # For a file that was not chosen, a browser sends a part with no name and no bytes.
+        if part.filename or _flushed_path(part.stream).stat().st_size:
+            grouped.setdefault(field if field in own_fields else "file", []).append(part)
+    # Swagger UI sends it as an empty text.
+    fields = {key: text for key, text in form.items() if text or key not in ("file", *own_fields)}
+    return ReceivedBody({field: _as_one_file(stack, grouped[field]) for field in grouped}, fields)
 
 
 def document_with_key(body: Path, key: str) -> Any:

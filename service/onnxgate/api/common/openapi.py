@@ -9,7 +9,7 @@ from typing import Any
 from apiflask import APIBlueprint, APIFlask
 from flask import Response, current_app, jsonify, send_from_directory
 
-from onnxgate.api.common.context import allow
+from onnxgate.api.common.context import Access, access_of, allow
 from onnxgate.api.common.errors import PROBLEM_JSON
 from onnxgate.domain.base import ProblemView
 
@@ -22,6 +22,18 @@ _IDEMPOTENCY_KEY = {
     "in": "header",
     "description": "Repeating a request with the same key gives the same job.",
     "schema": {"type": "string", "maxLength": 255},
+}
+_PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": _SCHEMAS + "Problem"}}}
+#: By status, the response's name and meaning. A problem's `code` tells the exact cause.
+_ERRORS = {
+    "401": ("Unauthorized", "The token is missing, unknown, expired or revoked"),
+    "403": ("Forbidden", "The token's role is too low, or the model is outside its scope"),
+    "404": ("NotFound", "What the request names does not exist, or was deleted"),
+    "409": ("Conflict", "The current state does not allow it. `reasons` may list several causes"),
+    "413": ("TooLarge", "The body is over a limit, which `detail` names"),
+    "422": ("Invalid", "A field or parameter is unknown, missing or invalid"),
+    "4XX": ("OtherRefusal", "Another refusal, such as of a body that broke off"),
+    "5XX": ("ServerError", "The server is busy or unavailable (503), is full (507), or failed"),
 }
 #: In the order of the reference page. Generated clients name their classes after the tags, so a
 #: route keeps its tag whichever module it is in.
@@ -105,18 +117,52 @@ def _complete(spec: Any) -> dict[str, Any]:
     completed["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
     completed["tags"] = [{"name": name} for name in _TAGS]
     completed["security"] = [{"token": []}, {}]
-    problem_response = {
-        "description": "A problem",
-        "content": {PROBLEM_JSON: {"schema": {"$ref": _SCHEMAS + "Problem"}}},
+    completed["components"]["responses"] = {
+        name: {"description": text, "content": _PROBLEM} for name, text in _ERRORS.values()
     }
-    for operations in completed["paths"].values():
-        for operation in operations.values():
-            operation["responses"] |= {"4XX": problem_response, "5XX": problem_response}
+    access = _access_by_operation()
+    for path, operations in completed["paths"].items():
+        for method, operation in operations.items():
+            _add_role_and_errors(operation, method, path, access[method, path])
             if body := operation.pop("x-body", None):
                 operation["requestBody"] = {"content": body}
             if "202" in operation["responses"]:
                 operation["parameters"].append(_IDEMPOTENCY_KEY)
     return completed
+
+
+def _access_by_operation() -> dict[tuple[str, str], Access | None]:
+    """By method and path, as OpenAPI writes them."""
+    return {
+        (method.lower(), re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", rule.rule)): access_of(view)
+        for rule in current_app.url_map.iter_rules()
+        for view in [current_app.view_functions[rule.endpoint]]
+        for method in rule.methods or ()
+    }
+
+
+def _add_role_and_errors(
+    operation: dict[str, Any], method: str, path: str, access: Access | None
+) -> None:
+    is_public = access == "anyone"
+    role = "Needs no role." if is_public else f"Needs the role `{access}` or a higher one."
+    operation["description"] = f"{operation.get('description', '')}\n\n{role}".strip()
+    operation["x-role"] = access
+    has_body = "requestBody" in operation or "x-body" in operation
+    has_query = any(each["in"] == "query" for each in operation["parameters"])
+    applies = {
+        "401": not is_public,
+        "403": not is_public,
+        "404": "{" in path,
+        "409": method != "get",
+        "413": has_body,
+        "422": has_body or has_query,
+    }
+    operation["responses"] |= {
+        status: {"$ref": f"#/components/responses/{name}"}
+        for status, (name, _) in _ERRORS.items()
+        if applies.get(status, True)
+    }
 
 
 def _with_plain_schema_names(spec: dict[str, Any]) -> dict[str, Any]:

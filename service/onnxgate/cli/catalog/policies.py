@@ -9,12 +9,18 @@ from onnxgate.cli.output import columns
 from onnxgate.cli.output.console import print_json, print_list, print_result
 
 
-def get_policy(model: options.ModelArgument, as_json: options.Json = False) -> None:
+def get_policy(
+    model: options.ModelArgument,
+    revision: Annotated[
+        int | None, typer.Option(min=1, help="An earlier revision, from `policy history`.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
     """Print the policy as YAML."""
     from onnxgate.domain.documents.yaml import dump_yaml
 
     with options.open_client() as client:
-        document = client.policy(model)
+        document = client.policy(model, revision=revision)
     if as_json:
         print_json(document)
     else:
@@ -36,7 +42,7 @@ def set_policy(
 
 
 def list_revisions(model: options.ModelArgument, as_json: options.Json = False) -> None:
-    """List the policy's revisions."""
+    """List the policy's revisions, and what each one changed."""
     with options.open_client() as client:
         revisions = client.policy_revisions(model)
     print_list(revisions, columns.POLICY_REVISIONS, as_json)

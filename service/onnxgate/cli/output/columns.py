@@ -55,7 +55,7 @@ POLICY_REVISIONS: Columns["PolicyRevisionView"] = {
     "Revision": lambda revision: revision.revision,
     "Author": lambda revision: revision.author,
     "Created": lambda revision: revision.created_at,
-    "Sets": lambda revision: ", ".join(revision.policy),
+    "Changes": lambda revision: "; ".join(revision.changes),
 }
 JOBS: Columns["JobView"] = {
     "Job": lambda job: job.id,

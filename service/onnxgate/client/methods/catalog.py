@@ -110,8 +110,11 @@ class CatalogMethods(ConnectionMethods):
         """
         return catalog.download_goldens(self._connection, model, revision, Path(target), graph)
 
-    def policy(self, model: str) -> dict[str, Any]:
-        """Get a model's policy."""
+    def policy(self, model: str, *, revision: int | None = None) -> dict[str, Any]:
+        """Get a model's policy: the current one, or that of an earlier `revision`."""
+        if revision is not None:
+            path = model_path(model, "policy", "revisions", revision)
+            return self._connection.call(PolicyRevisionView, "GET", path).policy
         return dict(self._connection.send("GET", model_path(model, "policy")).json())
 
     def set_policy(self, model: str, policy: Mapping[str, Any] | bytes) -> int:
@@ -126,7 +129,7 @@ class CatalogMethods(ConnectionMethods):
         return int(response.headers["Policy-Revision"])
 
     def policy_revisions(self, model: str, *, limit: int | None = None) -> list[PolicyRevisionView]:
-        """List the revisions of a model's policy, newest first."""
+        """List the revisions of a model's policy, newest first, each with its `changes`."""
         path = model_path(model, "policy", "revisions")
         return self._connection.get_list(PolicyRevisionView, path, limit)
 

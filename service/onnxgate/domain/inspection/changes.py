@@ -60,6 +60,8 @@ class Diff(Record):
     """From a first model to a second. A node that reads a renamed value has not changed."""
 
     summary: str
+    counts: dict[Extensible[Part], dict[str, int]] = {}
+    """The numbers in the summary: for each part, how many things were added, changed and so on."""
     identical: bool
     """Whether no difference was found."""
     breaking_changes: list[str]
@@ -87,16 +89,20 @@ class Diff(Record):
         return ((part, changes) for part in PARTS if (changes := getattr(self, part)))
 
 
-def summary_of(changes: Mapping[Part, Sequence[Change]]) -> str:
+def counts_of(changes: Sequence[Change]) -> dict[str, int]:
+    """A thing that changed in two aspects counts once."""
+    distinct = dict.fromkeys(
+        (_verb(change), change.name if change.kind == "changed" else index)
+        for index, change in enumerate(changes)
+    )
+    return dict(Counter(verb for verb, _ in distinct))
+
+
+def summary_of(counts: Mapping[Part, Mapping[str, int]]) -> str:
     """Such as "1 input renamed, 2 nodes added."."""
     phrases = []
     for part in PARTS:
-        # A thing that changed in two aspects counts once.
-        distinct = dict.fromkeys(
-            (_verb(change), change.name if change.kind == "changed" else index)
-            for index, change in enumerate(changes[part])
-        )
-        for verb, count in Counter(verb for verb, _ in distinct).items():
+        for verb, count in counts.get(part, {}).items():
             noun = _SINGULAR.get(part, part[:-1]) if count == 1 else _PLURAL.get(part, part)
             phrases.append(f"{count:,} {noun} {verb}")
     return f"{', '.join(phrases) or 'No differences'}."

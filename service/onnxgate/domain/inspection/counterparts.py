@@ -38,7 +38,7 @@ class Counterparts:
 
     def _pair_around(self, old: Node, new: Node) -> None:
         """Pair the inputs too: a node that was fused or expanded has another producer."""
-        if old.operator != new.operator or not old.graph == new.graph == MAIN_GRAPH:
+        if not old.graph == new.graph == MAIN_GRAPH:
             return
         for ours, theirs in ((old.outputs, new.outputs), (old.inputs, new.inputs)):
             for before, after in zip(ours, theirs, strict=False):
@@ -56,7 +56,8 @@ class Counterparts:
 
     def _find_changes(self) -> None:
         old, new = self._old.structure, self._new.structure
-        partners = {after: old.nodes[before] for before, after in self._matching.nodes.items()}
+        pairs = self._matching.nodes | self._matching.replacements
+        partners = {after: old.nodes[before] for before, after in pairs.items()}
         for index, node in enumerate(new.nodes):
             label = f"{node.op_type} `{new.label(node)}`"
             if node.graph != MAIN_GRAPH:

@@ -4,7 +4,14 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from onnxgate.domain.inspection.changes import DEFAULT_LIMIT, Change, Diff, Part, summary_of
+from onnxgate.domain.inspection.changes import (
+    DEFAULT_LIMIT,
+    Change,
+    Diff,
+    Part,
+    counts_of,
+    summary_of,
+)
 from onnxgate.domain.inspection.dataflow import DataFlow
 from onnxgate.domain.inspection.listing import attribute_text
 from onnxgate.domain.inspection.matching import Matching, Pairs
@@ -45,9 +52,11 @@ def compare(old: Structure, new: Structure, limit: int = DEFAULT_LIMIT) -> Diff:
         part: sorted(found, key=lambda change: change.kind == "renamed")[:limit]
         for part, found in changes.items()
     }
+    counts = {part: counts_of(found) for part, found in changes.items() if found}
     return Diff(
         **fields,
-        summary=summary_of(changes),
+        summary=summary_of(counts),
+        counts=counts,
         identical=not any(changes.values()),
         breaking_changes=list(
             graph_breaks(
@@ -173,8 +182,6 @@ def _node_changes(pairs: Matching, old: int, new: int) -> Iterator[Change]:
     name = pairs.new.structure.label(after)
     if before.name != after.name:
         yield Change(kind="renamed", name=name, before=before.name, after=after.name)
-    if before.operator != after.operator:
-        yield _changed(name, "operator", before.operator, after.operator)
     if pairs.graphs.get(before.graph) != after.graph:
         labels = pairs.old.graphs[before.graph].label, pairs.new.graphs[after.graph].label
         yield _changed(name, "graph", *(label or "main" for label in labels))

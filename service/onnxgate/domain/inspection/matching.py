@@ -37,6 +37,8 @@ class Matching:
         self._pair_nodes()
         self._pair_graphs()
         self._pair_values()
+        self.replacements = self._split_off_replacements()
+        """Nodes of another operator in the same place. Only their values are paired."""
 
     def _pair_nodes(self) -> None:
         everything = range(len(self.old.nodes)), range(len(self.new.nodes))
@@ -48,6 +50,7 @@ class Matching:
             by_name + by_place if self._names_are_kept() else by_place,
             [_weights_read],
             [*by_name, _operator_and_name, _operator_and_outputs],
+            [_operator_and_first_input, _operator_and_first_weight],
             [_name, _outputs],
         ]
         spread = 0
@@ -57,6 +60,15 @@ class Matching:
             self._spread(list(self.nodes)[spread:], same_operator=True)
             spread = len(self.nodes)
         self._spread(list(self.nodes), same_operator=False)
+
+    def _split_off_replacements(self) -> Pairs:
+        placed, self.nodes, replacements = self.nodes, Pairs(), Pairs()
+        for old, new in placed.items():
+            (self.nodes if self._is_alike(old, new) else replacements).add(old, new)
+        return replacements
+
+    def _is_alike(self, old: int, new: int) -> bool:
+        return self.old.nodes[old].operator == self.new.nodes[new].operator
 
     def _names_are_kept(self) -> bool:
         """Where most names differ, as between two exports, those that agree do so by chance."""
@@ -69,8 +81,7 @@ class Matching:
             return
         for node in pending:  # grows while it is read
             for old, new in self._neighbours(node, self.nodes[node]):
-                alike = self.old.nodes[old].operator == self.new.nodes[new].operator
-                if (alike or not same_operator) and self.nodes.add(old, new):
+                if (not same_operator or self._is_alike(old, new)) and self.nodes.add(old, new):
                     pending.append(old)
 
     def _neighbours(self, old: int, new: int) -> Iterator[tuple[int, int]]:
@@ -168,6 +179,17 @@ def _operator_and_name(flow: DataFlow, node: int) -> Hashable:
 
 def _operator_and_outputs(flow: DataFlow, node: int) -> Hashable:
     return flow.nodes[node].operator, _outputs(flow, node)
+
+
+def _operator_and_first_input(flow: DataFlow, node: int) -> Hashable:
+    first = flow.nodes[node].inputs[:1]
+    return (flow.nodes[node].operator, flow.names(first)) if first else None
+
+
+def _operator_and_first_weight(flow: DataFlow, node: int) -> Hashable:
+    """Folding another node into it changes the weight's values, and often not its name."""
+    first = [value for value in flow.nodes[node].inputs if flow.digest(value)][:1]
+    return (flow.nodes[node].operator, flow.names(first)) if first else None
 
 
 def _names(flow: DataFlow, node: int) -> Hashable:

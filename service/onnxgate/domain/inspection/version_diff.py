@@ -57,6 +57,11 @@ def joint_diff(graphs: Mapping[str, Diff], files: list[FileChange], *, several: 
         **changes,
         files=files,
         summary=" ".join(sentences + [f"{of_files}."] * bool(files)) or "No differences.",
+        counts={
+            part: dict(sum((Counter(d.counts.get(part)) for d in graphs.values()), Counter[str]()))
+            for part in PARTS
+            if changes[part]
+        },
         identical=not (sentences or files),
         breaking_changes=[each for diff in graphs.values() for each in diff.breaking_changes],
         omitted=sum((Counter(diff.omitted) for diff in graphs.values()), Counter[Any]()),

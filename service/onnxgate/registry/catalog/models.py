@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import exists, select, tuple_
+from sqlalchemy import exists, literal, select, tuple_
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import SYSTEM, Actor
@@ -11,6 +11,7 @@ from onnxgate.domain.blocks import stopped_by
 from onnxgate.domain.models import ModelChanges, ModelSearch, ModelView
 from onnxgate.domain.paging import Page
 from onnxgate.domain.policy import Policy
+from onnxgate.domain.search import folded
 from onnxgate.domain.versions import UNFIT_TO_SERVE
 from onnxgate.registry import events
 from onnxgate.registry.catalog.annotations import apply_changes
@@ -19,7 +20,6 @@ from onnxgate.registry.catalog.lookup import aliases_by_model, in_scope, lock_mo
 from onnxgate.registry.catalog.published import find_visible_model, latest_published, servable
 from onnxgate.registry.catalog.status import version_statuses
 from onnxgate.registry.context import Registry
-from onnxgate.registry.paging import one_page
 from onnxgate.store.database import upsert
 from onnxgate.store.tables.catalog import Model, PolicyRevision, Version
 
@@ -52,20 +52,31 @@ def add_policy_revision(session: Session, model: Model, policy: Policy, author: 
 def list_models(registry: Registry, actor: Actor, search: ModelSearch) -> Page[ModelView]:
     actor.require("consumer")
     scope = in_scope(actor, Model.name)
-    query = select(Model).where(Model.last_version > 0, Model.deleted_at.is_(None), scope)
-    if search.q:
-        texts = (Model.name, Model.description)
-        name, description = (text.icontains(search.q, autoescape=True) for text in texts)
-        query = query.where(name | description)
-    if search.cursor:
-        query = query.where(Model.name > search.cursor)
+    wanted = folded(search.q.strip())
+    query = select(Model.name, Model.description if wanted else literal(""))
+    query = query.where(Model.last_version > 0, Model.deleted_at.is_(None), scope)
     with registry.read() as session:
         if actor.sees_only_published:
             query = query.where(
                 exists().where(Version.model_id == Model.id, servable(session, scope))
             )
-        models, cursor = one_page(session, query.order_by(Model.name), search, lambda m: m.name)
-        return Page(items=model_views(session, actor, models), next_cursor=cursor)
+        # Not in SQL, where case and order depend on the database and its locale.
+        names = [
+            name
+            for name, description in session.execute(query)
+            if _order(name) > _order(search.cursor or "")
+            and (wanted in folded(name) or wanted in folded(description))
+        ]
+        shown = sorted(names, key=_order)[: search.limit]
+        rows = session.scalars(select(Model).where(Model.name.in_(shown)))
+        return Page(
+            items=model_views(session, actor, sorted(rows, key=lambda row: _order(row.name))),
+            next_cursor=shown[-1] if len(names) > len(shown) else None,
+        )
+
+
+def _order(name: str) -> tuple[str, str]:
+    return folded(name), name
 
 
 def model_names(registry: Registry, actor: Actor) -> list[str]:
@@ -73,7 +84,7 @@ def model_names(registry: Registry, actor: Actor) -> list[str]:
     actor.require("reader")
     query = select(Model.name).where(Model.deleted_at.is_(None), in_scope(actor, Model.name))
     with registry.read() as session:
-        return sorted(session.scalars(query), key=str.casefold)
+        return sorted(session.scalars(query), key=_order)
 
 
 def get_model(registry: Registry, actor: Actor, name: str) -> ModelView:

@@ -1,19 +1,21 @@
 """A model's policy and its revisions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
-from onnxgate.domain.errors import Conflict, Forbidden
+from onnxgate.domain.errors import Conflict, Forbidden, NotFound, counted
 from onnxgate.domain.paging import Page, PageRequest
 from onnxgate.domain.policy import Policy, PolicyRevisionView
 from onnxgate.registry import events
 from onnxgate.registry.catalog.lookup import find_model, policy_document
 from onnxgate.registry.catalog.models import add_policy_revision, lock_or_create_model
+from onnxgate.registry.catalog.policy_history import changes_in_revisions
 from onnxgate.registry.context import Registry
-from onnxgate.registry.paging import newest_first
+from onnxgate.registry.paging import newest_first, whole_number
 from onnxgate.store.tables.catalog import Model, PolicyRevision
 from onnxgate.store.tables.publishing import Alias
 
@@ -40,7 +42,10 @@ def set_policy(
         if policy != policy_of(session, model):
             require_may_change_gate(session, actor, model, "policy")
             revision = add_policy_revision(session, model, policy, actor.name)
-            events.record(session, "policy.changed", actor.name, model, revision=revision)
+            [changes] = changes_in_revisions(session, [(name, revision)]).values()
+            events.record(
+                session, "policy.changed", actor.name, model, revision=revision, changes=changes
+            )
         return policy_document(session, model, model.policy_revision), model.policy_revision
 
 
@@ -51,16 +56,33 @@ def list_revisions(
         model = find_model(session, actor, name)
         query = select(PolicyRevision).where(PolicyRevision.model_id == model.id)
         rows, cursor = newest_first(session, query, PolicyRevision.revision, page)
-        views = [
-            PolicyRevisionView(
-                revision=row.revision,
-                policy=row.document,
-                author=row.author,
-                created_at=row.created_at,
+        return Page(items=_views(session, name, rows), next_cursor=cursor)
+
+
+def get_revision(registry: Registry, actor: Actor, name: str, revision: str) -> PolicyRevisionView:
+    with registry.read() as session:
+        model = find_model(session, actor, name)
+        if (row := session.get(PolicyRevision, (model.id, whole_number(revision) or 0))) is None:
+            count = counted(model.policy_revision or 0, "revision")
+            raise NotFound(
+                "policy_revision_not_found",
+                f"The policy of `{name}` has no revision {revision}. It has {count}.",
             )
-            for row in rows
-        ]
-        return Page(items=views, next_cursor=cursor)
+        return _views(session, name, [row])[0]
+
+
+def _views(session: Session, name: str, rows: Sequence[PolicyRevision]) -> list[PolicyRevisionView]:
+    changes = changes_in_revisions(session, [(name, row.revision) for row in rows])
+    return [
+        PolicyRevisionView(
+            revision=row.revision,
+            policy=row.document,
+            changes=changes[name, row.revision],
+            author=row.author,
+            created_at=row.created_at,
+        )
+        for row in rows
+    ]
 
 
 def require_may_change_gate(session: Session, actor: Actor, model: Model, what: str) -> None:

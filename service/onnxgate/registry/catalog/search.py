@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from sqlalchemy import ColumnElement, Text, cast, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Text, cast, exists, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.auth import Actor
 from onnxgate.domain.errors import Invalid
 from onnxgate.domain.paging import Page
-from onnxgate.domain.search import VersionSearch
+from onnxgate.domain.search import VersionSearch, digest_digits
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry.catalog.lookup import in_scope
 from onnxgate.registry.catalog.published import visible
@@ -42,12 +42,15 @@ def find_versions(registry: Registry, actor: Actor, search: VersionSearch) -> Pa
 
 def _conditions(session: Session, search: VersionSearch) -> Iterator[ColumnElement[bool]]:
     if search.digest:
-        yield Version.digest.startswith(f"sha256:{search.digest}")
+        yield _has_digest(search.digest)
     if search.file_digest:
-        # In JSON text, a path cannot imitate this: its quotes would be escaped.
-        yield cast(Version.files, Text).contains(f'"sha256":"{search.file_digest}')
+        yield _has_file(search.file_digest)
     for tag in search.tag:
         yield _has_tag(session, tag)
+    if text := search.q.strip():
+        digits = digest_digits(text)
+        by_digest = (_has_digest(digits), _has_file(digits)) if digits else ()
+        yield or_(_has_tag(session, text, or_value=True), *by_digest)
     if search.cursor is not None:
         last = [whole_number(part) for part in search.cursor.split(":")]
         if len(last) != 2 or None in last:
@@ -55,11 +58,20 @@ def _conditions(session: Session, search: VersionSearch) -> Iterator[ColumnEleme
         yield tuple_(Version.model_id, Version.number) < tuple(last)
 
 
-def _has_tag(session: Session, tag: str) -> ColumnElement[bool]:
+def _has_digest(digits: str) -> ColumnElement[bool]:
+    return Version.digest.startswith(f"sha256:{digits}")
+
+
+def _has_file(digits: str) -> ColumnElement[bool]:
+    # In JSON text, a path cannot imitate this: its quotes would be escaped.
+    return cast(Version.files, Text).contains(f'"sha256":"{digits}')
+
+
+def _has_tag(session: Session, tag: str, *, or_value: bool = False) -> ColumnElement[bool]:
     # As rows, because SQLite's JSON paths cannot name every key.
     on_sqlite = session.get_bind().dialect.name == "sqlite"
     entries = func.json_each if on_sqlite else func.json_each_text
     tags = entries(Version.tags).table_valued("key", "value")
     key, has_value, value = tag.partition("=")
-    found = exists().select_from(tags).where(tags.c.key == key)
-    return found.where(tags.c.value == value) if has_value else found
+    found = (tags.c.key == key) & (tags.c.value == value) if has_value else tags.c.key == key
+    return exists().select_from(tags).where(found | (tags.c.value == tag) if or_value else found)

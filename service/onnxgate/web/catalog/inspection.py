@@ -1,5 +1,6 @@
 """Two versions side by side, and a version's graph."""
 
+import re
 from urllib.parse import quote
 
 from flask import Response, request
@@ -8,15 +9,17 @@ from onnxgate.api.common.context import current_actor, current_registry
 from onnxgate.api.common.downloads import send_stored
 from onnxgate.domain.artifacts import OUTLINE
 from onnxgate.domain.base import LATEST
-from onnxgate.domain.errors import Problem
+from onnxgate.domain.errors import NotFound, Problem
 from onnxgate.domain.files import GRAPH_FILE
 from onnxgate.domain.inspection.changes import Diff
+from onnxgate.domain.models import ModelView
 from onnxgate.domain.paging import PageRequest
 from onnxgate.domain.parts import choose_graph, graph_names
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry import overview
 from onnxgate.registry.catalog import inspection, models, versions
 from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.deleted import is_deleted
 from onnxgate.web.common.netron import viewer_page
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.rendering import render
@@ -31,15 +34,20 @@ _UNREADABLE = (Problem, OSError)
 @authenticated
 def compare(name: str) -> Response:
     args = (current_registry(), current_actor(), name)
-    new = versions.get_version(*args, _ref_in_query("new") or LATEST)
-    old = versions.get_version(*args, _ref_in_query("old") or new.parent or _predecessor(new))
+    model = models.get_model(*args)
+    try:
+        new = versions.get_version(*args, _ref_in_query("new", model) or LATEST)
+        old = versions.get_version(*args, _ref_in_query("old", model) or _earlier_version(new))
+    except NotFound as problem:
+        page = "catalog/compare_not_found.html"
+        return render(page, problem.status, model=model, problem=problem)
     return render(
         "catalog/compare.html",
         old=old,
         new=new,
         checks=overview.newest_checks(*args, [old.version, new.version]),
         diff=inspection.diff(*args, old.version, new.version),
-        aliases=models.get_model(*args).aliases,
+        aliases=model.aliases,
     )
 
 
@@ -89,12 +97,16 @@ def metadata_if_readable(version: VersionView) -> dict[str, str]:
         return {}
 
 
-def _predecessor(version: VersionView) -> int:
-    """The first version has none, and is compared with itself."""
+def _earlier_version(version: VersionView) -> int:
+    """Its parent, or else the one before it. The first version is compared with itself."""
+    if version.parent and not is_deleted(version.model, version.parent):
+        return version.parent
     before = PageRequest(limit=1, cursor=str(version.version))
     page = versions.list_versions(current_registry(), current_actor(), version.model, before)
     return next(iter(page.items), version).version
 
 
-def _ref_in_query(side: str) -> str:
-    return request.args.get(side, "").strip()
+def _ref_in_query(side: str, model: ModelView) -> str:
+    """Pages write a version as `v2`, so that is accepted too, unless an alias has this name."""
+    text = request.args.get(side, "").strip()
+    return text if text in model.aliases else re.sub(r"^[vV](?=[0-9]+$)", "", text)

@@ -1,4 +1,4 @@
-"""The list of models, and one model's page."""
+"""The list of models with its search, and one model's page."""
 
 from flask import Response
 
@@ -6,13 +6,15 @@ from onnxgate.api.common.context import current_actor, current_registry
 from onnxgate.domain.inspection.changes import Diff
 from onnxgate.domain.models import ModelSearch
 from onnxgate.domain.publishing import AliasMoveView
+from onnxgate.domain.search import VersionSearch
 from onnxgate.registry import overview
 from onnxgate.registry.catalog import goldens, models, policies, versions
+from onnxgate.registry.catalog.search import find_versions
 from onnxgate.web.catalog.inspection import diff_if_readable
 from onnxgate.web.common.auth import open_to_consumers
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.pictures.lineage import lineage
-from onnxgate.web.common.pictures.plots import trends
+from onnxgate.web.common.pictures.plots import metric_trends, trends
 from onnxgate.web.common.query import page_request, parse_query
 from onnxgate.web.common.rendering import render
 
@@ -25,8 +27,14 @@ _REVISIONS_SHOWN = 5
 @open_to_consumers
 def index() -> Response:
     search = parse_query(ModelSearch)
-    found = models.list_models(current_registry(), current_actor(), search)
-    return render("catalog/models.html", models=found, search=search)
+    args = (current_registry(), current_actor())
+    by_tag_or_digest = VersionSearch(q=search.q, **dict(page_request("versions")))
+    return render(
+        "catalog/models.html",
+        models=models.list_models(*args, search),
+        versions=find_versions(*args, by_tag_or_digest) if search.q.strip() else None,
+        search=search,
+    )
 
 
 @blueprint.get("/models/<name>")
@@ -46,6 +54,7 @@ def model(name: str) -> Response:
         versions=page,
         checks=checks,
         lineage=lineage([(version.version, version.parent) for version in page.items]),
+        metric_plots=metric_trends(page.items[::-1], checks),
         plots=trends(page.items[::-1], checks),
         stages=overview.promotion_stages(*args),
         moves=overview.recent_moves(*args),

@@ -11,7 +11,7 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from onnxgate.domain.documents.yaml import dump_yaml
-from onnxgate.domain.errors import byte_size, counted
+from onnxgate.domain.errors import byte_size, counted, quoted
 from onnxgate.domain.events import EventView
 from onnxgate.domain.metric_results import sliced_metrics
 from onnxgate.domain.probes import ProbeDetails
@@ -90,6 +90,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "in_form_words": in_form_words,
     "message_html": message_html,
     "probe_details": ProbeDetails.model_validate,
+    "quoted": quoted,
     "shape": shape_text,
     "shell": shlex.quote,
     "sliced_metrics": sliced_metrics,

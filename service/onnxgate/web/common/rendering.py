@@ -56,6 +56,7 @@ _TEMPLATES.globals.update(
     version_url=urls.version_url,
     compare_url=urls.compare_url,
     server_url=urls.server_url,
+    page_urls=urls.page_urls,
     this_page=urls.this_page,
     csrf_token=auth.csrf_token,
     current_actor=current_actor,

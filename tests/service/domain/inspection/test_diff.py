@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -112,16 +113,17 @@ def test_one_edit_among_shuffled_names_is_found_and_stays_local(saved, seed):
     node = rng.choice(model.graph.node[:-1])
     match seed % 3:
         case 0:
-            node.op_type, expected = "Mean", "operator"
+            node.op_type, expected = "Mean", [("removed", ""), ("added", "")]
         case 1:
             node.attribute.append(helper.make_attribute("alpha", 2.0))
-            expected = "attribute alpha"
+            expected = [("changed", "attribute alpha")]
         case _:
-            node.input[0], expected = "b" if node.input[0] == "a" else "a", "input"
+            node.input[0] = "b" if node.input[0] == "a" else "a"
+            expected = [("changed", "input")]
     shuffle_names(model, rng)
     diff = local.diff(first, saved(model))
     changes = [c for _, found in diff.parts() for c in found if c.kind != "renamed"]
-    assert [(c.kind, c.aspect.rstrip(" 01")) for c in changes] == [("changed", expected)]
+    assert [(c.kind, (c.aspect or "").rstrip(" 01")) for c in changes] == expected
 
 
 @pytest.mark.parametrize("name", ["silero", "ocr_classifier", "magika"])
@@ -143,6 +145,21 @@ def test_retraining_names_the_changed_weights_and_no_node(saved):
     assert diff.summary == "1 weight changed."
     assert (diff.weights[0].name, diff.weights[0].aspect) == ("fc_0.w_0", "values")
     assert diff.unchanged_nodes == len(model.graph.node)
+
+
+@pytest.mark.slow
+def test_folding_batch_normalization_removes_no_convolution(tmp_path):
+    path = REAL_MODELS["ocr_classifier"].path()
+    local.edit(path, [{"op": "simplify"}], simpler := tmp_path / "simpler.onnx")
+    before, after = (Counter(n.op_type for n in onnx.load(p).graph.node) for p in (path, simpler))
+
+    nodes = local.diff(path, simpler).nodes
+
+    assert before["Conv"] == after["Conv"] == 53
+    assert (
+        Counter(c.before.partition("(")[0] for c in nodes if c.kind == "removed") == before - after
+    )
+    assert [change for change in nodes if change.kind == "added"] == []
 
 
 def test_an_inserted_node_leaves_similar_nodes_alone(diff_lines):
@@ -184,7 +201,8 @@ def test_changes_inside_branches_and_functions_are_found(diff_lines):
             else_branch = b () => (float[2] t) {{ t = {other}(x) }} > }}"""
 
     assert diff_lines(branching("Neg", "Abs"), branching("Neg", "Exp")) == [
-        "nodes: changed `t` (operator): Abs → Exp"
+        "nodes: removed `t`: Abs(x) → t in if/else_branch",
+        "nodes: added `t`: Exp(x) → t in if/else_branch",
     ]
     assert diff_lines(branching("Neg", "Abs"), branching("Abs", "Neg"))
 
@@ -193,7 +211,8 @@ def test_changes_inside_branches_and_functions_are_found(diff_lines):
         return parse(XY + "{ y = f.Act(x) } " + body, domain="f")
 
     assert diff_lines(calling("Neg"), calling("Abs")) == [
-        "nodes: changed `b` (operator): Neg → Abs"
+        "nodes: removed `b`: Neg(a) → b in f.Act",
+        "nodes: added `b`: Abs(a) → b in f.Act",
     ]
 
 

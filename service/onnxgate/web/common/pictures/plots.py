@@ -1,13 +1,16 @@
-"""Size, latency and golden error over versions."""
+"""Judged metrics, size, latency and golden error over versions."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnxgate.domain.errors import byte_size
+from onnxgate.domain.metric_results import sliced_metrics
 from onnxgate.domain.reports import CheckResult, blocking
 from onnxgate.domain.versions import VersionView
 from onnxgate.web.common.filters import figure
+from onnxgate.web.common.pictures.scales import Scale
 
 
 @dataclass(frozen=True)
@@ -25,16 +28,18 @@ class Plot:
     title: str
     points: list[Point]
     top: str
-    """The label of the largest value. The bottom stands for zero."""
-    if_empty: str
+    bottom: str
+    """The labels at the ends of the vertical axis."""
+    if_empty: str = ""
+    subject: str = ""
+    """The output that a metric is of, where the title alone would not tell."""
 
 
 def trends(
     versions: Sequence[VersionView], checks: Mapping[int, Sequence[CheckResult]]
 ) -> list[Plot]:
     """`versions` are oldest first. One that lacks a figure leaves a gap."""
-    step = 100 / max(len(versions) - 1, 1)
-    x = {version.version: place * step for place, version in enumerate(versions)}
+    x = _places(versions)
 
     def plot(
         title: str,
@@ -43,18 +48,8 @@ def trends(
         scale: Callable[[Sequence[float]], list[float]] = _linear,
         if_empty: str = "",
     ) -> Plot:
-        heights = scale(list(values.values()))
-        points = [
-            Point(
-                version=number,
-                x=round(x[number], 2),
-                y=round(100 - 100 * height, 2),
-                label=label(value),
-                failed=bool(blocking(checks.get(number, ()))),
-            )
-            for (number, value), height in zip(values.items(), heights, strict=True)
-        ]
-        return Plot(title, points, label(max(values.values(), default=0)), if_empty)
+        points = _points(values, scale(list(values.values())), label, x, checks)
+        return Plot(title, points, label(max(values.values(), default=0)), "0", if_empty)
 
     def measured(name: str, key: str) -> dict[int, float]:
         return {
@@ -79,6 +74,65 @@ def trends(
             _logarithmic,
             if_empty="No version has run the goldens yet.",
         ),
+    ]
+
+
+def metric_trends(
+    versions: Sequence[VersionView], checks: Mapping[int, Sequence[CheckResult]]
+) -> list[Plot]:
+    """A plot for each metric that the gate computed on all labelled rows."""
+    x = _places(versions)
+    series: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    for number in x:
+        for key, value in _judged_metrics(checks.get(number, ())).items():
+            series[key][number] = value
+    plots = []
+    for (metric, subject), values in series.items():
+        scale = Scale.around(values.values())
+        heights = [scale.percent(value) / 100 for value in values.values()]
+        points = _points(values, heights, lambda value: figure(value, 4), x, checks)
+        ends = figure(scale.high, 6), figure(scale.low, 6)
+        plots.append(Plot(metric, points, *ends, subject=subject))
+    return plots
+
+
+def _judged_metrics(checks: Sequence[CheckResult]) -> dict[tuple[str, str], float]:
+    """A metric of only one output is known without that output, so a rename keeps its line."""
+    values = {
+        (whole.metric, ": ".join(filter(None, (check.graph, whole.output)))): whole.value
+        for check in checks
+        if check.name == "regression"
+        for whole, _ in sliced_metrics(check.details.get("evaluation", ()))
+    }
+    uses = Counter(metric for metric, _ in values)
+    return {
+        (metric, output if uses[metric] > 1 else ""): value
+        for (metric, output), value in values.items()
+        if value is not None
+    }
+
+
+def _places(versions: Sequence[VersionView]) -> dict[int, float]:
+    step = 100 / max(len(versions) - 1, 1)
+    return {version.version: round(place * step, 2) for place, version in enumerate(versions)}
+
+
+def _points(
+    values: Mapping[int, float],
+    heights: Sequence[float],
+    label: Callable[[float], str],
+    x: Mapping[int, float],
+    checks: Mapping[int, Sequence[CheckResult]],
+) -> list[Point]:
+    return [
+        Point(
+            version=number,
+            x=x[number],
+            y=round(100 - 100 * height, 2),
+            label=label(value),
+            failed=bool(blocking(checks.get(number, ()))),
+        )
+        for (number, value), height in zip(values.items(), heights, strict=True)
     ]
 
 

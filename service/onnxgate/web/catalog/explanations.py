@@ -1,0 +1,38 @@
+"""Start an explanation of a version's difference, and show it."""
+
+from flask import Response, url_for
+
+from onnxgate.api.common.context import current_actor, current_registry
+from onnxgate.domain.errors import NotFound
+from onnxgate.domain.explanation import ExplainRequest, Explanation
+from onnxgate.registry.jobs import queries, submissions
+from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.forms import form_field, form_key, validate_form
+from onnxgate.web.common.pages import page_blueprint
+from onnxgate.web.common.pictures.errors import error_chart
+from onnxgate.web.common.rendering import redirect, render
+from onnxgate.web.common.urls import VERSION
+
+blueprint = page_blueprint("explanation")
+
+
+@blueprint.post(f"{VERSION}/explain")
+@authenticated
+def explain(name: str, number: int) -> Response:
+    fields = {key: form_field(key) or None for key in ("against", "graph")}
+    form = validate_form(ExplainRequest, **fields)
+    args = (current_registry(), current_actor(), name, str(number))
+    job = submissions.explain(*args, form, form_key())
+    return redirect(url_for(".explanation", key=job.id))
+
+
+@blueprint.get("/explanations/<key>")
+@authenticated
+def explanation(key: str) -> Response:
+    job = queries.get_job(current_registry(), current_actor(), key)
+    if job.kind != "explain":
+        raise NotFound("explanation_not_found", f"Job `{key}` is not an explanation.")
+    result = job.result.get("explanation")
+    found = Explanation.model_validate(result) if result else None
+    chart = error_chart(found) if found else None
+    return render("catalog/explanation.html", job=job, explanation=found, chart=chart)
