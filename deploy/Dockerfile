@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t onnxgate:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t onnxgate:0.2.0 .
 FROM python:3.11-slim AS build
 ARG EXTRAS=s3
 # Packages that replace onnxruntime, such as "onnxruntime-gpu[cuda,cudnn]" (see docs/workers.md).

@@ -4,7 +4,7 @@
 name: onnxgate
 
 x-onnxgate: &onnxgate
-  image: onnxgate:0.1.0
+  image: onnxgate:0.2.0
   pull_policy: never
   build:
     context: ..

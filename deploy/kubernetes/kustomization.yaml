@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [migrate.yaml, api.yaml, worker.yaml, gc.yaml]
 images:
-  - {name: onnxgate, newName: registry.example.com/onnxgate, newTag: 0.1.0}
+  - {name: onnxgate, newName: registry.example.com/onnxgate, newTag: 0.2.0}
 configMapGenerator:
   - name: onnxgate
     literals:

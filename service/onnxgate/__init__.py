@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from onnxgate.domain.errors import Problem
 
 __all__ = ["Client", "Problem"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {"Client": "onnxgate.client", "Problem": "onnxgate.domain.errors"}
 

@@ -21,6 +21,7 @@ import pytest
 
 from onnxgate.settings import Settings
 from onnxgate_workers.sandbox import Sandbox
+from tests.compatibility.later_features import use_later_features
 from tests.support.cases import parse
 from tests.support.desk import Desk
 from tests.support.models import FEED, Samples
@@ -95,7 +96,8 @@ def answers(http):
             get(f"{base}/goldens/{goldens['revision']}/goldens.zip")
         for version in get(f"{base}/versions")["items"]:
             files = [f"files/{file['path']}" for file in version["files"]]
-            for part in ("reports", "approvals", "graph", *files):
+            graphs = [f"graph?graph={graph['name']}" for graph in version["graphs"]]
+            for part in ("reports", "approvals", *(graphs if graphs[1:] else ["graph"]), *files):
                 get(f"{base}/versions/{version['version']}/{part}")
     get("/models/m/versions/2/exports/pytorch.zip")
     return found
@@ -135,7 +137,8 @@ def write_release(name):
     with tempfile.TemporaryDirectory() as scratch, closing(Sandbox(Settings())) as sandbox:
         data = Path(scratch, "data")
         with Desk(data, sandbox, allowed_destinations="127.0.0.1") as desk:
-            live_a_little(desk, Samples(Path(scratch)))
+            use_later_features(desk, samples := Samples(Path(scratch)))
+            live_a_little(desk, samples)
             token = desk.token("keeper", "admin")
             kept = {"token": token, "answers": answers(desk.http(token))}
         (data / "answers.json").write_text(json.dumps(kept))
