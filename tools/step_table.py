@@ -21,7 +21,12 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 START, END = "<!-- step table -->", "<!-- end of step table -->"
 
 #: Piper's random numbers move with its nodes, which the policy must allow explicitly.
-POLICIES = {"piper": {"tolerances": {"*": {"nondeterministic": True}}}}
+POLICIES = {
+    "piper": {
+        "tolerances": {"*": {"nondeterministic": True}},
+        "checks": {"probes": {"max_seconds": 6}},
+    }
+}
 BATCH_AXES = {"silero": {"state": 1}}
 UNARY = ("Relu", "Tanh", "Sigmoid", "Sqrt", "Erf", "Identity")
 
@@ -136,7 +141,9 @@ def outcome(upload: Version, preparation: list[dict], step: dict) -> tuple[str, 
         return "refused", refusal.detail.partition("refused. ")[2]
     if child is parent:
         return "same", ""
-    proof = child.checks["equivalence"]
+    proof, probes = child.checks["equivalence"], child.checks["probes"]
+    if probes.outcome == "fail":
+        return "blocked", probes.message
     if proof.outcome == "fail":
         return "no proof", proof.message
     if proof.outcome == "skip":
