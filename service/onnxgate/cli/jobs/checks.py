@@ -1,5 +1,6 @@
 """The command `check`: run the gate again, on one version or on every served one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -91,6 +92,8 @@ def _check_served(dry_run: bool, runtime: str | None, as_json: bool) -> NoReturn
 
 def _run_on_served(client: "Client", dry_run: bool, runtime: str | None) -> list[_Outcome]:
     """All jobs are queued first, so that every worker of a pool takes some."""
+    from onnxgate.domain.errors import Problem
+
     served: dict[tuple[str, int], list[str]] = {}
     for model in client.models():
         for alias, number in sorted(model.aliases.items()):
@@ -103,8 +106,9 @@ def _run_on_served(client: "Client", dry_run: bool, runtime: str | None) -> list
             jobs[index] = client.wait(job)
     except KeyboardInterrupt:
         print_stderr("Cancelling the checks that have not ended.")
-        for job in (job for job in jobs if not client.job(job.id).ended):
-            client.cancel(job.id)
+        for job in jobs:
+            with suppress(Problem):  # it has ended
+                client.cancel(job.id)
         raise
     return [
         _Outcome(aliases, job, _dry_run_report(job) or job_report(client, job))
