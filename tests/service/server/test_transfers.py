@@ -18,3 +18,18 @@ def test_exactly_the_routes_that_send_stored_files_are_transfers(inproc, name):
         head = RequestHead.of(request("GET", re.sub("<.*?>", name, rule.rule)))
 
         assert head.is_transfer == sends_files, rule
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "is_transfer"),
+    [
+        ("POST", "versions/1/ranges/model.onnx", True),
+        ("POST", "versions/1/checksums/model.onnx", True),
+        ("POST", "uploads?total=9&delta=true", True),
+        ("PATCH", "uploads/1?delta=true", True),
+        ("POST", "uploads?total=9", False),
+        ("POST", "versions/1/chunks", False),
+    ],
+)
+def test_a_small_body_is_a_transfer_if_it_makes_the_server_read_files(method, route, is_transfer):
+    assert RequestHead.of(request(method, f"/api/v1/models/m/{route}")).is_transfer == is_transfer

@@ -15,6 +15,7 @@ from onnxgate_workers.worker.tasks import run_queued_jobs
 from tests.support.in_process import InProcessRegistry
 from tests.support.receivers import Receiver
 from tests.support.refusals import refusal
+from tests.support.retraining import trained
 from tests.support.seaweed import aws_settings
 from tests.support.storage import WIDE_FEED, flipped, pulled, stored_files, wide_model
 
@@ -35,6 +36,25 @@ def put_blob(storage, folder, content):
     (source := folder / os.urandom(4).hex()).write_bytes(content)
     storage.put(key, source)
     return key
+
+
+def test_scattered_rows_are_copied_and_fetched_in_few_requests(inproc_on_s3, samples, tmp_path):
+    client, new, sent, reads = inproc_on_s3.client(), trained(samples, rows=200), [], []
+    client.push("m", trained(samples))
+    client.pull("m", 1, tmp_path / "pulled")
+    client.http.event_hooks["response"].append(
+        lambda answer: sent.extend(
+            int(each.headers.get("Content-Length", 0)) for each in (answer, answer.request)
+        )
+    )
+    events = inproc_on_s3.registry.storage._client.meta.events
+    events.register("before-call.s3.GetObject", lambda **_: reads.append(1))
+
+    client.push("m", new)
+
+    assert client.pull("m", 2, tmp_path / "pulled").read_bytes() == new.read_bytes()
+    assert sum(sent) < 2 * 0.12 * new.stat().st_size
+    assert 0 < len(reads) < 50
 
 
 def test_workers_that_share_no_disk_push_edit_and_publish(
