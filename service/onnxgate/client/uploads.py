@@ -17,8 +17,11 @@ from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.jobs import UploadView
 
 _RESUMABLE_CODES = ("incomplete_body", "wrong_offset")
-#: A file to copy from is gone or damaged, or this process of the server is an older one.
-_DELTA_REFUSALS = ("delta_mismatch", "version_not_found", "model_not_found", "invalid_request")
+#: A file to copy from is gone or damaged, or the server does not take this delta.
+_DELTA_REFUSALS = (
+    *("delta_mismatch", "version_not_found", "model_not_found"),
+    *("invalid_request", "json_too_large"),
+)
 _MIN_PART_BYTES = 2**16
 #: A delta is rarely as large as a part, so it is cut into about this many, to be resumable too.
 _DELTA_PARTS = 8

@@ -1,7 +1,9 @@
 """A delta describes a file as copies from other files, and the new bytes between them."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Annotated, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import Field, model_validator
@@ -26,6 +28,19 @@ class Copy(NamedTuple, Generic[SourceT_co]):
     length: int
     source: SourceT_co
     offset: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.length
+
+    def between(self, start: int, end: int) -> "Copy[SourceT_co]":
+        """The part inside a range. Its length is not positive if there is none."""
+        first, last = max(start, self.start), min(end, self.end)
+        return Copy(first, last - first, self.source, self.offset + first - self.start)
+
+    def continues_in(self, other: "Copy[object]") -> bool:
+        following = (self.end, self.source, self.offset + self.length)
+        return (other.start, other.source, other.offset) == following
 
 
 class WrongLength(ValueError):
@@ -61,17 +76,29 @@ class Delta(Document):
         return self
 
 
-def spans(copies: Iterable[Copy[SourceT]], start: int, end: int) -> Iterator[Copy[SourceT | None]]:
-    """Cover a range exactly, from sorted copies that may overlap. New bytes have no source."""
-    for copy in copies:
-        if copy.start >= end:
+def in_order(copies: Iterable[Copy[SourceT]]) -> list[Copy[SourceT]]:
+    """The same bytes in copies that ascend and do not overlap. Those that fit together are one."""
+    ordered: list[Copy[SourceT]] = []
+    for whole in sorted(copies, key=attrgetter("start")):
+        last = ordered[-1] if ordered else None
+        if (copy := whole.between(last.end if last else 0, whole.end)).length <= 0:
+            continue
+        if last and last.continues_in(copy):
+            ordered[-1] = last._replace(length=last.length + copy.length)
+        else:
+            ordered.append(copy)
+    return ordered
+
+
+def spans(copies: Sequence[Copy[SourceT]], start: int, end: int) -> Iterator[Copy[SourceT | None]]:
+    """Cover a range exactly, with copies that are in order. The bytes between have no source."""
+    for index in range(bisect_right(copies, start, key=attrgetter("end")), len(copies)):
+        if (copy := copies[index].between(start, end)).length <= 0:
             break
-        first, last = max(start, copy.start), min(end, copy.start + copy.length)
-        if first < last:
-            if start < first:
-                yield Copy(start, first - start, None, 0)
-            yield Copy(first, last - first, copy.source, copy.offset + first - copy.start)
-            start = last
+        if start < copy.start:
+            yield Copy(start, copy.start - start, None, 0)
+        yield copy
+        start = copy.end
     if start < end:
         yield Copy(start, end - start, None, 0)
 
@@ -111,7 +138,7 @@ class _Stream:
             yield taken
 
     def require_end(self) -> None:
-        if self._unread or next(self._blocks, None):
+        if self._unread or any(self._blocks):
             raise WrongLength
 
 

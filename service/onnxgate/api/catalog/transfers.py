@@ -1,5 +1,7 @@
 """The routes with which a client finds out which bytes it need not send or fetch."""
 
+from itertools import chain
+
 from apiflask import APIBlueprint
 from flask import Response
 
@@ -40,7 +42,8 @@ def find_chunks_in_version(model: str, ref: str, search: ChunkSearch) -> FoundCh
 def download_ranges(model: str, ref: str, path: str, body: Ranges) -> Response:
     """Download several ranges of a file, one after the other."""
     blocks = ranges.read_ranges(current_registry(), current_actor(), model, ref, path, body)
-    response = Response(blocks, mimetype=OCTET_STREAM)
+    first = next(blocks)  # while a fault of storage can still be answered as a problem
+    response = Response(chain([first], blocks), mimetype=OCTET_STREAM)
     response.content_length = sum(length for _, length in body.ranges)
     return response
 

@@ -1,7 +1,7 @@
 """Carry out a plan: send or fetch only the bytes between its copies."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from onnxgate.client.connection import Connection, raise_for_problem
@@ -36,7 +36,7 @@ def delta_part(
 
 
 def delta_blocks(
-    connection: Connection, file: RemoteFile, copies: Iterable[Copy[LocalFile]], start: int
+    connection: Connection, file: RemoteFile, copies: Sequence[Copy[LocalFile]], start: int
 ) -> Iterator[memoryview]:
     """A stored file's bytes from `start` on."""
     pieces = list(spans(copies, start, file.size))

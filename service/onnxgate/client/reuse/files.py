@@ -3,7 +3,7 @@
 import hashlib
 import mmap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -51,17 +51,25 @@ class RemoteFile(NamedTuple):
         return version_path(self.model, self.version, kind, *self.path.split("/"))
 
 
-def local_chunks(files: Sequence[LocalFile]) -> dict[Chunk, list[tuple[LocalFile, int]]]:
-    """Where the files have each chunk, cut as storage would. Any other file is one chunk."""
-    by_location = {file.location: file for file in files}
-    tensors: dict[LocalFile, set[Range]] = defaultdict(set)
-    for graph in (file for file in files if is_graph(file.path)):
-        for location, start, length in _tensors(graph):
-            if (file := by_location.get(location)) and start + length <= file.size:
-                tensors[file].add((start, length))
-    chunks = defaultdict(list)
+def cut_into_chunks(files: Sequence[LocalFile]) -> dict[LocalFile, list[Range]]:
+    """Cut the tensors as storage would. A file that has none is one chunk."""
+    tensors: dict[Path, set[Range]] = defaultdict(set)
+    for location, start, length in _tensors_of_graphs(files):
+        tensors[location].add((start, length))
+    ranges = {}
     for file in (file for file in files if file.size):
-        for start, length in list(chunk_ranges(sorted(tensors[file]))) or [(0, file.size)]:
+        inside = sorted(tensor for tensor in tensors[file.location] if sum(tensor) <= file.size)
+        ranges[file] = list(chunk_ranges(inside)) or [(0, file.size)]
+    return ranges
+
+
+def local_chunks(
+    ranges: Mapping[LocalFile, list[Range]],
+) -> dict[Chunk, list[tuple[LocalFile, int]]]:
+    """Where the files have each chunk."""
+    chunks = defaultdict(list)
+    for file in ranges:
+        for start, length in ranges[file]:
             digest = hashlib.sha256()
             for block in read_blocks(file.location, start, length):
                 digest.update(block)
@@ -92,21 +100,20 @@ def files_in(folder: Path, paths: Iterable[str]) -> list[LocalFile]:
         return [LocalFile(at, at.relative_to(folder).as_posix(), at.stat().st_size) for at in found]
 
     files = present(folder / path for path in paths)
-    data = (at for file in files if is_graph(file.path) for at, _, _ in _tensors(file))
+    data = (location for location, _, _ in _tensors_of_graphs(files))
     return list(dict.fromkeys(files + present(data)))
 
 
-def _tensors(graph: LocalFile) -> Iterator[tuple[Path, int, int]]:
-    """The file, start and length of a graph's tensors. A damaged graph may give only some."""
-    if not graph.size:
-        return
-    with (
-        graph.location.open("rb") as opened,
-        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as model,
-        suppress(protobuf.WireError),
-    ):
-        for location, start, length in protobuf.tensor_ranges(model):
-            if location is None:
-                yield graph.location, start, length
-            elif path := inner_path(location):
-                yield graph.location.parent / path, start, length
+def _tensors_of_graphs(files: Iterable[LocalFile]) -> Iterator[tuple[Path, int, int]]:
+    """The file, start and length of each tensor. A damaged graph may give only some."""
+    for graph in (file.location for file in files if file.size and is_graph(file.path)):
+        with (
+            graph.open("rb") as opened,
+            mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as model,
+            suppress(protobuf.WireError),
+        ):
+            for location, start, length in protobuf.tensor_ranges(model):
+                if location is None:
+                    yield graph, start, length
+                elif path := inner_path(location):
+                    yield graph.parent / path, start, length

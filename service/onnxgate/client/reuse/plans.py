@@ -1,14 +1,13 @@
 """Plan a push or a pull as copies: first of equal chunks, then of equal blocks in what is left.
 
-A plan only saves bytes. If it cannot be made, as with an older server, all of them are sent.
+A plan only saves bytes. If it cannot be finished, as with an older server, the rest is sent.
 """
 
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from operator import attrgetter
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,13 +18,14 @@ from onnxgate.client.reuse.files import (
     Chunk,
     LocalFile,
     RemoteFile,
+    cut_into_chunks,
     files_in,
     local_chunks,
     remote_chunks,
 )
 from onnxgate.client.sources import UploadSource
 from onnxgate.domain.chunks import Range
-from onnxgate.domain.deltas import Copy, new_ranges, spans
+from onnxgate.domain.deltas import Copy, in_order, new_ranges, spans
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.files import GRAPH_FILE, FileView
 from onnxgate.domain.selection import is_graph
@@ -53,19 +53,20 @@ def plan_push(connection: Connection, model: str, source: UploadSource) -> list[
         LocalFile(member.file, path, member.size): member.start
         for path, member in source.members.items()
     }
-    route, copies = model_path(model, "chunks"), dict[LocalFile, list[Copy[RemoteFile]]]()
+    route = model_path(model, "chunks")
+    copies: defaultdict[LocalFile, list[Copy[RemoteFile]]] = defaultdict(list)
     with _optional():
         if not remote_chunks(connection, model, route, [])[0]:
             return []  # before any file is read
         connection.report_progress(f"Comparing {source.name}")
-        ours = local_chunks(list(starts))
+        ours = local_chunks(cut_into_chunks(list(starts)))
         remote_files, theirs = remote_chunks(connection, model, route, list(ours))
         copies = _chunk_copies(ours, theirs)
         for local, remote in _pairs(list(starts), remote_files, copies):
             known = [_inverse(copy, local) for copy in copies[local] if copy.source == remote]
             blocks = _equal_blocks(connection, local, remote, known)
             copies[local] += [_inverse(copy, remote) for copy in blocks]
-    plan = _in_order(
+    plan = in_order(
         copy._replace(start=starts[file] + copy.start) for file in copies for copy in copies[file]
     )
     return plan if sum(copy.length for copy in plan) >= source.size * _MIN_SAVED_SHARE else []
@@ -81,7 +82,7 @@ def plan_pull(
     if sum(file.size for file in wanted) < _MIN_PLANNED_BYTES:
         return {}
     remote_files = [RemoteFile.of(version, file) for file in wanted]
-    copies = dict[RemoteFile, list[Copy[LocalFile]]]()
+    copies: defaultdict[RemoteFile, list[Copy[LocalFile]]] = defaultdict(list)
     with _optional():
         if not (held := _held_files(version, wanted, folders)):
             return {}
@@ -89,9 +90,9 @@ def plan_pull(
         ours = local_chunks(held)
         route = version_path(version.model, version.version, "chunks")
         copies = _chunk_copies(remote_chunks(connection, version.model, route, list(ours))[1], ours)
-        for remote, local in _pairs(remote_files, held, copies):
+        for remote, local in _pairs(remote_files, list(held), copies):
             copies[remote] += _equal_blocks(connection, local, remote, copies[remote])
-    return {remote: _in_order(found) for remote, found in copies.items()}
+    return {remote: in_order(found) for remote, found in copies.items()}
 
 
 @contextmanager
@@ -104,24 +105,24 @@ def _optional() -> Iterator[None]:
 
 def _held_files(
     version: VersionView, wanted: Sequence[FileView], folders: Iterable[Path]
-) -> list[LocalFile]:
-    """Without the files that the version has unchanged, which could take long to read."""
-    paths = {path for file in wanted for path in (file.path, version.stored_path(file.path))}
+) -> dict[LocalFile, list[Range]]:
+    """Their chunks, without the files that are unchanged, which could take long to read."""
     lacking = {file.path for file in wanted}
+    paths = {GRAPH_FILE, *version.graph_paths, *lacking, *map(version.stored_path, lacking)}
+    found = filter(None, (files_in(folder, paths) for folder in folders))
+    held = cut_into_chunks([*chain.from_iterable(islice(found, _MAX_EARLIER_FOLDERS))])
     unchanged = {file.path: file for file in version.files if file.path not in lacking}
-    found = filter(None, (files_in(folder, {GRAPH_FILE, *paths}) for folder in folders))
-    return [
-        file
-        for files in islice(found, _MAX_EARLIER_FOLDERS)
-        for file in files
+    return {
+        file: ranges
+        for file, ranges in held.items()
         if not (file.path in unchanged and file_matches(file.location, unchanged[file.path]))
-    ]
+    }
 
 
 def _chunk_copies(
     wanted: Mapping[Chunk, list[tuple[WantedT, int]]],
     sources: Mapping[Chunk, list[tuple[SourceT, int]]],
-) -> dict[WantedT, list[Copy[SourceT]]]:
+) -> defaultdict[WantedT, list[Copy[SourceT]]]:
     copies = defaultdict(list)
     for chunk in (chunk for chunk in wanted if chunk in sources):
         for file, start in wanted[chunk]:
@@ -132,7 +133,7 @@ def _chunk_copies(
 def _pairs(
     wanted: Sequence[WantedT],
     sources: Sequence[SourceT],
-    copies: Mapping[WantedT, list[Copy[SourceT]]],
+    copies: defaultdict[WantedT, list[Copy[SourceT]]],
 ) -> Iterator[tuple[WantedT, SourceT]]:
     """Each file that still lacks much, with the source that is most likely its other version."""
     least = sum(file.size for file in wanted) * _MIN_COMPARED_SHARE
@@ -167,20 +168,4 @@ def _inverse(copy: Copy[object], source: SourceT) -> Copy[SourceT]:
 
 
 def _gaps(copies: Iterable[Copy[SourceT]], size: int) -> list[Range]:
-    return new_ranges(spans(_in_order(copies), 0, size))
-
-
-def _in_order(copies: Iterable[Copy[SourceT]]) -> list[Copy[SourceT]]:
-    """Sorted, with each copy that continues the one before joined to it."""
-    joined: list[Copy[SourceT]] = []
-    for copy in sorted(copies, key=attrgetter("start")):
-        last = joined[-1] if joined else None
-        if (
-            last
-            and last.source == copy.source
-            and copy.start - last.start == copy.offset - last.offset == last.length
-        ):
-            joined[-1] = last._replace(length=last.length + copy.length)
-        else:
-            joined.append(copy)
-    return joined
+    return new_ranges(spans(in_order(copies), 0, size))

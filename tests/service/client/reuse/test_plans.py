@@ -75,6 +75,17 @@ def test_only_the_changed_weights_travel(
     assert contents(new.parent).items() <= contents(folder).items()
 
 
+def test_unchanged_tensors_in_a_data_file_need_no_checksums(
+    client, proxied, carried, name, samples, tmp_path
+):
+    old, new = (trained(samples, layers=layers, saving="one data file") for layers in ([], [0]))
+    assert old.read_bytes() == new.read_bytes()
+    for file in (old, new):
+        client.push(name, file)
+    client.pull(name, 1, tmp_path)
+    assert carried(proxied.pull, name, 2, tmp_path) < LAYER_BYTES + SIZE * 4 / 512 / 2
+
+
 def test_a_push_takes_chunks_from_any_version(client, proxied, carried, name, samples, tmp_path):
     client.push(name, trained(samples, seed=1))
     client.push(name, trained(samples, seed=2))
