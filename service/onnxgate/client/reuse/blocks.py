@@ -7,7 +7,7 @@ first. They show whether a stretch is worth comparing, and how far it has shifte
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice, pairwise, product
 from typing import NamedTuple
 
 from onnxgate.client.connection import Connection
@@ -26,7 +26,8 @@ _SAMPLE_BYTES = 32
 _SAMPLES_PER_END = 4
 #: Samples lie this far apart, so that they are in different rows of a table.
 _SAMPLE_STEP = 4096
-_SEARCH_BYTES = 2**18
+#: How far from its expected place a sample is searched for.
+_SEARCH_BYTES = 2**17
 #: The gaps are cut into about this many windows, because each costs a request on S3.
 _WINDOWS = 64
 _MIN_WINDOW_BYTES = 2**17
@@ -42,7 +43,7 @@ class _Window(NamedTuple):
     """How much later than in the remote file its bytes may be in the local one."""
 
     def sample_starts(self) -> list[int]:
-        """Near both ends, since one may have changed and the other not."""
+        """Near both ends, since one may have changed or shifted and the other not."""
         step = min(_SAMPLE_STEP, self.length // (2 * _SAMPLES_PER_END + 1))
         inwards = [step * (number + 1) for number in range(_SAMPLES_PER_END)]
         return [self.start + at for at in (*inwards, *(self.length - at for at in inwards[::-1]))]
@@ -86,7 +87,7 @@ def _similar(
     windows: list[_Window],
     known_shifts: Mapping[int, int],
 ) -> Iterator[_Window]:
-    """The windows of which the local file has a sample, with their shifts."""
+    """The windows of which the local file has a sample, with the shift at each end."""
     ranges = [(at, _SAMPLE_BYTES) for window in windows for at in window.sample_starts()]
     if not ranges:
         return
@@ -97,16 +98,19 @@ def _similar(
     for window in windows:
         after = bisect_right(anchors, window.start)
         guesses = [*found, known_shifts[anchors[after - 1]], known_shifts[anchors[after]]]
-        shifts = [_shift_of(local, at, next(samples), guesses) for at in window.sample_starts()]
+        taken = [(at, next(samples)) for at in window.sample_starts()]
+        ends = taken[:_SAMPLES_PER_END], taken[: -_SAMPLES_PER_END - 1 : -1]
+        shifts = [_shift_of(local, end, guesses) for end in ends]
         if found := list(dict.fromkeys(shift for shift in shifts if shift is not None)):
             yield window._replace(shifts=found)
 
 
-def _shift_of(local: LocalFile, start: int, sample: bytes, guesses: list[int]) -> int | None:
-    for guess in guesses:
+def _shift_of(local: LocalFile, samples: list[tuple[int, bytes]], guesses: list[int]) -> int | None:
+    distinct = dict.fromkeys(guesses)
+    for guess, (start, sample) in product(distinct, samples):
         if local.read(start + guess, len(sample)) == sample:
             return guess
-    for guess in dict.fromkeys(guesses[-2:]):
+    for guess, (start, sample) in product(distinct, samples[:2]):  # searching takes far longer
         first = max(0, start + guess - _SEARCH_BYTES)
         nearby = local.read(first, 2 * _SEARCH_BYTES)
         if (at := nearby.find(sample)) >= 0 and nearby.find(sample, at + 1) < 0:

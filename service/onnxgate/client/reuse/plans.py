@@ -38,8 +38,8 @@ SourceT = TypeVar("SourceT", LocalFile, RemoteFile)
 _MIN_PLANNED_BYTES = 2**20
 #: A file is compared block by block only if it lacks this share of the whole transfer.
 _MIN_COMPARED_SHARE = 0.005
-#: A push that would save less is sent as it is, which is less work for the server.
-_MIN_SAVED_SHARE = 0.05
+#: A delta takes several requests, so it must save this much, or half of the upload.
+_MIN_SAVED_BYTES = 8 * 2**20
 _MAX_EARLIER_FOLDERS = 2
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,8 @@ def plan_push(connection: Connection, model: str, source: UploadSource) -> list[
     plan = in_order(
         copy._replace(start=starts[file] + copy.start) for file in copies for copy in copies[file]
     )
-    return plan if sum(copy.length for copy in plan) >= source.size * _MIN_SAVED_SHARE else []
+    saved = sum(copy.length for copy in plan)
+    return plan if saved >= min(_MIN_SAVED_BYTES, source.size / 2) else []
 
 
 def plan_pull(

@@ -19,6 +19,7 @@ from tests.support.whole_models import export, goldens_for, visible
 OVERHEAD = 60_000
 #: The blocks of 512 bytes that a changed row can touch.
 ROW_COST = ROW_BYTES + 512
+ALL_LAYERS = LAYERS * LAYER_BYTES
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def weekly(client, tmp_path_factory):
         ({}, {"layers": [2, 5]}, 2 * LAYER_BYTES),
         ({}, {"rows": 150, "producer": "it shifts every byte"}, 150 * ROW_COST),
         ({}, {"added_rows": 10, "rows": 20}, 30 * ROW_COST),
-        ({}, {"rows": 50, "layers": range(LAYERS), "producer": "x"}, 50 * ROW_COST + 7 * 2**18),
+        ({}, {"rows": 50, "layers": range(LAYERS), "producer": "x"}, 50 * ROW_COST + ALL_LAYERS),
         ({"saving": "one data file"}, {"rows": 50, "layers": [0]}, 50 * ROW_COST + LAYER_BYTES),
         ({"saving": "a file per tensor"}, {"rows": 50, "layers": [0]}, 50 * ROW_COST + LAYER_BYTES),
         ({"saving": "one data file"}, {"saving": "inline"}, 0),
