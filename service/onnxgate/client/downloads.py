@@ -122,9 +122,8 @@ def stage_files(
         remote = RemoteFile.of(version, file)
         copies = plans.get(remote)
         delta = functools.partial(delta_blocks, connection, remote, copies) if copies else None
-        _ResumableDownload(connection, remote.route("files"), file, delta).run(
-            staging.path_of(file)
-        )
+        download = _ResumableDownload(connection, remote.route("files"), file, delta)
+        download.run(staging.path_of(file))
 
 
 def safe_files(version: VersionView) -> list[FileView]:

@@ -90,11 +90,14 @@ class _ResumableUpload:
         if self._copies:
             part = delta_part(source, spans(self._copies, start, end), self._new_bytes_per_delta)
             try:
-                return self._send(*part)
+                stored = self._send(*part)
             except Problem as problem:
                 if problem.code not in _DELTA_REFUSALS:
                     raise
                 self._copies = []
+            else:
+                self._report(stored.size)  # the part may end with a copy
+                return stored
         return self._send(b"", [(start, end - start)])
 
     def _send(self, delta: bytes, ranges: list[Range]) -> UploadView:
@@ -111,13 +114,16 @@ class _ResumableUpload:
 
     def _blocks(self, delta: bytes, ranges: list[Range]) -> Iterator[bytes]:
         yield delta
-        task = f"Uploading {self._source.name}"
         for start, length in ranges:
             position = start
             for block in self._source.blocks(start, length):
                 yield block
                 position += len(block)
-                self._connection.report_progress(task, position, self._source.size)
+                self._report(position)
+
+    def _report(self, position: int) -> None:
+        source = self._source
+        self._connection.report_progress(f"Uploading {source.name}", position, source.size)
 
     def _recover(self) -> None:
         # A connection that breaks often may never carry a whole large part.
