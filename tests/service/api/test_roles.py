@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from unittest.mock import patch
 
 import pytest
 
@@ -118,28 +117,30 @@ RULES = {
 }
 
 PAGE = "/models/<name>/versions/<int:number>"
-ROLLBACK = "/models/<name>/aliases/<alias>/rollback"
+ALIAS = "/models/<name>/aliases/<alias>"
 PAGE_RULES = {
     "anyone": ["GET /static/<name>", "GET /netron/<name>", "GET POST /sign-in"],
+    "consumer": [
+        *("GET /", "GET /models/<name>", "GET /models/<name>/versions/<ref>", "POST /sign-out"),
+        *(f"GET {PAGE}/{at}" for at in ("files/<path:path>", "text/<path:path>", "signed.tar.gz")),
+    ],
     "reader": [
-        *(f"GET {path}" for path in ("/", "/jobs", "/jobs/<key>", "/approvals", "/audit")),
-        *(f"GET {PAGE}/{form}" for form in ("publish", "review", "withdraw", "rename")),
-        f"GET {PAGE}/files/<path:path>",
-        f"GET {ROLLBACK}",
-        "GET /models/<name>",
-        "GET /models/<name>/aliases/<alias>",
+        *(f"GET {path}" for path in ("/jobs", "/jobs/<key>", "/approvals", "/audit")),
+        f"GET {PAGE}/review",
+        f"GET {PAGE}/probes/<probe>.zip",
+        f"GET {ALIAS}",
+        "GET /explanations/<key>",
         "GET /models/<name>/compare",
         "GET /models/<name>/goldens/<revision>/goldens.zip",
-        "GET /models/<name>/versions/<ref>",
         "GET /models/<name>/versions/<ref>/graph",
         "GET /netron/",
         "GET /netron/outlines/<name>/<int:number>/model.onnx",
         "GET /netron/outlines/<name>/<int:number>/<graph>/model.onnx",
-        "POST /sign-out",
     ],
     "writer": [
-        *(f"POST {PAGE}/{form}" for form in ("publish", "withdraw", "rename", "check")),
-        f"POST {ROLLBACK}",
+        *(f"GET POST {PAGE}/{form}" for form in ("publish", "withdraw", "rename", "check")),
+        *(f"GET POST {ALIAS}/{form}" for form in ("rollback", "unpublish")),
+        f"POST {PAGE}/explain",
         "POST /jobs/<key>/cancel",
     ],
     "approver": [f"POST {PAGE}/review"],
@@ -198,11 +199,7 @@ def test_a_route_serves_its_role_and_those_above(method, path, min_role, with_to
 
 
 def session_of(inproc, token):
-    """A consumer cannot sign in. It gets a session here, to show that no page would serve it."""
-    if token is None:
-        return "stranger"
-    with patch.object(sessions, "authenticate_digest"):
-        return sessions.start_session(inproc.registry, token)
+    return sessions.start_session(inproc.registry, token) if token else "stranger"
 
 
 def is_allowed(inproc, token, method, path):

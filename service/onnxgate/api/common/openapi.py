@@ -145,7 +145,7 @@ def _add_role_and_errors(
     operation: dict[str, Any], method: str, path: str, access: Access | None
 ) -> None:
     is_public = access == "anyone"
-    role = "Needs no role." if is_public else f"Needs the role `{access}` or a higher one."
+    role = "Needs no role." if is_public else f"Needs at least the role `{access}`."
     operation["description"] = f"{operation.get('description', '')}\n\n{role}".strip()
     operation["x-role"] = access
     has_body = "requestBody" in operation or "x-body" in operation

@@ -30,7 +30,7 @@ def test_explain_draws_the_error_and_names_the_node_where_it_enters(
 
     expect(page.get_by_role("heading", name="Where v2 differs from v1")).to_be_visible()
     suspect = page.locator(".suspects li")
-    expect(suspect).to_contain_text("MatMul dense b 0.5 enters", use_inner_text=False)
+    expect(suspect).to_contain_text("MatMul dense b Error of 0.5 here")
     mark, chart = (page.locator(f".network {part}").bounding_box() for part in ("circle", "> svg"))
     assert (mark["x"] + mark["width"] / 2 - chart["x"]) / chart["width"] == pytest.approx(
         1 / 3, 0.1
@@ -56,7 +56,7 @@ def test_the_api_reference_uploads_with_optional_files_left_empty(
     page.goto("/docs")
     route = page.locator(".opblock-post", has=page.locator('[data-path$="{model}/versions"]'))
     route.locator(".opblock-summary-control").click()
-    expect(route).to_contain_text("Needs the role writer or a higher one.")
+    expect(route).to_contain_text("Needs at least the role writer.")
     expect(route).to_contain_text("The token's role is too low")
 
     route.get_by_role("button", name="Try it out").click()

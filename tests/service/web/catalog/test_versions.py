@@ -56,7 +56,8 @@ def test_a_retrained_classifier_is_shown_beside_its_baseline(inproc, samples, we
     assert cells == [str(count) for count in confusion_matrix(labels, answers).ravel()]
     assert f"{len(wrong)} rows went from right to wrong" in page.text
     assert len(re.findall(r"<bdi>row_\d+</bdi>", page.response.text)) == len(wrong)
-    assert f"accuracy: v1 1. v2 {whole:.4g}, failed." in web.get("/models/m").response.text
+    plots = web.get("/models/m").response.text
+    assert f"accuracy: v1 1. v2 {whole:.4g}, failed." in plots and "Golden error" not in plots
 
 
 def test_a_probes_finding_is_shown_with_its_coverage_and_its_input(inproc, samples, web):

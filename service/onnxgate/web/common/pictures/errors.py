@@ -47,17 +47,18 @@ def error_chart(explanation: Explanation) -> ErrorChart | None:
     def y_of(error: float | None) -> float:
         return y_at(top if error is None else math.log10(error) if error else bottom)
 
-    last = max(each.position for each in values) or 1
+    # Evenly spaced: by their nodes' positions, Constants would leave wide gaps.
+    last = max(len(values) - 1, 1)
     worst = explanation.suspects[:_MARKED_SUSPECTS]
     ranks = {suspect.value: rank for rank, suspect in enumerate(worst, 1)}
     places = [
         Place(
             each,
-            round(100 * each.position / last, 2),
+            round(100 * index / last, 2),
             y_of(each.error),
             y_of(each.entering_error),
             ranks.get(each.value),
         )
-        for each in values
+        for index, each in enumerate(values)
     ]
     return ErrorChart(places, [(label, y_at(decade)) for decade, label in labels.items()])

@@ -59,7 +59,12 @@ def trends(
             if check.name == name and check.details.get(key) is not None
         }
 
-    return [
+    errors = {
+        number: error
+        for number, error in measured("regression", "max_abs_error").items()
+        if not _is_judged_by_metrics_alone(checks[number])
+    }
+    plots = [
         plot("Size", {version.version: version.size for version in versions}, byte_size),
         plot(
             "Latency",
@@ -67,14 +72,18 @@ def trends(
             lambda value: f"{value:,.0f} ms" if value >= 100 else f"{figure(value)} ms",
             if_empty="Add `checks.latency` to the policy to measure it.",
         ),
-        plot(
-            "Golden error, log scale",
-            measured("regression", "max_abs_error"),
-            lambda value: figure(float(value)),
-            _logarithmic,
-            if_empty="No version has run the goldens yet.",
-        ),
+        plot("Golden error, log scale", errors, lambda value: figure(float(value)), _logarithmic),
     ]
+    return [each for each in plots if each.points or each.if_empty]
+
+
+def _is_judged_by_metrics_alone(checks: Sequence[CheckResult]) -> bool:
+    """Its distance from the goldens then means nothing: it may be one between two class ids."""
+    details = [check.details for check in checks if check.name == "regression"]
+    outputs = [output for each in details for output in each.get("outputs", {}).values()]
+    return all(each.get("evaluation") for each in details) and not any(
+        "worst_cases" in output for output in outputs
+    )
 
 
 def metric_trends(
