@@ -106,7 +106,7 @@ def _similar(
 
 
 def _shift_of(local: LocalFile, samples: list[tuple[int, bytes]], guesses: list[int]) -> int | None:
-    distinct = dict.fromkeys(guesses)
+    distinct: list[int] = list(dict.fromkeys(guesses))
     for guess, (start, sample) in product(distinct, samples):
         if local.read(start + guess, len(sample)) == sample:
             return guess
