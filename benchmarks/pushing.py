@@ -29,6 +29,7 @@ from tests.support.real_models import REAL_MODELS
 Timer = Callable[[], float]
 
 _ROWS = 20_000
+_GROWING_ROWS = (100_000, 1_000_000)
 _IMAGES = 1000
 _SENTENCES = 250
 
@@ -66,9 +67,10 @@ def measure(fixtures: Fixtures, registries: dict[str, Running]) -> None:
 
 def _measure_growth(fixtures: Fixtures, registry: Running, forests: list[Path]) -> None:
     """Sampling the memory takes CPU time, so it has runs of its own."""
-    row = table("`onnxgate push` of the forest", "100,000 rows", "1,000,000 rows", "Growth")
+    sizes = (f"{rows:,} rows" for rows in _GROWING_ROWS)
+    row = table("`onnxgate push` of the forest, on serve", *sizes, "Growth")
     figures = []
-    for rows in (100_000, 1_000_000):
+    for rows in _GROWING_ROWS:
         parquet = write_table(fixtures.new(".parquet"), rows)
         model, first = _first_push(registry, forests[0], parquet)
         peak = partial(peak_memory, registry.server.pid)

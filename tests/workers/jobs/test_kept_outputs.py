@@ -1,7 +1,10 @@
 """A baseline's outputs on a golden revision are computed once, and give the figures of a run."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from skl2onnx import to_onnx
+from sklearn.linear_model import LogisticRegression
 
 from onnxgate_workers.jobs.attempt import Attempt
 from tests.support.cases import parse
@@ -111,3 +114,22 @@ def test_damaged_outputs_are_computed_again(inproc, client, samples, tmp_path, b
 def test_nothing_is_kept_for_a_version_that_is_no_baseline(inproc, client, samples, tmp_path):
     push(client, samples, 1.1, goldens=table(tmp_path))
     assert kept_blobs(inproc) == []
+
+
+def test_a_classifier_gets_the_same_report_from_kept_outputs_as_from_a_run(
+    client, samples, baseline_runs
+):
+    features = np.random.default_rng(0).normal(size=(400, 2)).astype(np.float32)
+    labels = np.array(["yes", "no", "maybe"])[np.digitize(features.sum(axis=1), [-1, 1])]
+    table = pd.DataFrame(features, columns=["a", "b"]).assign(label=labels)
+    limits = {"auc": {"max_drop": 0.5}, "f1": {"max_drop": 0.5}}
+    client.set_policy("m", {"tolerances": {"output_probability": {"evaluate": limits}}})
+    for rows in (400, 20):
+        classifier = LogisticRegression().fit(features[:rows], labels[:rows])
+        client.push("m", samples.save(to_onnx(classifier, features[:1])), goldens=table)
+    client.publish("m", 1, "production")
+
+    ran = checks_of(client, client.check("m", 2))["regression"]
+    assert baseline_runs() == {1}
+    assert ran.details["outputs"]["output_probability"]["right_to_wrong"] > 0
+    assert (checks_of(client, client.check("m", 2))["regression"], baseline_runs()) == (ran, set())

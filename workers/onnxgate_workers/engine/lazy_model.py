@@ -44,7 +44,7 @@ class RunResult:
     """Whether rows ran in batches, which can round in another way than single rows."""
     is_ragged: bool = False
     """Whether the outputs of some block's rows could not be joined."""
-    bytes: int = 0
+    memory_bytes: int = 0
     _in_memory: list[GoldenCase] = field(default_factory=list)
     _overflow: Path | None = None
 
@@ -54,9 +54,9 @@ class RunResult:
 
     def add(self, result: GoldenCase) -> None:
         """The first results stay in memory. The rest go to a file that only this object reads."""
-        self.bytes += result.memory_bytes
+        self.memory_bytes += result.memory_bytes
         self.is_ragged |= result.is_ragged
-        if self.bytes <= _MAX_BYTES_IN_MEMORY:
+        if self.memory_bytes <= _MAX_BYTES_IN_MEMORY:
             self._in_memory.append(result)
             return
         self._overflow = self._overflow or self.scratch / uuid4().hex

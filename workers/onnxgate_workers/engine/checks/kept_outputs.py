@@ -38,8 +38,9 @@ def kept_results(context: CheckContext, version: ModelInput) -> Iterator[GoldenC
 
 
 def files_to_keep(context: CheckContext, version: ModelInput, run: RunResult) -> Files:
-    """For a run on the golden cases."""
-    if run.error or run.is_ragged or run.bytes > _MAX_KEPT_BYTES or context.goldens_error(version):
+    """For a run on the golden cases. A pack would split a ragged block, so none is kept."""
+    is_whole = not (run.error or context.goldens_error(version))
+    if not is_whole or run.is_ragged or run.memory_bytes > _MAX_KEPT_BYTES:
         return {}
     keys = version.identities.outputs
     results = (
