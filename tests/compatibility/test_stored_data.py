@@ -22,6 +22,7 @@ import pytest
 from onnxgate.settings import Settings
 from onnxgate_workers.sandbox import Sandbox
 from tests.compatibility.later_features import use_later_features
+from tests.service.web.web_client import WebClient
 from tests.support.cases import parse
 from tests.support.desk import Desk
 from tests.support.models import FEED, Samples
@@ -125,6 +126,9 @@ def test_a_released_data_folder_opens_whole_and_goes_on_working(
             without_additions(answers(desk.http(kept["token"])), kept["answers"]) == kept["answers"]
         )
         assert run_cli("fsck", data_dir=tmp_path).returncode == 0
+        pages = WebClient(desk.app, kept["token"]).crawl()
+        assert {path: page.status for path, page in pages.items() if page.status >= 500} == {}
+        assert {"/models/m/versions/2/review", "/models/m/versions/2/withdraw"} <= pages.keys()
 
         client = desk.client("later", "writer")
         [queued] = client.jobs(state="queued")

@@ -22,7 +22,7 @@ def _can_be_followed(rules: dict[str, AliasRule]) -> dict[str, AliasRule]:
         if rule.after and rule.after not in rules:
             raise ValueError(f"`{name}` comes after `{rule.after}`, which is not declared")
     try:
-        _sorter(rules).prepare()
+        TopologicalSorter({name: [r.after] for name, r in rules.items() if r.after}).prepare()
     except CycleError as cycle:
         raise ValueError(f"`after` forms a circle: {quoted(cycle.args[1])}") from None
     return rules
@@ -35,13 +35,10 @@ DeclaredAliases = Annotated[
 ]
 
 
-def promotion_order(declared: Mapping[str, AliasRule]) -> list[str]:
-    """Each alias comes later than the one that it is `after`."""
-    return list(_sorter(declared).static_order())
-
-
-def _sorter(rules: Mapping[str, AliasRule]) -> TopologicalSorter[str]:
-    return TopologicalSorter({name: [r.after] if r.after else [] for name, r in rules.items()})
+def promotion_order(declared: Mapping[str, AliasRule], after: str | None = None) -> list[str]:
+    """Each alias, followed at once by those that come after it."""
+    following = (name for name, rule in declared.items() if rule.after == after)
+    return [each for name in following for each in (name, *promotion_order(declared, name))]
 
 
 def name_faults(

@@ -56,13 +56,18 @@ def graph_breaks(
     metadata: Sequence[str] = (),
 ) -> Iterator[str]:
     """The same for one graph. `pairing` says what each of its tensors is now called."""
-    used = served.signature
-    if served.summary.ir_version < _FIRST_IR_WITH_OPTIONAL_INPUTS:
-        used = used.model_copy(update={"optional_inputs": []})
+    used = used_signature(served.signature, served.summary)
     yield from signature_breaks(used, candidate.signature)
     yield from _swapped_names(pairing, candidate.signature)
     if served.summary.tables and candidate.summary.tables:
         yield from table_breaks(served.summary.tables, candidate.summary.tables, metadata)
+
+
+def used_signature(signature: Signature, summary: GraphSummary) -> Signature:
+    """The inputs and outputs that callers can use."""
+    if summary.ir_version < _FIRST_IR_WITH_OPTIONAL_INPUTS:
+        return signature.model_copy(update={"optional_inputs": []})
+    return signature
 
 
 def _swapped_names(pairing: Pairing, candidate: Signature) -> Iterator[str]:

@@ -14,6 +14,7 @@ from onnxgate.registry.publishing import approvals, pending_approvals, reviews
 from onnxgate.web.catalog.inspection import diff_if_readable
 from onnxgate.web.catalog.versions import newest_report
 from onnxgate.web.common.auth import authenticated
+from onnxgate.web.common.deleted import is_deleted
 from onnxgate.web.common.forms import form_field, form_fields, form_key, handle_form, validate_form
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.query import page_request
@@ -77,8 +78,9 @@ def review(name: str, number: int) -> Response:
 
 
 def _baseline(version: VersionView, plan: reviews.ReviewPlan) -> int | None:
-    """The served version that it would replace, or else the one that rules compare with."""
+    """The served version that it would replace, or that rules compare with, or else its parent."""
+    parent = None if is_deleted(version.model, version.parent) else version.parent
     served = models.get_model(current_registry(), current_actor(), version.model).aliases
     aliases = [*(each.alias for each in plan.requests), default_alias(served, None)]
     others = (served[alias] for alias in aliases if alias in served)
-    return next((number for number in others if number != version.version), None)
+    return next((number for number in others if number != version.version), parent)

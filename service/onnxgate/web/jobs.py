@@ -5,7 +5,8 @@ from typing import Any
 from flask import Response, request
 
 from onnxgate.api.common.context import current_actor, current_registry
-from onnxgate.domain.errors import Invalid
+from onnxgate.domain.errors import Conflict, Invalid
+from onnxgate.domain.interface import used_signature
 from onnxgate.domain.jobs import EditRequest, JobSearch, RecheckRequest
 from onnxgate.domain.parts import choose_graph, graph_names
 from onnxgate.domain.signature import Signature
@@ -56,7 +57,10 @@ def job(key: str) -> Response:
 @authenticated
 def cancel(key: str) -> Response:
     """It needs no key: cancelling again changes nothing, and is no error."""
-    lifecycle.cancel_job(current_registry(), current_actor(), key)
+    try:
+        lifecycle.cancel_job(current_registry(), current_actor(), key)
+    except Conflict as too_late:
+        return redirect(job_url(key), f"Nothing was cancelled. {too_late.detail}")
     return redirect(job_url(key))
 
 
@@ -98,10 +102,11 @@ def check(name: str, number: int) -> Response:
 
 def _graph_to_rename(version: VersionView) -> tuple[str | None, Signature]:
     if not version.graphs:
-        return None, version
+        return None, used_signature(version, version.summary)
     names = graph_names(version.graphs)
     chosen = choose_graph(names, request.args.get("graph") or names[0])
-    return chosen, version.graphs[names.index(chosen)]
+    graph = version.graphs[names.index(chosen)]
+    return chosen, used_signature(graph, graph.summary)
 
 
 def _new_names(signature: Signature) -> dict[str, str]:
@@ -114,5 +119,5 @@ def _new_names(signature: Signature) -> dict[str, str]:
             raise Invalid("two_names", f"`{old}` is one value, so give it one new name.")
     if all(old == new for old, new in renames):
         raise Invalid("nothing_to_rename", "Give a new name to at least one input or output.")
-    refuse_merges(names, olds)
+    refuse_merges(names, olds + [port.name for port in signature.optional_inputs])
     return names

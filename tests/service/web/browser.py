@@ -1,5 +1,6 @@
 """Headless Chromium, which records every error and every request that a page makes."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -33,7 +34,7 @@ class BrowserTab:
         self.errors, self.requests = [], []
         self.context = browser.new_context(base_url=url, **options)
         self.context.set_default_timeout(60_000)
-        self.context.route(self._is_other_host, self._block)
+        self.context.route(re.compile(f"^(?!{re.escape(url)}/)"), self._block)
         self.context.on("request", lambda request: self.requests.append(request.url))
         self.context.on("console", self._record_console_error)
         self.context.on("weberror", lambda error: self.errors.append(str(error.error)))
@@ -45,9 +46,6 @@ class BrowserTab:
         self.page.get_by_role("button", name="Sign in").click()
         self.page.wait_for_url(f"{self.url}/")
         return self.page
-
-    def _is_other_host(self, url):
-        return not url.startswith(f"{self.url}/")
 
     def _block(self, route):
         self.errors.append(f"A request left the server: {route.request.url}")

@@ -47,6 +47,8 @@ def test_failed_jobs_include_failed_verdicts_and_each_job_says_why_it_ended(team
     assert team.admin.jobs("m", state="failed") == []
     assert "regression: Output y differs" in web.get(f"/jobs/{failed.id}").text
     assert "alice cancelled it" in web.get(f"/jobs/{cancelled.id}").text
+    late = web.submit("/", to=f"/jobs/{passed.id}/cancel")
+    assert late.path == f"/jobs/{passed.id}" and "Nothing was cancelled" in late.text
     assert "Cancelled by alice" in web.get("/jobs").text
 
 

@@ -162,7 +162,7 @@ def test_the_model_page_names_who_published_and_who_rolled_back(team, web):
     assert "Rolled back by alice just now. Published by pipeline just now." in text
     assert (
         "Promotion order staging serves nothing Any version that passed "
-        "production serves v1 Only what staging has served, with 1 approval"
+        "↳production serves v1 Only what staging has served, with 1 approval"
     ) in text
 
 

@@ -8,20 +8,6 @@ from tests.support.whole_models import export
 
 pytestmark = pytest.mark.slow
 
-_NOT_PAGES = ("/docs", "/files/", "/goldens/", "#")
-
-
-def crawl(web):
-    """Every page that links lead to, by its path."""
-    pages, queue = {}, ["/"]
-    while queue:
-        link = queue.pop()
-        path = link.partition("?")[0]
-        if path not in pages and path.startswith("/") and not any(s in path for s in _NOT_PAGES):
-            pages[path] = web.get(link)
-            queue += pages[path].links
-    return pages
-
 
 def test_no_link_or_button_leads_to_a_refusal_for_the_role(team, inproc, samples):
     assert (
@@ -37,7 +23,7 @@ def test_no_link_or_button_leads_to_a_refusal_for_the_role(team, inproc, samples
     team.push(publish="production", allow_breaking=True, description="Not for consumers")
     team.pipeline.push("draft", samples.model(), goldens=samples.goldens)
 
-    seen = {role: crawl(web) for role, web in webs.items()}
+    seen = {role: web.crawl() for role, web in webs.items()}
 
     for pages in seen.values():
         assert {path: page.status for path, page in pages.items() if page.status != 200} == {}

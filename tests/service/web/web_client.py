@@ -1,11 +1,14 @@
 """A client for the pages that needs no browser: it keeps cookies, reads text and sends forms."""
 
+import re
 from collections import defaultdict
 from html.parser import HTMLParser
 
 import httpx
 
 from tests.support.in_process import URL
+
+_NOT_A_PAGE = re.compile(r"^/docs|/files/|\.(zip|npz|gz|csv)$|#")
 
 
 class Form:
@@ -70,6 +73,17 @@ class WebClient:
         page = self.get(page) if isinstance(page, str) else page
         form, own = page.buttons[label]
         return Page(self.http.post(form.action, data=form.fields | own | entries))
+
+    def crawl(self):
+        """Every page that links lead to, by its path."""
+        pages, queue = {}, ["/"]
+        while queue:
+            link = queue.pop()
+            path = link.partition("?")[0]
+            if path not in pages and path.startswith("/") and not _NOT_A_PAGE.search(path):
+                pages[path] = self.get(link)
+                queue += pages[path].links
+        return pages
 
 
 def publish_versions(client, samples, count, model="m"):

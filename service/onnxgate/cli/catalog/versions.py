@@ -53,6 +53,6 @@ def pull(
     with options.open_client() as client:
         view = client.version(*options.split_version(version))
         graph = client.pull(view.model, view.version, output, evidence=evidence)
-    sentence = f"Wrote {view.model}:{view.version} ({view.status}) to {graph}."
+    sentence = f"Wrote {view.model}:{view.version} ({view.display_status}) to {graph}."
     print_result(view.model_dump(mode="json") | {"path": str(graph)}, sentence, as_json)
     warn_if_unsafe(view)

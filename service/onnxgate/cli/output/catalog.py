@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def print_version(
     version: "VersionView", reports: "Sequence[ReportView]", decisions: "Sequence[ApprovalView]"
 ) -> None:
-    print_line(f"{version.model}:{version.version} is {version.status}.")
+    print_line(f"{version.model}:{version.version} is {version.display_status}.")
     facts = [
         ("Withdrawn", version.withdrawal_reason),
         *(("Warning", each.detail) for each in version.warnings if not version.withdrawal_reason),

@@ -23,6 +23,11 @@ for (const input of document.querySelectorAll("[data-chooses]")) {
   input.form.addEventListener("change", () => radio.checked || (input.value = ""));
 }
 
+// Breaking changes are allowed for one alias, so choosing another takes that back.
+for (const box of document.querySelectorAll("[name=allow_breaking]")) {
+  box.form.addEventListener("change", ({ target }) => target.name === "alias" && (box.checked = false));
+}
+
 // An element with `data-live="SECONDS"` is refreshed that often. When the server drops the
 // attribute, the whole page reloads.
 async function keepRefreshing(element) {
