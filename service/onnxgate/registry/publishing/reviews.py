@@ -75,8 +75,8 @@ def review_plan(registry: Registry, actor: Actor, name: str, number: int) -> Rev
             requests=[_request_plan(session, model, job) for job in jobs.values()],
             approvers=sorted(counted_approvers(session, model, version)),
             approvals_needed={alias: count for alias, count in needed.items() if count},
-            approve=_decision_plan(session, actor, model, version, "approve"),
-            lifts=[_decision_plan(session, actor, model, each, "lift") for each in rejected],
+            approve=plan_decision(session, actor, model, version, "approve"),
+            lifts=[plan_decision(session, actor, model, each, "lift") for each in rejected],
         )
 
 
@@ -94,7 +94,7 @@ def _request_plan(session: Session, model: Model, job: Job) -> RequestPlan:
     )
 
 
-def _decision_plan(
+def plan_decision(
     session: Session, actor: Actor, model: Model, version: Version, decision: Decision
 ) -> DecisionPlan:
     own = (block for block in rejections_of(session, version) if block.version == version.number)

@@ -36,9 +36,17 @@ from onnxgate.domain.publishing import (
 )
 from onnxgate.domain.versions import VersionChanges
 from onnxgate.registry.catalog import policies, versions
+from onnxgate.registry.catalog.lookup import find_model, find_version
 from onnxgate.registry.jobs import submissions
 from onnxgate.registry.maintenance import deletion
-from onnxgate.registry.publishing import approvals, publications, rollbacks, withdrawals
+from onnxgate.registry.publishing import (
+    approvals,
+    publication_plans,
+    publications,
+    reviews,
+    rollbacks,
+    withdrawals,
+)
 from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.publishing import Alias, AliasMove
 from tests.service.registry.publishing.ledger import MIN_F1, Ledger
@@ -239,21 +247,36 @@ class Histories(RuleBasedStateMachine):
         self.decide(person, min(self.ledger.rejections)[0], "lift")
 
     def decide(self, person, number, decision):
+        before, moves = self.ledger.served(), self.shown_moves(person, number, decision)
         with self.attempt(decision):
             request = ApprovalRequest(decision=decision)
             approvals.decide(self.registry, person, self.model, str(number), request)
             assert decision != "approve" or person.name not in self.ledger.authors(number)
             self.ledger.decide(number, decision, person.name)
         self.judge_moves()
+        assert self.ledger.served() == before | moves, "the review page said otherwise"
+
+    def shown_moves(self, person, number, decision):
+        with self.registry.read() as session:
+            model = find_model(session, person, self.model)
+            version = find_version(session, model, number, deleted_too=True)
+            return reviews.plan_decision(session, person, model, version, decision).publishes
 
     @action(6, has_versions, person=people, pick=picks, alias=aliases, allow_breaking=st.booleans())
     def publish(self, person, pick, alias, allow_breaking):
         request = PublishRequest(version=self.version(pick), allow_breaking=allow_breaking)
         breaks = self.ledger.breaks_callers(alias, request.version)
+        plan = publication_plans.publication_plan(
+            self.registry, person, self.model, request.version
+        )
+        shown = next((each for each in plan.aliases if each.alias == alias), plan.new_alias)
+        offered = shown and shown.way == "direct" and (allow_breaking or not shown.breaking_changes)
+        before = self.ledger.served()
         with self.attempt("publish"):
             publications.publish(self.registry, person, self.model, alias, request)
             assert allow_breaking or not breaks
         self.judge_moves({(alias, request.version): person})
+        assert (self.ledger.served() != before) == bool(offered), "the form said otherwise"
 
     @action(3, serves_something, person=people, pick=picks)
     def roll_back(self, person, pick):
