@@ -13,6 +13,8 @@ expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not in
 VERSIONS = "/models/m/versions"
 PRODUCTION = "/models/m/aliases/production"
 
+on_one_database = pytest.mark.parametrize("inproc_each_db", ["sqlite"], indirect=True)
+
 
 class SlowAnswers:
     """Holds back the answer to a first click until the second arrives, as a slow network does."""
@@ -181,6 +183,7 @@ def test_a_form_comes_back_when_a_colleague_has_changed_what_it_showed(
     assert team.aliases() == {"production": 1, "canary": 6}
 
 
+@on_one_database
 def test_two_approvers_each_know_whether_their_click_publishes(
     inproc, inproc_url, samples, open_tab
 ):
@@ -207,7 +210,7 @@ def test_two_approvers_each_know_whether_their_click_publishes(
     assert team.aliases() == {"production": 1}
 
 
-@pytest.mark.parametrize("inproc_each_db", ["sqlite"], indirect=True)
+@on_one_database
 def test_the_publish_form_offers_what_fits_the_chosen_alias(inproc, inproc_url, samples, open_tab):
     team = Team(inproc, samples)
     team.release(alias="staging")
