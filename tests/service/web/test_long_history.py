@@ -67,10 +67,9 @@ def test_each_page_makes_a_fixed_number_of_queries(inproc, samples):
 
     add_long_history(inproc)
 
-    assert [count_queries(inproc, web, path) for path in paths(MANY)] == few
+    # The publish form asks what each alias would do, so it is counted before there are more.
+    many = {path: count_queries(inproc, web, path) for path in paths(MANY) if "/publish" in path}
     add_aliases(inproc)
-    for path, count in zip(paths(MANY), few, strict=True):
-        # That form asks, for each alias, what publishing there would do.
-        assert path.endswith("/publish") or count_queries(inproc, web, path) == count
+    assert [many.get(path) or count_queries(inproc, web, path) for path in paths(MANY)] == few
     [older] = [link for link in web.get("/models/m").links if "cursor=" in link]
     assert f"/models/m/versions/{MANY - 99}" in web.get(older).links
