@@ -60,6 +60,9 @@ def test_the_review_page_has_all_that_a_decision_needs(team, web):
         *("Your approval publishes v2 at production at once", "model.onnx"),
     ):
         assert words in text
+    team.pipeline.edit("m", 1, rename={"x": "features"})
+    unrequested = web.get(f"{VERSIONS}/3/review").text
+    assert "moves no alias" in unrequested and "Breaks callers: input x" in unrequested
 
 
 def test_a_stale_request_is_not_offered_until_it_is_checked_again(team, web, inproc):
