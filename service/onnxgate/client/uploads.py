@@ -1,5 +1,6 @@
 """Upload in parts, so that a broken connection or a killed process loses at most one part."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from onnxgate.client.reuse.files import RemoteFile
 from onnxgate.client.reuse.plans import plan_push
 from onnxgate.client.sources import UploadSource
 from onnxgate.domain.chunks import Range
-from onnxgate.domain.deltas import Copy, new_ranges, spans
+from onnxgate.domain.deltas import MAX_DELTA_BYTES, Copy, new_ranges, spans
 from onnxgate.domain.errors import Invalid, NotFound, Problem
 from onnxgate.domain.jobs import UploadView
 
@@ -23,8 +24,10 @@ _DELTA_REFUSALS = (
     *("invalid_request", "json_too_large"),
 )
 _MIN_PART_BYTES = 2**16
-#: A delta is rarely as large as a part, so it is cut into about this many, to be resumable too.
-_DELTA_PARTS = 8
+#: What has to be sent is cut into about this many parts, so that a break loses little of it.
+_PARTS = 8
+#: The least that is worth a part of its own. The worker copies an upload of several into one file.
+_MIN_PLAIN_BYTES = 8 * 2**20
 _MIN_DELTA_BYTES = 2**17
 
 
@@ -43,7 +46,8 @@ def upload(
     fingerprint = source.fingerprint()
     key = hashed_name(connection.url, model, fingerprint)
     copies = plan_push(connection, model, source) if reuse else []
-    with _resume_file(key) if copies or source.size > part_bytes else nullcontext() as resume_file:
+    is_one_part = not copies and source.size <= min(part_bytes, _MIN_PLAIN_BYTES)
+    with nullcontext() if is_one_part else _resume_file(key) as resume_file:
         upload_id = _ResumableUpload(connection, model, source, part_bytes, copies).run(resume_file)
     if source.fingerprint() != fingerprint:
         raise Invalid("file_changed", f"{source.name} changed while it was being sent.")
@@ -65,7 +69,8 @@ class _ResumableUpload:
         self._part_bytes = part_bytes
         self._copies = copies
         new_bytes = sum(length for _, length in new_ranges(spans(copies, 0, source.size)))
-        self._new_bytes_per_delta = max(new_bytes // _DELTA_PARTS, _MIN_DELTA_BYTES)
+        self._new_bytes_per_delta = max(math.ceil(new_bytes / _PARTS), _MIN_DELTA_BYTES)
+        self._plain_bytes = max(math.ceil(source.size / _PARTS), _MIN_PLAIN_BYTES)
         #: What the server has. None until the first part arrives.
         self._stored: UploadView | None = None
 
@@ -86,8 +91,9 @@ class _ResumableUpload:
         if stored and stored.size >= source.size:  # only the last part's response was lost
             return stored
         start = stored.size if stored else 0
-        end = min(start + self._part_bytes, source.size)
+        length = min(self._part_bytes, source.size - start)
         if self._copies:
+            end = start + min(length, MAX_DELTA_BYTES)
             part = delta_part(source, spans(self._copies, start, end), self._new_bytes_per_delta)
             try:
                 stored = self._send(*part)
@@ -98,7 +104,7 @@ class _ResumableUpload:
             else:
                 self._report(stored.size)  # the part may end with a copy
                 return stored
-        return self._send(b"", [(start, end - start)])
+        return self._send(b"", [(start, min(length, self._plain_bytes))])
 
     def _send(self, delta: bytes, ranges: list[Range]) -> UploadView:
         stored, size = self._stored, len(delta) + sum(length for _, length in ranges)

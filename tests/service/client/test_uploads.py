@@ -12,6 +12,7 @@ from tests.support.serving import (
     contents,
     heavy,
 )
+from tests.support.whole_models import visible
 
 HTTP_OVERHEAD_BYTES = 100_000
 
@@ -44,6 +45,19 @@ def test_a_second_push_resumes_where_the_first_stopped(
     assert proxy.carried < HEAVY_BYTES // 4 + proxied.part_bytes + HTTP_OVERHEAD_BYTES
     assert client.pull(name, job.version, tmp_path / "back").read_bytes() == file.read_bytes()
     assert contents(cache) == {}
+
+
+def test_a_push_of_an_ordinary_size_resumes_with_the_default_parts(proxy, name, tmp_path):
+    size, folder = 20 * 2**20, heavy(tmp_path).parent
+    (folder / "vocab.bin").write_bytes(os.urandom(size - HEAVY_BYTES))
+    with Client(proxy.url) as client:
+        proxy.total = size // 2
+        with pytest.raises(Problem, match="Cannot reach"):
+            client.push(name, folder, all_files=True)
+        proxy.total, proxy.carried = math.inf, 0
+        client.push(name, folder, all_files=True)
+        assert proxy.carried < size - 8 * 2**20 + HTTP_OVERHEAD_BYTES
+        assert visible(client.pull(name, 1, tmp_path / "back").parent) == contents(folder)
 
 
 def test_a_file_that_changed_since_is_sent_from_its_start(client, proxy, proxied, name, tmp_path):
