@@ -14,8 +14,11 @@ from onnxgate.domain.chunks import MAX_ITEMS, Length, Offset, Range, Sha256
 #: A changed chunk is compared in blocks, which are smaller than a row of most embedding tables.
 BLOCK_BYTES = 512
 CHECKSUM_BYTES = 4
+_BYTES_AT_ONCE = 1024 * BLOCK_BYTES
 #: The most bytes whose checksums one request may ask for.
 MAX_COMPARED_BYTES = 16 * 2**20
+#: The largest part that one delta may describe, since a few bytes make the server write it all.
+MAX_DELTA_BYTES = 256 * 2**20
 
 SourceT_co = TypeVar("SourceT_co", covariant=True)
 SourceT = TypeVar("SourceT")
@@ -60,7 +63,7 @@ class Ranges(Document):
 class Delta(Document):
     """The first line of a part that is sent as a delta. The part's new bytes follow it."""
 
-    size: Length
+    size: Annotated[Length, Field(le=MAX_DELTA_BYTES)]
     sha256: Sha256
     sources: Annotated[list[tuple[VersionNumber, Name]], Field(max_length=MAX_ITEMS)]
     """The version and the path of each file to copy from."""
@@ -71,6 +74,8 @@ class Delta(Document):
     def _fit(self) -> Self:
         if _end_of(copy[:2] for copy in self.copies) > self.size:
             raise ValueError("a copy ends after `size`")
+        if len(set(self.sources)) < len(self.sources):
+            raise ValueError("`sources` has a file twice")
         if any(source >= len(self.sources) for _, _, source, _ in self.copies):
             raise ValueError("a copy names an index that `sources` lacks")
         return self
@@ -118,10 +123,18 @@ def assemble(
     copied_stream.require_end()
 
 
-def checksums(data: bytes | memoryview) -> list[int]:
+def checksums(data: bytes) -> list[int]:
     """The CRC-32 of each block. They only propose copies: a SHA-256 verifies the result."""
     view = memoryview(data)
     return [zlib.crc32(view[at : at + BLOCK_BYTES]) for at in range(0, len(view), BLOCK_BYTES)]
+
+
+def range_checksums(lengths: Iterable[int], blocks: Iterable[bytes]) -> Iterator[int]:
+    """Those of several ranges, from one stream of their bytes, of which little is held at once."""
+    stream = _Stream(blocks)
+    for length in lengths:
+        for at in range(0, length, _BYTES_AT_ONCE):
+            yield from checksums(b"".join(stream.take(min(_BYTES_AT_ONCE, length - at))))
 
 
 class _Stream:

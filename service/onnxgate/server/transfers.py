@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple, Self
+from urllib.parse import unquote_to_bytes
 
 from onnxgate.api.common.errors import PROBLEM_JSON
 from onnxgate.domain.base import ProblemView
@@ -13,6 +14,7 @@ _RETRY_SECONDS = 2
 
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length:[ \t]*(\d{1,19})")
 _UNBUFFERED = re.compile(rb"(?i)\r\n(?:transfer-encoding|expect):")
+_ORIGIN = re.compile(rb"^\w+://[^/]*")
 #: A delta is a small body for which the server reads and writes a whole part.
 _READS_FILES = re.compile(
     rb"""GET\ (?:
@@ -46,7 +48,14 @@ class RequestHead(NamedTuple):
         size = end + len(END_OF_HEADERS)
         if body > SMALL_BODY_BYTES or _UNBUFFERED.search(received, 0, end):
             return cls(size, is_transfer=True)
-        return cls(size + body, is_transfer=bool(_READS_FILES.match(received)))
+        return cls(size + body, is_transfer=_reads_files(bytes(received[:end])))
+
+
+def _reads_files(head: bytes) -> bool:
+    """The target is decoded as for routing, so that no spelling of it escapes the limit."""
+    method, _, rest = head.partition(b" ")
+    target = unquote_to_bytes(_ORIGIN.sub(b"", rest.partition(b" ")[0])).replace(b" ", b"+")
+    return bool(_READS_FILES.match(b"%s %s" % (method, target)))
 
 
 def busy_response() -> bytes:

@@ -27,6 +27,8 @@ def test_exactly_the_routes_that_send_stored_files_are_transfers(inproc, name):
         ("POST", "versions/1/checksums/model.onnx", True),
         ("POST", "uploads?total=9&delta=true", True),
         ("PATCH", "uploads/1?delta=true", True),
+        ("PATCH", "uploads/1?offset=%209&%64elta=true", True),
+        ("GET", "versions/1%2F%66iles/model.onnx", True),
         ("POST", "uploads?total=9", False),
         ("POST", "versions/1/chunks", False),
     ],

@@ -11,7 +11,7 @@ from functools import partial
 from io import RawIOBase
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from flask import Request, current_app, request
 from werkzeug.datastructures import FileStorage
@@ -25,6 +25,8 @@ from onnxgate.registry.jobs.uploads import require_size, require_space
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
+
+BlockT = TypeVar("BlockT", bound=bytes | memoryview)
 
 _BLOCK_BYTES = 2**20
 _BINARY = re.compile(rb"[\x00-\x08]")
@@ -78,12 +80,11 @@ def receive_files(stack: ExitStack, *own_fields: str) -> ReceivedBody:
     """
     require_space(current_registry(), request.content_length or 0)
     if request.mimetype != "multipart/form-data":
-        target = temporary_file(stack)
-        target.writelines(_within_limit(_blocks()))
-        return ReceivedBody({"file": _flushed_path(target)} if target.tell() else {}, {})
+        file = write_temporary(stack, _blocks())
+        return ReceivedBody({"file": file} if file.stat().st_size else {}, {})
 
     parser = FormDataParser(
-        lambda *_, **__: temporary_file(stack),
+        lambda *_, **__: _temporary_file(stack),
         max_form_memory_size=max(current_registry().settings.max_request_bytes, _BLOCK_BYTES),
         max_form_parts=500,
         silent=False,
@@ -101,6 +102,13 @@ def receive_files(stack: ExitStack, *own_fields: str) -> ReceivedBody:
     # Swagger UI sends it as an empty text.
     fields = {key: text for key, text in form.items() if text or key not in ("file", *own_fields)}
     return ReceivedBody({field: _as_one_file(stack, grouped[field]) for field in grouped}, fields)
+
+
+def write_temporary(stack: ExitStack, blocks: Iterable[bytes | memoryview]) -> Path:
+    """A file that lasts until `stack` closes. Writing stops at the upload limit or the reserve."""
+    target = _temporary_file(stack)
+    target.writelines(_within_limit(blocks))
+    return _flushed_path(target)
 
 
 def document_with_key(body: Path, key: str) -> Any:
@@ -133,7 +141,7 @@ def _blocks() -> Iterator[bytes]:
             raise Malformed("digest_mismatch", "The body does not match its Content-Digest.")
 
 
-def _within_limit(blocks: Iterable[bytes]) -> Iterator[bytes]:
+def _within_limit(blocks: Iterable[BlockT]) -> Iterator[BlockT]:
     size = 0
     for block in blocks:
         require_size(current_registry(), size := size + len(block))
@@ -141,7 +149,7 @@ def _within_limit(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield block
 
 
-def temporary_file(stack: ExitStack) -> IO[bytes]:
+def _temporary_file(stack: ExitStack) -> IO[bytes]:
     scratch = current_registry().settings.scratch_dir
     file = stack.enter_context(NamedTemporaryFile(dir=scratch))  # noqa: SIM115
     Path(file.name).chmod(0o644)  # it becomes a blob, which workers read under their own user
@@ -156,7 +164,7 @@ def _flushed_path(file: IO[bytes]) -> Path:
 def _as_one_file(stack: ExitStack, parts: list[FileStorage]) -> Path:
     if len(parts) == 1:
         return _flushed_path(parts[0].stream)
-    target = temporary_file(stack)
+    target = _temporary_file(stack)
     with tarfile.open(fileobj=target, mode="w") as archive:
         for part in parts:
             entry = tarfile.TarInfo(part.filename or "unnamed")

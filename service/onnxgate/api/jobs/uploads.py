@@ -7,7 +7,7 @@ from typing import Annotated
 from apiflask import APIBlueprint
 from pydantic import Field
 
-from onnxgate.api.common.bodies import receive_files, temporary_file
+from onnxgate.api.common.bodies import receive_files, write_temporary
 from onnxgate.api.common.context import allow, current_actor, current_registry
 from onnxgate.api.common.openapi import takes_file
 from onnxgate.domain.base import Document
@@ -84,6 +84,4 @@ def _expanded(stack: ExitStack, model: str, body: Path) -> Path:
     with body.open("rb") as file:
         delta = validate(Delta, parse_document(file.readline(limit + 1), what, limit), what)
         uploads.require_space(registry, delta.size)
-        expand_delta(registry, current_actor(), model, delta, file, part := temporary_file(stack))
-    part.flush()
-    return Path(part.name)
+        return write_temporary(stack, expand_delta(registry, current_actor(), model, delta, file))

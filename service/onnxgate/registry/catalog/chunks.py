@@ -70,18 +70,18 @@ def chunk_locations(session: Session, digests: Collection[str]) -> dict[str, tup
 
 class _WantedChunks:
     def __init__(self, session: Session, search: ChunkSearch) -> None:
-        self._indexes = {chunk: index for index, chunk in enumerate(search.chunks)}
-        locations = chunk_locations(session, {sha256 for sha256, _ in search.chunks})
+        # A digest has one length, so one that is listed again cannot multiply the answer.
+        wanted = {sha256: (length, index) for index, (sha256, length) in enumerate(search.chunks)}
+        self._indexes = {sha256: index for sha256, (_, index) in wanted.items()}
+        locations = chunk_locations(session, wanted)
         #: The sorted (offset, length, index) of the chunks in each blob.
         self._by_blob: dict[str, list[tuple[int, int, int]]] = defaultdict(list)
-        for (sha256, length), index in self._indexes.items():
-            if sha256 in locations:
-                blob, offset = locations[sha256]
-                insort(self._by_blob[blob], (offset, length, index))
+        for sha256, (blob, offset) in locations.items():
+            insort(self._by_blob[blob], (offset, *wanted[sha256]))
 
     def in_file(self, version: int, file: FileView, extents: list[Extent]) -> FileWithChunks:
         chunks = list(self._in_extents(extents))
-        if (whole := self._indexes.get((file.sha256, file.size))) is not None:
+        if (whole := self._indexes.get(file.sha256)) is not None:
             chunks.append((whole, 0))
         return FileWithChunks(version=version, path=file.path, size=file.size, chunks=chunks)
 

@@ -16,7 +16,7 @@ from onnxgate.domain.deltas import (
     Ranges,
     WrongLength,
     assemble,
-    checksums,
+    range_checksums,
     spans,
 )
 from onnxgate.domain.errors import Conflict, Invalid, Problem, byte_size
@@ -41,16 +41,14 @@ def block_checksums(
     if sum(lengths) > MAX_COMPARED_BYTES:
         limit = byte_size(MAX_COMPARED_BYTES)
         raise Invalid("invalid_request", f"Ask for the checksums of at most {limit} at a time.")
-    data = memoryview(b"".join(read_ranges(registry, actor, name, ref, path, request)))
-    ranges = zip(accumulate(lengths), lengths, strict=True)
-    found = [each for end, length in ranges for each in checksums(data[end - length : end])]
+    found = list(range_checksums(lengths, read_ranges(registry, actor, name, ref, path, request)))
     return struct.pack(f">{len(found)}I", *found)
 
 
 def expand_delta(
-    registry: Registry, actor: Actor, name: str, delta: Delta, new: IO[bytes], target: IO[bytes]
-) -> None:
-    """Write an upload's part in full. It then depends on no blob, so `gc` can take none from it."""
+    registry: Registry, actor: Actor, name: str, delta: Delta, new: IO[bytes]
+) -> Iterator[memoryview]:
+    """An upload's part in full. Once stored it depends on no blob, so `gc` cannot harm it."""
     files = [_IndexedFile(find_file(registry, actor, name, *source)) for source in delta.sources]
     copies = [Copy(*copy) for copy in delta.copies]
     extents = [extent for c in copies for extent in files[c.source].cut(c.offset, c.length)]
@@ -58,7 +56,7 @@ def expand_delta(
     try:
         for block in assemble(spans(copies, 0, delta.size), new_blocks, _copied(registry, extents)):
             digest.update(block)
-            target.write(block)
+            yield block
     except WrongLength:
         raise Invalid(
             "invalid_request", "The bytes after the first line do not fill the gaps between copies."

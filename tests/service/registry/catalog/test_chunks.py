@@ -34,6 +34,9 @@ def test_a_search_says_nothing_of_other_models_or_unpublished_versions(inproc_ea
     assert found(consumer, "ours/versions/1") == {1: [[0, chunk_of(served)[1]]]}
     assert found(client.http, "theirs") == {1: [[2, chunk_of(secret)[1]], [4, 0]]}
     assert writer.post("/models/theirs/chunks", json=search).status_code == 403
+    repeated = {"chunks": [[chunk_of(served)[0][0], length] for length in range(1, 100)]}
+    [file] = consumer.post("/models/ours/versions/1/chunks", json=repeated).json()["files"]
+    assert len(file["chunks"]) == 1
     ranges = {"ranges": [[0, 10]]}
     for route, body in {"chunks": search, "ranges/model.onnx": ranges}.items():
         refusal = consumer.post(f"/models/ours/versions/2/{route}", json=body)

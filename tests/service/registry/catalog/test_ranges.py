@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import shutil
 import zlib
 
 import pytest
 
+from onnxgate.registry.catalog.ranges import expand_delta
 from onnxgate.registry.maintenance import gc
 from tests.support.in_process import InProcessRegistry
 from tests.support.models import Samples
@@ -87,13 +89,31 @@ def test_a_delta_is_stored_as_the_part_that_it_describes(stored):
         ({"copies": [[1, 100, 0, 2**40]]}, "bad_range"),
         ({"sources": [[9, "model.onnx"]]}, "version_not_found"),
         ({"sources": [[2, "other.onnx"]]}, "file_not_found"),
-        ({"size": 2**62}, "upload_too_large"),
+        ({"sources": [[2, "model.onnx"]] * 2}, "invalid_request"),
     ],
 )
 def test_a_wrong_delta_is_refused_and_leaves_nothing(stored, changes, code):
     before = stored_files(stored[0].registry.settings.data_dir)
     assert send_delta(*stored, **changes).json()["code"] == code
     assert stored_files(stored[0].registry.settings.data_dir) == before
+
+
+def test_a_small_delta_cannot_make_the_server_write_more_than_a_part(stored):
+    size = len(stored[1])
+    copies = [[number * size, size, 0, 0] for number in range(2**28 // size + 1)]
+    refusal = send_delta(*stored, new=b"", copies=copies, size=len(copies) * size)
+    assert (refusal.status_code, str(2**28) in refusal.json()["detail"]) == (422, True)
+
+
+def test_a_delta_stops_when_others_fill_the_disk_meanwhile(stored, monkeypatch):
+    usage = shutil.disk_usage(stored[0].registry.settings.data_dir)
+
+    def expand_on_a_full_disk(*arguments):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=0))
+        return expand_delta(*arguments)
+
+    monkeypatch.setattr("onnxgate.api.jobs.uploads.expand_delta", expand_on_a_full_disk)
+    assert send_delta(*stored).json()["code"] == "disk_full"
 
 
 @pytest.mark.parametrize("before", ["uploads", "versions"])
