@@ -3,7 +3,8 @@
 import hashlib
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from uuid import uuid4
@@ -57,7 +58,8 @@ class RunResult:
         self.memory_bytes += result.memory_bytes
         self.is_ragged |= result.is_ragged
         if self.memory_bytes <= _MAX_BYTES_IN_MEMORY:
-            self._in_memory.append(result)
+            # An array that onnxruntime gave would keep all of its session's memory in use.
+            self._in_memory.append(replace(result, outputs=deepcopy(result.outputs)))
             return
         self._overflow = self._overflow or self.scratch / uuid4().hex
         with self._overflow.open("ab") as file:
