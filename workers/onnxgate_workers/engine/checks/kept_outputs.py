@@ -11,8 +11,10 @@ from itertools import chain
 
 import numpy as np
 
+from onnxgate import __version__
 from onnxgate.domain.artifacts import GOLDEN_OUTPUTS
 from onnxgate.domain.lineage import Pairing
+from onnxgate.domain.policy import CPU_PROVIDER
 from onnxgate_workers.engine.calls import ModelInput
 from onnxgate_workers.engine.checks.context import CheckContext
 from onnxgate_workers.engine.content import Content, Files
@@ -42,6 +44,8 @@ def files_to_keep(context: CheckContext, version: ModelInput, run: RunResult) ->
     is_whole = not (run.error or context.goldens_error(version))
     if not is_whole or run.is_ragged or run.memory_bytes > _MAX_KEPT_BYTES:
         return {}
+    if context.policy.runtime.provider != CPU_PROVIDER:  # the key knows no device or driver
+        return {}
     keys = version.identities.outputs
     results = (
         GoldenCase(
@@ -65,5 +69,7 @@ def _key(context: CheckContext, version: ModelInput) -> str:
         {golden: version.identities.all_inputs[own] for golden, own in names.inputs.items()},
         runtime_facts(runtime, context.workspace.config),
         runtime.provider_options,
+        np.show_config(mode="dicts")["SIMD Extensions"],  # another CPU's kernels round otherwise
+        __version__,
     )
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
