@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ def install(app: APIFlask) -> None:
         AUTO_VALIDATION_ERROR_RESPONSE=False,
         SECURITY_SCHEMES={"token": {"type": "http", "scheme": "bearer"}},
     )
-    app.spec_processor(_complete)
+    app.spec_processor(partial(_complete, app))
     app.register_blueprint(blueprint)
 
 
@@ -111,7 +112,7 @@ def asset(name: str) -> Response:
     return send_from_directory(folder, name)
 
 
-def _complete(spec: Any) -> dict[str, Any]:
+def _complete(app: APIFlask, spec: Any) -> dict[str, Any]:
     completed = _with_plain_schema_names(spec)
     problem = ProblemView.model_json_schema(ref_template=_SCHEMAS + "{model}")
     completed["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
@@ -120,7 +121,7 @@ def _complete(spec: Any) -> dict[str, Any]:
     completed["components"]["responses"] = {
         name: {"description": text, "content": _PROBLEM} for name, text in _ERRORS.values()
     }
-    access = _access_by_operation()
+    access = _access_by_operation(app)
     for path, operations in completed["paths"].items():
         for method, operation in operations.items():
             _add_role_and_errors(operation, method, path, access[method, path])
@@ -131,12 +132,12 @@ def _complete(spec: Any) -> dict[str, Any]:
     return completed
 
 
-def _access_by_operation() -> dict[tuple[str, str], Access | None]:
+def _access_by_operation(app: APIFlask) -> dict[tuple[str, str], Access | None]:
     """By method and path, as OpenAPI writes them."""
     return {
         (method.lower(), re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", rule.rule)): access_of(view)
-        for rule in current_app.url_map.iter_rules()
-        for view in [current_app.view_functions[rule.endpoint]]
+        for rule in app.url_map.iter_rules()
+        for view in [app.view_functions[rule.endpoint]]
         for method in rule.methods or ()
     }
 

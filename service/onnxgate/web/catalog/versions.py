@@ -11,7 +11,7 @@ from onnxgate.domain.reports import ReportView
 from onnxgate.domain.versions import VersionView
 from onnxgate.registry import overview
 from onnxgate.registry.catalog import models, reports, versions
-from onnxgate.registry.catalog.explanations import newest_explanation
+from onnxgate.registry.jobs.explanations import newest_explanation
 from onnxgate.registry.publishing import approvals, evidence, serving
 from onnxgate.registry.publishing.usage import usage_of
 from onnxgate.web.catalog.inspection import metadata_if_readable
