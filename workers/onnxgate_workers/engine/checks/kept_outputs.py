@@ -68,7 +68,7 @@ def _key(context: CheckContext, version: ModelInput) -> str:
         goldens.sha256,
         {golden: version.identities.all_inputs[own] for golden, own in names.inputs.items()},
         runtime_facts(runtime, context.workspace.config),
-        runtime.provider_options,
+        runtime.model_dump(),
         np.show_config(mode="dicts")["SIMD Extensions"],  # another CPU's kernels round otherwise
         __version__,
     )
