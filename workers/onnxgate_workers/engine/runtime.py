@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from onnxgate.domain.errors import Invalid, Unavailable, quoted
 from onnxgate.domain.policy import CPU_PROVIDER, Runtime
@@ -21,7 +21,7 @@ from onnxgate_workers.engine.calls import WorkerConfig
 from onnxgate_workers.engine.content import Content
 from onnxgate_workers.engine.graph import OnnxModel
 from onnxgate_workers.engine.graph.interface import numpy_dtype
-from onnxgate_workers.engine.graph.walk import all_nodes
+from onnxgate_workers.engine.graph.walk import all_nodes, all_tensors
 from onnxgate_workers.engine.values import Array, Value, Values, normalized
 
 SEED = 0
@@ -54,9 +54,19 @@ def random_operators(model: ModelProto) -> list[str]:
         node.op_type
         for node in all_nodes(model)
         if node.op_type in _RANDOM_OPERATORS
-        or (node.op_type == "Dropout" and len(node.input) > 2 and node.input[2])
+        or (node.op_type == "Dropout" and _may_be_training(model, node))
     }
     return sorted(found)
+
+
+def _may_be_training(model: ModelProto, dropout: NodeProto) -> bool:
+    if len(dropout.input) < 3 or not (mode := dropout.input[2]):
+        return False
+    tensor = dict(all_tensors(model)).get(mode)
+    if tensor is None or any(each.name == mode for each in model.graph.input):
+        return True
+    stored = tensor.raw_data or tensor.int32_data
+    return not stored or any(stored)
 
 
 def available_providers() -> list[str]:

@@ -16,8 +16,12 @@ from onnxgate_workers.engine.values import Array
 
 _KEEP_VALUES = frozenset(
     {"Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Tile"}
-    | {"Transpose", "Unsqueeze"}
+    | {"Transpose", "Unsqueeze", "Clip", "Max", "Min"}
 )
+_LIMITING = frozenset(
+    {"Clip", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Min", "Mod", "Slice"}
+)
+_MAX_LIMITS_PER_CONSTANT = 8
 _RECURRENT = ("GRU", "LSTM", "RNN")
 _SEQUENCE_LENS = 4
 _CATEGORIES = ("cats", "keys", "pool")
@@ -31,6 +35,8 @@ class Hint:
     """Rows of a table; the lengths of sequences; ones and zeros; or one of `choices`."""
     rows: int = 0
     choices: tuple[int | str, ...] = ()
+    offset: int = 0
+    """The rows that come before those, as where the graph adds 2 to each index."""
 
     @property
     def values(self) -> Array:
@@ -63,7 +69,8 @@ def input_hints(model: OnnxModel) -> dict[str, Hint]:
 def position_tables(model: OnnxModel) -> set[int]:
     """The rows of each table that is read by position, which limit the length of an input."""
     graph = ValueGraph(model)
-    indexed = {hint.rows for port in model.signature.inputs for hint in graph.hints(port.name)}
+    hints = (hint for port in model.signature.inputs for hint in graph.hints(port.name))
+    indexed = {hint.offset + hint.rows for hint in hints}
     sizes: set[int] = set()
     for node in all_nodes(model.proto):
         if node.op_type in ("Gather", "Slice") and node.input:
@@ -73,6 +80,24 @@ def position_tables(model: OnnxModel) -> set[int]:
             ):
                 sizes.update(table.dims[:-1])
     return {size for size in sizes - indexed if size >= _MIN_POSITIONS}
+
+
+def new_limits(control: OnnxModel, candidate: OnnxModel) -> list[int]:
+    """The integers at which only the candidate cuts, clips or compares, the largest first."""
+    return sorted({number for _, number in _limits(candidate) - _limits(control)}, reverse=True)
+
+
+def _limits(model: OnnxModel) -> set[tuple[str, int]]:
+    graph = ValueGraph(model)
+    return {
+        (node.op_type, int(number))
+        for node in all_nodes(model.proto)
+        if node.op_type in _LIMITING
+        for name in (node.input[1:3] if node.op_type == "Slice" else node.input)
+        if len(numbers := graph.numbers(name)) <= _MAX_LIMITS_PER_CONSTANT
+        for number in numbers
+        if number == int(number)
+    }
 
 
 class ValueGraph:
@@ -95,8 +120,18 @@ class ValueGraph:
                 if node.op_type in _KEEP_VALUES and position == 0:
                     pending += [output for output in node.output if output not in seen]
                     seen.update(node.output)
+                elif node.op_type == "Add":
+                    yield from self._shifted(node, position)
                 elif hint := self._hint(node, position):
                     yield hint
+
+    def _shifted(self, addition: NodeProto, position: int) -> Iterator[Hint]:
+        """The tables that are indexed after a constant was added."""
+        for node, place in self._consumers[addition.output[0]]:
+            if node.op_type == "Gather" and (hint := self._hint(node, place)):
+                match self._values(self.source(addition.input[1 - position])):
+                    case (int(offset),) if 0 <= offset < hint.rows:
+                        yield Hint("index", hint.rows - offset, offset=offset)
 
     def _hint(self, node: NodeProto, position: int) -> Hint | None:
         other = self.source(node.input[1 - position]) if len(node.input) == 2 else ""

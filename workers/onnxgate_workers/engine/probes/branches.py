@@ -59,7 +59,7 @@ def _inside(samples: Samples, probe: Probe, flags: set[str]) -> Family:
     """A few more probes of a branch that was just reached."""
     feed = samples.varied(probe.feed, [name for name in samples.tensors if name not in flags])
     yield [replace(probe, how=f"{probe.how}, and other values", feed=feed)]
-    inside = replace(samples, cases=[replace(samples.cases[0], inputs=feed)])
+    inside = samples.starting_from(feed)
     for variable in inside.probed[:5]:
         now = variable.size
         for size in (3,) if variable == inside.batch else (now // 2, 2 * now + 1):
@@ -97,7 +97,7 @@ def _values_around(tensor: Array, constants: list[float]) -> Iterator[tuple[str,
 def _at_other_sizes(samples: Samples, probe: Probe, conditions: Conditions) -> Iterator[Probe]:
     """The probe, then the same at the sizes that its branch might need."""
     yield probe
-    inside = replace(samples, cases=[replace(samples.cases[0], inputs=probe.feed)])
+    inside = samples.starting_from(probe.feed)
     for variable in inside.lengths[:3]:
         size = variable.size
         mentioned = sorted(conditions.sizes_inside, key=lambda each: abs(each - size))

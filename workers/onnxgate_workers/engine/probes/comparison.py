@@ -1,46 +1,37 @@
 """Probe a candidate against one control: first the control runs all probes, then the candidate."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import get_args
-
-import numpy as np
 
 from onnxgate.domain.lineage import Pairing
-from onnxgate.domain.probes import Coverage, Finding, FindingKind, Precision
+from onnxgate.domain.probes import Coverage, Finding
 from onnxgate.domain.signature import Port
 from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.goldens.dimensions import narrowed, shapes_conflict
 from onnxgate_workers.engine.goldens.generation import generate_cases
-from onnxgate_workers.engine.goldens.input_hints import input_hints, position_tables
+from onnxgate_workers.engine.goldens.input_hints import input_hints, new_limits, position_tables
 from onnxgate_workers.engine.goldens.pack import GoldenCase
-from onnxgate_workers.engine.graph.interface import numpy_dtype
 from onnxgate_workers.engine.graph.precision import precision_of
 from onnxgate_workers.engine.graph.walk import all_nodes
 from onnxgate_workers.engine.probes import findings
+from onnxgate_workers.engine.probes.candidate_runs import CandidateRuns
 from onnxgate_workers.engine.probes.conditions import conditions_of
+from onnxgate_workers.engine.probes.confirmation import Confirmation
 from onnxgate_workers.engine.probes.control_runs import ControlRuns
-from onnxgate_workers.engine.probes.judging import Judge, Suspicion
-from onnxgate_workers.engine.probes.output_rules import OutputRule, relative_gap
+from onnxgate_workers.engine.probes.judging import Judge
+from onnxgate_workers.engine.probes.output_rules import OutputRule
 from onnxgate_workers.engine.probes.plan import SAMPLE_COUNT, Plan, choose_cases, samples_from
 from onnxgate_workers.engine.probes.probe import Probe, Trial
 from onnxgate_workers.engine.probes.session import OutOfBudget, Session
 from onnxgate_workers.engine.probes.sizes import LengthLimits
 from onnxgate_workers.engine.probes.tables import shared_hints, tables_of
-from onnxgate_workers.engine.runtime import TimedOut, Unrunnable
-from onnxgate_workers.engine.values import Value, Values, is_inexact
+from onnxgate_workers.engine.runtime import Unrunnable
+from onnxgate_workers.engine.values import Values
 
 _SIZES_FROM_VALUES = frozenset(
     {"Compress", "Loop", "NonMaxSuppression", "NonZero", "StringSplit", "Tokenizer", "Unique"}
 )
-#: A finding must be larger than what this relative change of the inputs does to the control.
-_ROUNDING: dict[Precision, float] = {"float32": 1e-6, "float16": 1e-3, "quantized": 1e-4}
-_MAX_CONFIRMATIONS = 4
-#: A run hangs if it has not ended after this many seconds, and this many times the control's.
-_HANG_SECONDS, _HANG_RATIO = 10, 100
 
 
 class NotComparable(Exception):
@@ -74,18 +65,17 @@ class Result:
 class Comparison:
     def __init__(self, control: Control, candidate: Session, seconds: float) -> None:
         self._control = control
-        self._candidate = candidate
-        self._seconds = seconds
+        self._candidate = CandidateRuns(candidate, control.names, seconds / 2)
         self._models = control.runs.session.version.model, candidate.version.model
         self._precision = precision_of(*self._models)
         self._is_random = control.runs.session.is_random or candidate.is_random
         self._complete = True
 
     def result(self) -> Result:
-        self._candidate.release()
+        self._candidate.session.release()
         plan, trials = self._run_control()
         self._control.runs.session.release()
-        trials = list(self._run_candidate(trials))
+        trials = list(self._candidate.all_answered(trials))
         if not trials:
             raise NotComparable("the probes ran out of time or memory")
         judge = self._judge(trials)
@@ -98,16 +88,17 @@ class Comparison:
                 sizes=findings.sizes_covered(plan.samples, trials),
                 rows=findings.rows_covered(plan.tables, trials),
                 branches=findings.branches_covered(trials),
-                complete=self._complete,
+                complete=self._complete and self._candidate.complete,
             ),
             dynamic_axes={
                 (self._control.names.inputs.get(axis.input, ""), axis.position)
                 for axis in plan.samples.axes
             },
         )
-        for suspicion in self._worst_of_each_kind(judge):
-            label = self._control.runs.session.label
-            result.findings.append(found := findings.finding_of(suspicion, result.coverage, label))
+        control = self._control.runs.session
+        for suspicion in Confirmation(judge, control, self._candidate).worst_of_each_kind():
+            found = findings.finding_of(suspicion, result.coverage, control.label)
+            result.findings.append(found)
             if found.id:
                 result.inputs[found.id] = GoldenCase(
                     f"probe_{found.id}", suspicion.trial.probe.feed
@@ -165,11 +156,12 @@ class Comparison:
         tolerances = map(control.tolerance_of, control.names.outputs.values())
         same_rows = control.same_values and any(each.holds_values for each in tolerances)
         hints = {name: hint for name, hint in hints.items() if name in samples.tensors}
+        limits = new_limits(before, after)
         return Plan(
             samples,
             conditions_of(before),
-            list(tables_of(hints, new_hints, self._models if same_rows else None)),
-            LengthLimits(position_tables(before), position_tables(after)),
+            list(tables_of(hints, new_hints, self._models if same_rows else None, limits)),
+            LengthLimits(position_tables(before), position_tables(after), limits),
             self._is_random,
         )
 
@@ -192,45 +184,6 @@ class Comparison:
                 "it runs no golden case or generated input that fits both"
             ) from None
 
-    def _run_candidate(self, trials: list[Trial]) -> Iterator[Trial]:
-        deadline = None
-        try:
-            for trial in trials:
-                if trial.probe.reach != "sample":
-                    deadline = deadline or time.monotonic() + self._seconds / 2
-                    if time.monotonic() > deadline:
-                        raise OutOfBudget
-                if trial.restart:
-                    self._candidate.release()
-                with suppress(MemoryError):
-                    yield self._answered(trial)
-        except OutOfBudget:
-            self._complete = False
-
-    def _answered(self, trial: Trial) -> Trial:
-        """The trial with the candidate's outputs, in the control's names and float types."""
-        names, signature = self._control.names, self._models[1].signature
-        dtypes = {port.name: numpy_dtype(port.dtype) for port in signature.inputs}
-        feed = {
-            names.inputs[name]: _cast(value, dtypes.get(names.inputs[name]))
-            for name, value in trial.probe.feed.items()
-            if name in names.inputs
-        }
-        limit = None if trial.probe.reach == "sample" else max(self._seconds / 2, _HANG_SECONDS)
-        try:
-            outputs = self._candidate.run(feed, limit)
-        except TimedOut as error:
-            if limit and limit < _HANG_RATIO * trial.seconds:
-                raise OutOfBudget from None
-            return replace(trial, error=error.detail)
-        except Unrunnable as error:
-            return replace(trial, error=error.detail)
-        actual = {
-            old: _as_float_of(outputs[new], trial.expected[old])
-            for old, new in names.outputs.items()
-        }
-        return replace(trial, actual=actual)
-
     def _judge(self, trials: list[Trial]) -> Judge:
         control = self._control
         operators = {node.op_type for model in self._models for node in all_nodes(model.proto)}
@@ -246,76 +199,15 @@ class Comparison:
             )
             for old, new in control.names.outputs.items()
         }
+        if any(rule.differs_on_samples for rule in rules.values()):
+            # These are two models, even if their classes agree on the samples.
+            rules = {
+                name: replace(rule, same_values=False, same_sizes=control.related)
+                for name, rule in rules.items()
+            }
         compares_sizes = control.same_values or not control.related
         return Judge(trials, rules, self._precision, self._is_random, compares_sizes)
-
-    def _worst_of_each_kind(self, judge: Judge) -> Iterator[Suspicion]:
-        suspicions = list(judge.suspicions())
-        for kind in get_args(FindingKind):
-            of_kind = [each for each in suspicions if each.fault.kind == kind]
-            of_kind.sort(key=lambda each: (not each.fault.blocks, -each.fault.size))
-            confirmed = (
-                s for s in of_kind[:_MAX_CONFIRMATIONS] if self._is_confirmed(s, judge.rules)
-            )
-            if worst := next(confirmed, None):
-                yield worst
-                if worst.fault.blocks and self._is_random:
-                    return  # the random numbers are out of step from here on
-
-    def _is_confirmed(self, suspicion: Suspicion, rules: Mapping[str, OutputRule]) -> bool:
-        """Whether a fresh run shows it too, and rounding the inputs does not do as much."""
-        fault, trial, output = suspicion
-        if not output or not fault.blocks or fault.kind not in ("values", "shape"):
-            return True
-        rule, control = rules[output], self._control.runs.session
-        try:
-            self._candidate.release()
-            expected = control.run(trial.probe.feed)
-            if self._is_random:
-                control.release()
-            nudged = control.run(_nudged(trial.probe.feed, _ROUNDING[self._precision]))
-            trial = replace(trial, expected=expected)
-            if self._is_random:
-                control.release()
-                trial = self._answered(trial)
-        except (Unrunnable, OutOfBudget, MemoryError):
-            return False
-        error = (
-            0 if trial.error else relative_gap(trial.actual[output], expected[output], rule.scale)
-        )
-        rounding = relative_gap(nudged[output], expected[output], rule.scale)
-        return rounding < error / 10 and rule.fault(trial) is not None
 
 
 def _as_sample(case: GoldenCase) -> Probe:
     return Probe(f"case `{case.name}`", case.inputs, "sample")
-
-
-def _nudged(feed: Values, share: float) -> Values:
-    random = np.random.default_rng(0)
-
-    def nudged(value: Value) -> Value:
-        if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
-            return value
-        factors = np.where(
-            value == value.round(), 1, 1 + random.choice([-share, share], value.shape)
-        )
-        return np.asarray(value * factors, value.dtype)
-
-    return {name: nudged(value) for name, value in feed.items()}
-
-
-def _cast(value: Value, dtype: np.dtype | None) -> Value:
-    is_number = (
-        isinstance(value, np.ndarray) and value.dtype != object and dtype not in (None, object)
-    )
-    with np.errstate(all="ignore"):
-        return np.asarray(value, dtype) if is_number else value
-
-
-def _as_float_of(value: Value, other: Value) -> Value:
-    if not (isinstance(value, np.ndarray) and isinstance(other, np.ndarray)):
-        return value
-    return (
-        _cast(value, other.dtype) if is_inexact(value.dtype) and is_inexact(other.dtype) else value
-    )

@@ -17,6 +17,8 @@ from onnxgate_workers.engine.values import is_inexact
 _MIN_EFFECT: dict[Precision, float] = {"float32": 1e-2, "float16": 2e-2, "quantized": 5e-2}
 #: and has none below this one.
 _NO_EFFECT = 1e-6
+#: What onnxruntime's OneHotEncoder says of a value that it was not fitted on.
+_UNKNOWN_CATEGORY = "Unknown Category"
 
 
 class Suspicion(NamedTuple):
@@ -52,12 +54,23 @@ class Judge:
 
     def _crashes(self) -> Iterator[Suspicion]:
         for trial in self.trials:
-            reach = trial.probe.reach
-            if trial.error is not None and (reach != "far" or self.holds_values):
+            if trial.error is not None and (trial.probe.reach != "far" or self.holds_values):
                 output = next(iter(self.rules))
                 gave = f"`{output}` {described(trial.expected[output])}"
-                blocks = reach != "beyond_table" or self.holds_values
+                blocks = self.holds_values or not self._retraining_explains(trial)
                 yield Suspicion(Fault("crash", blocks, gave, trial.error), trial)
+
+    def _retraining_explains(self, crash: Trial) -> bool:
+        """A new model may have a smaller table, other categories, or a larger minimum size."""
+        if crash.probe.reach == "short":
+            # One that fails at 1 and runs at 2 has more likely squeezed the axis away.
+            return not any(
+                trial.probe.sizes.get(name, np.inf) <= max(size, 2)
+                for name, size in crash.probe.sizes.items()
+                for trial in self.trials
+                if trial.error is None
+            )
+        return crash.probe.reach == "beyond_table" or _UNKNOWN_CATEGORY in str(crash.error)
 
     def _mixing(self) -> Iterator[Suspicion]:
         batches = {trial.probe.batch: trial for trial in self.trials if trial.probe.batch}
@@ -71,7 +84,7 @@ class Judge:
             is_slight = self.precision == "quantized" and after.mixes("float32")
             if (blocks or is_slight) and not before.mixes(self.precision):
                 fault = Fault("mixing", blocks, "the same alone and in a batch", leak_text(after))
-                yield Suspicion(fault, batches["ABB"], output)
+                yield Suspicion(fault, batches[after.batch], output)
 
     def _lost_inputs(self) -> Iterator[Suspicion]:
         base = self.trials[0]

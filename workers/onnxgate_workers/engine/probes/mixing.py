@@ -2,10 +2,12 @@
 
 Two samples A and B run alone, and as the batches ABB and BAA. Those two batches have the same
 range, so dynamic quantization gives them the same scale, and only a real leak tells them apart.
+A larger batch of both shows what happens only to later rows.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from onnxgate_workers.engine.comparison.classes import as_scores
 from onnxgate_workers.engine.comparison.measures import widened
 from onnxgate_workers.engine.probes.probe import Family, Probe
 from onnxgate_workers.engine.probes.samples import Samples
+from onnxgate_workers.engine.probes.sizes import large_batch
 from onnxgate_workers.engine.values import Array, Value, Values, is_inexact
 
 BATCHES = ("ABB", "BAA", "A", "B")
@@ -26,7 +29,7 @@ _LIMITS: dict[Precision, tuple[float, float]] = {
 }
 
 
-def batch_probes(samples: Samples, fixed: set[str]) -> Family:
+def batch_probes(samples: Samples, fixed: set[str], *, with_large: bool = False) -> Family:
     if (batch := samples.batch) is None:
         return
     shapes = next(samples.shape_choices(batch, 1))
@@ -39,9 +42,11 @@ def batch_probes(samples: Samples, fixed: set[str]) -> Family:
     }
     first = samples.resized(shapes)
     others = (samples.resized(shapes, case.inputs) for case in samples.cases[1:])
-    second = samples.varied(next(others, first), axes.keys() - fixed, seed=3)
-    rows = {"A": first, "B": second}
-    for letters in BATCHES:
+    varied = [name for name in axes if name not in fixed]
+    second = samples.varied(next(others, first), varied, seed=3)
+    rows = {"A": first, "B": second | {name: _smaller(second[name]) for name in varied}}
+    large = "".join(islice(cycle("AABAB"), large_batch(samples, batch.size)))
+    for letters in (*BATCHES, large) if with_large else BATCHES:
         feed = first | {
             name: np.concatenate([np.asarray(rows[each][name]) for each in letters], axis)
             for name, axis in axes.items()
@@ -50,6 +55,13 @@ def batch_probes(samples: Samples, fixed: set[str]) -> Family:
             f"the batch [{', '.join(letters)}], where A is {samples.source} and B has other values"
         )
         yield [Probe(how, feed, sizes={batch.name: len(letters)}, batch=letters)]
+
+
+def _smaller(value: Value) -> Value:
+    """Another range shows a maximum taken over the batch. Whole numbers may be categories."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+        return value
+    return np.where(value == value.round(), value, value * value.dtype.type(0.75))
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,8 @@ class Leak:
     """Whether the output is a class or a count, which any rounding can flip."""
     alone: Array
     in_batch: Array
+    batch: str
+    """The letters of the batch that differs most from its samples alone."""
 
     def mixes(self, precision: Precision) -> bool:
         if self.is_exact and precision != "float32":
@@ -84,19 +98,27 @@ def leak_of(output: str, results: Mapping[str, Values]) -> Leak | None:
     abb, baa, a, b = tensors
     if abb is None or baa is None or a is None or b is None or not a.size:
         return None
-    if a.shape != b.shape or abb.shape != baa.shape or (axis := _batch_axis(a, abb)) is None:
+    if a.shape != b.shape or abb.shape != baa.shape or (axis := _batch_axis(a, abb, 3)) is None:
         return None
-    (a1, b1, b2), (b3, a2, a3) = (np.split(batch, 3, axis) for batch in (abb, baa))
-    alone, in_batch = max(((a, a1), (a, a2), (b, b1), (b, b3)), key=lambda pair: _gap(*pair))
+    rows = [
+        (letters, letter, row)
+        for letters, outputs in results.items()
+        if (batch := _tensor(outputs.get(output))) is not None
+        and _batch_axis(a, batch, len(letters)) == axis
+        for letter, row in zip(letters, np.split(batch, len(letters), axis), strict=True)
+    ]
+    alone, together = {"A": a, "B": b}, {letter: row for _, letter, row in rows}
+    letters, letter, in_batch = max(rows, key=lambda each: _gap(alone[each[1]], each[2]))
     is_exact = not is_inexact(a.dtype)
     return Leak(
-        between_batches=max(_gap(a1, a2), _gap(a1, a3), _gap(b1, b2), _gap(b1, b3)),
-        from_alone=_gap(alone, in_batch),
+        between_batches=max(_gap(together[each], row) for _, each, row in rows),
+        from_alone=_gap(alone[letter], in_batch),
         contrast=_gap(a, b),
         scale=1 if is_exact else max(_gap(each, np.zeros_like(each)) for each in (a, b)),
         is_exact=is_exact,
-        alone=alone,
+        alone=alone[letter],
         in_batch=in_batch,
+        batch=letters,
     )
 
 
@@ -123,11 +145,11 @@ def _tensor(value: Value) -> Array | None:
     return scores.matrix if scores else None
 
 
-def _batch_axis(one: Array, three: Array) -> int | None:
-    if one.ndim != three.ndim:
+def _batch_axis(one: Array, batch: Array, count: int) -> int | None:
+    if one.ndim != batch.ndim:
         return None
-    changed = [axis for axis in range(one.ndim) if one.shape[axis] != three.shape[axis]]
-    grown = len(changed) == 1 and three.shape[changed[0]] == 3 * one.shape[changed[0]]
+    changed = [axis for axis in range(one.ndim) if one.shape[axis] != batch.shape[axis]]
+    grown = len(changed) == 1 and batch.shape[changed[0]] == count * one.shape[changed[0]]
     return changed[0] if grown else None
 
 

@@ -61,8 +61,15 @@ class OutputRule:
     @cached_property
     def holds_values(self) -> bool:
         """Whether the values should be equal, and are on the samples."""
-        should = self.same_values and self.tolerance.holds_values and self.is_comparable
-        return should and not any(map(self._breaks_policy, self._samples))
+        return self._should_hold_values and not self.differs_on_samples
+
+    @cached_property
+    def differs_on_samples(self) -> bool:
+        return self._should_hold_values and any(map(self._breaks_policy, self._samples))
+
+    @property
+    def _should_hold_values(self) -> bool:
+        return self.same_values and self.tolerance.holds_values and self.is_comparable
 
     @property
     def is_strict(self) -> bool:
@@ -70,7 +77,7 @@ class OutputRule:
 
     def fault(self, trial: Trial) -> Fault | None:
         actual, expected = self._pair(trial)
-        is_near = trial.probe.reach in ("sample", "near")
+        is_near = trial.probe.reach in ("sample", "near", "short")
         if not self.is_comparable or not (is_near or self.holds_values):
             return None
         if mismatch(actual, expected, sizes=False) or self._has_wrong_size(actual, expected):
@@ -78,7 +85,8 @@ class OutputRule:
         if not (is_near or self.is_strict):
             return None
         if kinds := non_finite_kinds(actual):
-            return Fault("non_finite", True, "finite values", " and ".join(kinds))
+            blocks = self.holds_values or trial.probe.reach != "short"
+            return Fault("non_finite", blocks, "finite values", " and ".join(kinds))
         if self.holds_values and not mismatch(actual, expected):
             return self._value_fault(trial)
         return None

@@ -67,7 +67,7 @@ class Plan:
         """The kinds of probe take turns, so that each is covered if the time runs out."""
         samples, flags = self.samples, flags_of(self.samples, self.conditions)
         families = [
-            *([] if self.is_random else [batch_probes(samples, flags)]),
+            *([] if self.is_random else [batch_probes(samples, flags, with_large=True)]),
             *(
                 size_probes(samples, each, self.limits, switches_of(self.conditions, each.inputs))
                 for each in samples.probed

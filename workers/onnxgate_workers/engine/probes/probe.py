@@ -8,8 +8,9 @@ from typing import Literal
 from onnxgate_workers.engine.goldens.pack import GoldenCase
 from onnxgate_workers.engine.values import Values
 
-#: A golden case; an input like one; one unlike any; or one past the candidate's tables.
-Reach = Literal["sample", "near", "far", "beyond_table"]
+#: A golden case; an input like one; one under half its length; one unlike any; or one past the
+#: candidate's tables.
+Reach = Literal["sample", "near", "short", "far", "beyond_table"]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -176,8 +176,11 @@ class Samples:
         """A feed with other values for some inputs."""
         sampler = Sampler(np.random.default_rng(seed), {})
         return feed | {
-            name: sampler.other_than(np.asarray(feed[name]), self.hints.get(name)) for name in names
+            name: sampler.other_than(np.asarray(feed[name]), self._hint(name)) for name in names
         }
+
+    def starting_from(self, feed: Values) -> "Samples":
+        return replace(self, cases=[replace(self.cases[0], inputs=feed)])
 
     def count(self, shapes: Shapes | None = None) -> int:
         """How many values the first sample has, or would have in these shapes."""
@@ -206,6 +209,14 @@ class Samples:
     def _may_be_total(self, axis: Axis) -> bool:
         is_last = axis.position == self.tensors[axis.input].ndim - 1
         return is_named_total(axis.symbol) or (is_last and self._is_mask(axis.input))
+
+    def _hint(self, name: str) -> Hint | None:
+        """Where the graph does not tell, integers that match a length are taken for lengths."""
+        tensor = self.tensors[name]
+        if name in self.hints or tensor.dtype.kind not in "iu" or tensor.ndim > 1:
+            return self.hints.get(name)
+        sizes = {each.size for each in self.lengths if name not in each.inputs} - {0, 1}
+        return Hint("lengths") if tensor.max(initial=0) in sizes else None
 
     def _is_mask(self, name: str) -> bool:
         return name in self.hints and self.hints[name].kind == "mask"

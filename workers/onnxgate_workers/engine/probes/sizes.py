@@ -1,10 +1,10 @@
 """Probes at other sizes of each dynamic dimension."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnxgate_workers.engine.goldens.dimensions import Shapes
-from onnxgate_workers.engine.probes.probe import Family, Probe
+from onnxgate_workers.engine.probes.probe import Family, Probe, Reach
 from onnxgate_workers.engine.probes.samples import Samples, Variable
 
 #: Convolutional networks often take only such multiples, and do not say so.
@@ -13,15 +13,22 @@ _MULTIPLES = (1, 8, 32)
 _ROUND_SIZE = 30
 _GROWTH = 8
 _LARGE_BATCH, _LARGE_LENGTH, _MAX_LENGTH = 17, 300, 2048
+_MAX_BATCH, _MAX_NEW_LIMITS = 256, 2
 _MAX_VALUES, _MAX_BATCH_VALUES = 2**20, 2**16
 
 
 @dataclass(frozen=True)
 class LengthLimits:
-    """The rows of the tables of positions."""
-
     control: Collection[int] = ()
+    """The rows of its tables of positions."""
     candidate: Collection[int] = ()
+    new: Sequence[int] = ()
+    """The integers at which only the candidate cuts or compares, the largest first."""
+
+    def around_new(self, largest: int) -> Iterator[list[int]]:
+        """A cut shows best well past its limit, if the control runs there."""
+        for limit in [each for each in self.new if 3 < each <= largest][:_MAX_NEW_LIMITS]:
+            yield from ([limit * 3 // 2, limit + 1], [limit])
 
     def is_beyond_candidate(self, size: int) -> bool:
         lost = set(self.control) - set(self.candidate)
@@ -36,11 +43,12 @@ def size_probes(
     size, is_batch = variable.size, variable == samples.batch
     seen = max(_sizes_in(samples, variable))
     if is_batch:
-        wanted = [[3], [1], [2], [seen + 1], _large_batches(samples, size)]
+        wanted = [[3], [1], [2], [seen + 1], [large_batch(samples, size)]]
     else:
         above = (size // _ROUND_SIZE + 1) * _ROUND_SIZE
         wanted = [[size + 1], [size // 2], _large_lengths(samples, variable, limits, seen)]
         wanted += [[1], [above], [2], [3], [2 * seen + 1]]
+    wanted += limits.around_new(_MAX_BATCH if is_batch else _MAX_LENGTH)
     for sizes in (*wanted, *([each] for each in switches)):
         multiples = (1,) if is_batch else _MULTIPLES
         rounded = dict.fromkeys(-(-each // m) * m for each in sizes for m in multiples)
@@ -67,12 +75,11 @@ def at_size(
 def _probe(
     samples: Samples, variable: Variable, size: int, shapes: Shapes, beyond_table: bool = False
 ) -> Probe:
-    return Probe(
-        f"{samples.source} with `{variable.name}` at {size}",
-        samples.resized(shapes),
-        "beyond_table" if beyond_table and variable != samples.batch else "near",
-        {variable.name: size},
-    )
+    reach: Reach = "near"
+    if variable != samples.batch:
+        reach = "beyond_table" if beyond_table else "short" if size < variable.size // 2 else reach
+    how = f"{samples.source} with `{variable.name}` at {size}"
+    return Probe(how, samples.resized(shapes), reach, {variable.name: size})
 
 
 def _sizes_in(samples: Samples, variable: Variable) -> Iterator[int]:
@@ -81,9 +88,9 @@ def _sizes_in(samples: Samples, variable: Variable) -> Iterator[int]:
         yield from getattr(case.inputs[axis.input], "shape", ())[axis.position : axis.position + 1]
 
 
-def _large_batches(samples: Samples, size: int) -> list[int]:
+def large_batch(samples: Samples, size: int) -> int:
     fitting = _MAX_BATCH_VALUES * size // max(samples.count(), 1)
-    return [max(min(fitting, _LARGE_BATCH), 5)]
+    return max(min(fitting, _LARGE_BATCH), 5)
 
 
 def _large_lengths(

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,8 @@ class Table:
     """Those of them that the candidate takes too."""
     changed: Array | None
     """Those whose rows differ in the two files, the most changed first. None if not compared."""
+    singled_out: Array
+    """Those that only the candidate compares something with."""
 
 
 def shared_hints(control: Mapping[str, Hint], candidate: Mapping[str, Hint]) -> dict[str, Hint]:
@@ -47,15 +49,20 @@ def tables_of(
     control: Mapping[str, Hint],
     candidate: Mapping[str, Hint],
     models: tuple[OnnxModel, OnnxModel] | None,
+    new_limits: Sequence[int],
 ) -> Iterator[Table]:
     """`models` are the control and the candidate, if their rows should be equal."""
     shared = shared_hints(control, candidate)
     for name, hint in control.items():
         if len(values := hint.values) > 1:
-            changed, new_rows = None, len(candidate.get(name, hint).values)
-            if models and (changes := _row_changes(*models, len(values), new_rows)) is not None:
+            changed, other = None, candidate.get(name, hint)
+            rows = (each.offset + len(each.values) for each in (hint, other))
+            if models and (changes := _row_changes(*models, *rows)) is not None:
+                changes = changes[hint.offset :]
                 changed = values[np.argsort(-changes, kind="stable")[: np.count_nonzero(changes)]]
-            yield Table(name, values, shared[name].values, changed)
+            both = shared[name].values
+            singled_out = both[np.isin(both, new_limits if models else [])]
+            yield Table(name, values, both, changed, singled_out)
 
 
 def table_probes(samples: Samples, table: Table, control: TryControl) -> Family:
@@ -74,6 +81,8 @@ def table_probes(samples: Samples, table: Table, control: TryControl) -> Family:
         for count in dict.fromkeys(min(n, len(table.changed)) for n in (1, 8, tensor.size)):
             if len(values := table.changed[:count]):
                 yield reading(values, f"{_listed(values)}, whose rows differ in the two files")
+    if len(values := table.singled_out[: tensor.size]):
+        yield reading(values, f"{_listed(values)}, which only this version tests for")
     if len(shared := table.shared) < len(table.values):
         lost = np.setdiff1d(table.values, shared)[-tensor.size :]
         yield reading(lost, _listed(lost), "beyond_table")

@@ -1,14 +1,16 @@
 """Probes with the sample's shapes and other values."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from onnxgate_workers.engine.probes.probe import Family, Probe
 from onnxgate_workers.engine.probes.samples import Samples
+from onnxgate_workers.engine.probes.sizes import at_size
 from onnxgate_workers.engine.values import Array
 
-#: A decoder has dozens of caches. Those past this number are varied together.
+#: A decoder has dozens of caches. Those past this number come last.
 _MAX_INPUTS = 8
 
 
@@ -20,10 +22,19 @@ def input_probes(samples: Samples, fixed: set[str]) -> Family:
         yield [Probe(f"{samples.source} with other values for `{name}`", feed, varies=name)]
     if len(names) > 1:
         feed = samples.varied(samples.base, names, seed=2)
-        yield [Probe(f"{samples.source} with other values for every input", feed)]
+        yield [probe := Probe(f"{samples.source} with other values for every input", feed)]
+        yield from _shortened(samples, probe)
     for name in names[_MAX_INPUTS:]:
         feed = samples.varied(samples.base, [name])
         yield [Probe(f"{samples.source} with other values for `{name}`", feed, varies=name)]
+
+
+def _shortened(samples: Samples, probe: Probe) -> Family:
+    """The effect of a recurrent state fades, so a long input hides it."""
+    varied = samples.starting_from(probe.feed)
+    for variable in varied.lengths[:2]:
+        how = f"{probe.how}, and `{variable.name}` at 2"
+        yield [replace(each, how=how) for each in at_size(varied, variable, 2)]
 
 
 def range_probes(samples: Samples, fixed: set[str]) -> Family:
