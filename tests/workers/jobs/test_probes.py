@@ -6,7 +6,11 @@ import pytest
 from skl2onnx import to_onnx
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
 from onnxgate.domain.errors import Problem
 from onnxgate.domain.probes import ProbeDetails
@@ -173,6 +177,33 @@ def test_really_retrained_classifiers_pass_until_their_samples_mix(client, sampl
         at_input("X", "mean = ReduceMean<axes=[0]>(x) y = Mean(x, mean)")(model)
         _, found = probes(client, client.push("m", samples.save(model)))
         assert [each.kind for each in found.failures] == ["mixing"]
+
+
+def test_a_retrained_model_can_come_with_its_own_expected_outputs(client, samples):
+    """The two trees agree on the first cases, from which the probes start."""
+    features = np.arange(20, dtype=np.float32)[:, None]
+    for threshold in (15, 17):
+        labels = (features[:, 0] > threshold).astype(np.int64)
+        tree = DecisionTreeClassifier().fit(features, labels)
+        model = to_onnx(tree, features[:1], options={"zipmap": False}, target_opset=17)
+        cases = [{"X": row[None] + 8, "label": tree.predict(row[None] + 8)} for row in features]
+        cases = [*cases[:5], *cases[:3:-1]]
+        job = client.push(
+            "m", samples.save(model), goldens=cases, replace_goldens=True, publish="production"
+        )
+        assert job.verdict == "passed", probes(client, job)[0].message
+    assert [each.values_compared for each in probes(client, job)[1].coverage] == [False]
+
+
+def test_a_retrained_encoder_may_lose_a_category_of_one_column(client, samples):
+    client.set_policy("m", {"tolerances": {"*": {"min_accuracy": 0.5}}})
+    goldens = [{"X": np.array([["de", "de"]]), "labels": ints(0)}]
+    for country in ("it", "es"):
+        rows = np.array([["de", "de"], [country, "it"]])
+        pipeline = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(rows, [0, 1])
+        model = to_onnx(pipeline, rows[:1], options={"zipmap": False}, target_opset=17)
+        job = client.push("m", samples.save(model), goldens=goldens, publish="production")
+    assert (job.verdict, probes(client, job)[0].outcome) == ("passed", "warn")
 
 
 def with_metadata(model, **entries):

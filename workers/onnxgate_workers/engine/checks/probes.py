@@ -116,7 +116,7 @@ class _Probing:
             ControlRuns(session, self._seconds / 2, runtime, kept),
             version.number,
             _pairing(version, self._request.candidate),
-            context.golden_cases(version),
+            lambda: context.golden_cases(version),
             tolerance_of,
             same_values or version.number in failed,
             version.related,
@@ -157,7 +157,7 @@ def _inherited(parent: ParentInput) -> Assessment:
     start = (
         ""
         if details.inherited_from
-        else f"As for version {parent.number}, whose outputs these are. "
+        else f"The edit keeps the outputs of version {parent.number}, and so its result. "
     )
     details.inherited_from = details.inherited_from or parent.number
     return Assessment(result.outcome, start + result.message, details.model_dump(mode="json"))

@@ -1,8 +1,11 @@
 """Probe a candidate against one control: first the control runs all probes, then the candidate."""
 
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 from onnxgate.domain.lineage import Pairing
 from onnxgate.domain.probes import Coverage, Finding
@@ -11,7 +14,7 @@ from onnxgate.domain.tolerance import Tolerance
 from onnxgate_workers.engine.goldens.dimensions import narrowed, shapes_conflict
 from onnxgate_workers.engine.goldens.generation import generate_cases
 from onnxgate_workers.engine.goldens.input_hints import input_hints, new_limits, position_tables
-from onnxgate_workers.engine.goldens.pack import GoldenCase
+from onnxgate_workers.engine.goldens.pack import GoldenCase, one_by_one
 from onnxgate_workers.engine.graph.precision import precision_of
 from onnxgate_workers.engine.graph.walk import all_nodes
 from onnxgate_workers.engine.probes import findings
@@ -32,6 +35,7 @@ from onnxgate_workers.engine.values import Values
 _SIZES_FROM_VALUES = frozenset(
     {"Compress", "Loop", "NonMaxSuppression", "NonZero", "StringSplit", "Tokenizer", "Unique"}
 )
+_MAX_CONTROL_CASES = 200
 
 
 class NotComparable(Exception):
@@ -44,7 +48,7 @@ class Control:
     number: int | None
     names: Pairing
     """The control's names → the candidate's."""
-    goldens: Iterable[GoldenCase]
+    goldens: Callable[[], Iterable[GoldenCase]]
     """In the control's names."""
     tolerance_of: Callable[[str], Tolerance]
     """By the candidate's name of an output."""
@@ -168,7 +172,7 @@ class Comparison:
     def _cases(self) -> list[GoldenCase]:
         """Golden cases that the control runs, or else generated ones."""
         runs = self._control.runs
-        chosen = choose_cases(self._control.goldens, self._ports)
+        chosen = choose_cases(self._control.goldens(), self._ports)
         if cases := [case for case in chosen if runs.outputs(_as_sample(case))]:
             return cases
 
@@ -199,14 +203,29 @@ class Comparison:
             )
             for old, new in control.names.outputs.items()
         }
-        if any(rule.differs_on_samples for rule in rules.values()):
-            # These are two models, even if their classes agree on the samples.
-            rules = {
-                name: replace(rule, same_values=False, same_sizes=control.related)
-                for name, rule in rules.items()
-            }
         compares_sizes = control.same_values or not control.related
-        return Judge(trials, rules, self._precision, self._is_random, compares_sizes)
+        judge = Judge(trials, rules, self._precision, self._is_random, compares_sizes)
+        if control.related or not self._is_another_model(judge):
+            return judge
+        rules = {name: replace(r, same_values=False, same_sizes=False) for name, r in rules.items()}
+        return replace(judge, rules=rules)
+
+    def _is_another_model(self, judge: Judge) -> bool:
+        """A retrained model can come with its own goldens, and agree on the samples by chance."""
+        if any(rule.differs_on_samples for rule in judge.rules.values()):
+            return True
+        if self._is_random or not judge.holds_values or not any(judge.suspicions()):
+            return False
+        deadline = time.monotonic() + self._candidate.seconds
+        with suppress(Unrunnable, OutOfBudget, MemoryError):
+            for case in islice(one_by_one(self._control.goldens()), _MAX_CONTROL_CASES):
+                if time.monotonic() > deadline:
+                    break
+                outputs = self._control.runs.session.run(case.inputs, self._candidate.seconds)
+                held = (n for n, r in judge.rules.items() if r.holds_values and n in case.outputs)
+                if any(judge.rules[n].is_broken_by(outputs[n], case.outputs[n]) for n in held):
+                    return True
+        return False
 
 
 def _as_sample(case: GoldenCase) -> Probe:

@@ -134,8 +134,11 @@ class OutputRule:
         return np.where(far, shares, 0)
 
     def _breaks_policy(self, trial: Trial) -> bool:
+        return self.is_broken_by(*self._pair(trial))
+
+    def is_broken_by(self, actual: Value, expected: Value) -> bool:
         comparison = OutputComparison(self.tolerance)
-        comparison.add("", *self._pair(trial))
+        comparison.add("", actual, expected)
         return any(distance_faults(self.output, comparison))
 
     def _has_wrong_size(self, actual: Value, expected: Value) -> bool:

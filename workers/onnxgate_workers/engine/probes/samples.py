@@ -157,11 +157,11 @@ class Samples:
     def resized(self, shapes: Shapes, feed: Values | None = None) -> Values:
         """A feed with other shapes. An input that holds the length of another one follows it."""
         feed = dict(feed or self.base)
+        with_batch = self.linked(self.batch) if self.batch else set()
         changes = {
-            old: new
-            for name, shape in shapes.items()
-            for old, new in list(zip(self.tensors[name].shape, shape, strict=True))[1:]
-            if old != new
+            axis.size: new
+            for axis in self.axes
+            if axis not in with_batch and (new := shapes[axis.input][axis.position]) != axis.size
         }
         sampler = Sampler(np.random.default_rng(0), shapes)
         for name, shape in shapes.items():

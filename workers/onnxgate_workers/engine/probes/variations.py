@@ -33,8 +33,11 @@ def _shortened(samples: Samples, probe: Probe) -> Family:
     """The effect of a recurrent state fades, so a long input hides it."""
     varied = samples.starting_from(probe.feed)
     for variable in varied.lengths[:2]:
-        how = f"{probe.how}, and `{variable.name}` at 2"
-        yield [replace(each, how=how) for each in at_size(varied, variable, 2)]
+        yield [
+            replace(each, how=f"{probe.how}, and `{variable.name}` at {size}")
+            for size in (1, 2)
+            for each in at_size(varied, variable, size)
+        ]
 
 
 def range_probes(samples: Samples, fixed: set[str]) -> Family:
