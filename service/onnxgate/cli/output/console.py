@@ -18,6 +18,7 @@ _STYLES = {
     **dict.fromkeys(("fail", "failed", "error", "withdrawn"), "red"),
     **dict.fromkeys(("skip", "cancelled"), "dim"),
 }
+_HIDDEN_IF_EMPTY = {"Warnings"}
 _UNWRAPPED_WIDTH = 100_000
 
 
@@ -52,8 +53,13 @@ def print_result(view: "BaseModel | dict[str, Any]", sentence: str, as_json: boo
 def print_list(views: Sequence[ViewT], columns: Columns[ViewT], as_json: bool) -> None:
     if as_json:
         print_json(views)
-    else:
-        print_table(list(columns), ([cell(view) for cell in columns.values()] for view in views))
+        return
+    shown = {
+        header: cell
+        for header, cell in columns.items()
+        if header not in _HIDDEN_IF_EMPTY or any(map(cell, views))
+    }
+    print_table(list(shown), ([cell(view) for cell in shown.values()] for view in views))
 
 
 def print_table(

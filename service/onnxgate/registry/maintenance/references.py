@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import inspect, select
 from sqlalchemy.orm import Session
 
 from onnxgate.domain.files import StoredFile
@@ -39,13 +39,7 @@ def file_references(session: Session) -> Iterator[FileReference]:
         stored = [StoredFile(**dict(file), extents=extents[file.path]) for file in files]
         yield from (FileReference("version", name, number, file) for file in stored + artifacts)
 
-    with_reference = (
-        select(Model.name, Version.number, Version.reference_files)
-        .join(Version, Version.model_id == Model.id)
-        .where(Version.reference_files.is_not(None))
-    )
-    for name, number, by_graph in session.execute(with_reference, execution_options=_ROWS_AT_ONCE):
-        yield from (FileReference("version", name, number, f) for f in (by_graph or {}).values())
+    yield from _reference_outputs(session)
 
     goldens = select(Model.name, GoldenSet.revision, GoldenSet.file).join(
         GoldenSet, GoldenSet.model_id == Model.id
@@ -59,6 +53,19 @@ def file_references(session: Session) -> Iterator[FileReference]:
     for name, number, archive in session.execute(exports, execution_options=_ROWS_AT_ONCE):
         if archive:
             yield FileReference("export", name, number, archive)
+
+
+def _reference_outputs(session: Session) -> Iterator[FileReference]:
+    columns = inspect(session.connection()).get_columns(Version.__tablename__)
+    if all(column["name"] != Version.reference_files.key for column in columns):
+        return  # a backup is made before the migration that adds it
+    with_reference = (
+        select(Model.name, Version.number, Version.reference_files)
+        .join(Version, Version.model_id == Model.id)
+        .where(Version.reference_files.is_not(None))
+    )
+    for name, number, by_graph in session.execute(with_reference, execution_options=_ROWS_AT_ONCE):
+        yield from (FileReference("version", name, number, f) for f in (by_graph or {}).values())
 
 
 def referenced_blobs(session: Session) -> dict[str, int]:
