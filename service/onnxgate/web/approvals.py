@@ -15,7 +15,13 @@ from onnxgate.web.catalog.inspection import diff_if_readable
 from onnxgate.web.catalog.versions import newest_report
 from onnxgate.web.common.auth import authenticated
 from onnxgate.web.common.deleted import is_deleted
-from onnxgate.web.common.forms import form_field, form_fields, form_key, handle_form, validate_form
+from onnxgate.web.common.forms import (
+    form_field,
+    form_key,
+    handle_form,
+    pinned_fields,
+    validate_form,
+)
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.query import page_request
 from onnxgate.web.common.rendering import redirect, render
@@ -42,17 +48,17 @@ def review(name: str, number: int) -> Response:
 
     def submit() -> Response:
         # A button's value is a decision, or `lift:N` for the rejection of version N.
-        button = form_field("decision")
-        decision, _, lifted = button.partition(":")
+        decision, _, lifted = form_field("decision").partition(":")
+        subject = lifted or str(number)
         form = validate_form(
             ApprovalRequest,
             decision=decision,
             comment=form_field("comment"),
             report=form_field("report") if decision == "approve" else None,
-            expected_publications=form_fields(f"publishes:{button}"),
+            expected_publications=pinned_fields(f"publishes:{decision}:{subject}"),
             expected_rejecters=request.form.getlist(f"rejecter:{lifted}") if lifted else None,
         )
-        made = approvals.decide(*args, lifted or str(number), form, form_key())
+        made = approvals.decide(*args, subject, form, form_key())
         served = models.get_model(*args).aliases
         sentences = [f"You {_DECISION_TEXTS[form.decision]} version {made.version}."] + [
             f"`{alias}` now serves version {served[alias]}."
@@ -78,9 +84,10 @@ def review(name: str, number: int) -> Response:
 
 
 def _baseline(version: VersionView, plan: reviews.ReviewPlan) -> int | None:
-    """The served version that it would replace, or that rules compare with, or else its parent."""
+    """What it would replace, what rules compare with, its parent, or else any served version."""
     parent = None if is_deleted(version.model, version.parent) else version.parent
     served = models.get_model(current_registry(), current_actor(), version.model).aliases
     aliases = [*(each.alias for each in plan.requests), default_alias(served, None)]
     others = (served[alias] for alias in aliases if alias in served)
-    return next((number for number in others if number != version.version), parent)
+    candidates = (*others, parent, *reversed(served.values()))
+    return next((number for number in candidates if number not in (None, version.version)), None)

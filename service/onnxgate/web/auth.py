@@ -1,7 +1,6 @@
 """Signing in with a token, and out again."""
 
 import re
-from contextlib import suppress
 from http import HTTPStatus
 
 from flask import Response, request, url_for
@@ -28,15 +27,15 @@ def sign_in() -> Response:
     next_url = requested if _LOCAL_PATH.fullmatch(requested) else url_for("model_pages.index")
     if not tokens.tokens_are_on(registry):
         return redirect(next_url)
-    # Another tab, or the first of two clicks, may have signed in since this form was loaded.
-    with suppress(Unauthorized):
-        return redirect(next_url, f"You are signed in as `{signed_in_actor().name}`.")
     if request.method != "POST":
-        return render("auth/sign_in.html", problem=None)
+        return _if_signed_in(next_url) or render("auth/sign_in.html", problem=None)
     try:
         require_csrf_token()
         secret = sessions.start_session(registry, request.form.get("token", "").strip())
     except (Unauthorized, Forbidden) as problem:
+        # Another tab, or the first of two clicks, may have signed in since this form was loaded.
+        if isinstance(problem, Forbidden) and (onward := _if_signed_in(next_url)):
+            return onward
         return render("auth/sign_in.html", HTTPStatus.FORBIDDEN, problem=problem)
     sessions.end_session(registry, cookies.browser_secret())
     cookies.replace_secret(secret)
@@ -49,3 +48,10 @@ def sign_out() -> Response:
     sessions.end_session(current_registry(), cookies.browser_secret())
     cookies.replace_secret(sessions.new_secret())
     return redirect(url_for(".sign_in"), "You are signed out.")
+
+
+def _if_signed_in(next_url: str) -> Response | None:
+    try:
+        return redirect(next_url, f"You are signed in as `{signed_in_actor().name}`.")
+    except Unauthorized:
+        return None

@@ -88,7 +88,12 @@ def check(name: str, number: int) -> Response:
     args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
-        form = validate_form(RecheckRequest, expected_approvals=form_field("approvals"))
+        form = validate_form(
+            RecheckRequest,
+            publish=form_field("publish") or None,
+            allow_breaking="allow_breaking" in request.form,
+            expected_approvals=form_field("approvals") or None,
+        )
         return redirect(job_url(submissions.check(*args, str(number), form, form_key()).id))
 
     def context() -> dict[str, Any]:

@@ -26,7 +26,13 @@ from onnxgate.registry.publishing import (
 )
 from onnxgate.web.catalog.inspection import diff_if_readable
 from onnxgate.web.common.auth import authenticated
-from onnxgate.web.common.forms import form_field, form_fields, form_key, handle_form, validate_form
+from onnxgate.web.common.forms import (
+    form_field,
+    form_key,
+    handle_form,
+    pinned_fields,
+    validate_form,
+)
 from onnxgate.web.common.pages import page_blueprint
 from onnxgate.web.common.query import page_request
 from onnxgate.web.common.rendering import redirect, render
@@ -64,7 +70,7 @@ def publish(name: str, number: int) -> Response:
             "allow_breaking": "allow_breaking" in request.form,
         }
         if "check_first" in request.form:
-            approvals = form_field("approvals")
+            approvals = form_field("approvals") or None
             check = validate_form(
                 RecheckRequest, publish=alias, expected_approvals=approvals, **guards
             )
@@ -91,7 +97,7 @@ def rollback(name: str, alias: str) -> Response:
         form = validate_form(
             RollbackRequest,
             expected_version=form_field("expected_version"),
-            expected_target=form_field("expected_target"),
+            expected_target=form_field("expected_target") or None,
         )
         number = rollbacks.rollback(*args, alias, form, form_key()).version
         return redirect(model_url(name), f"Rolled back: `{alias}` serves version {number}.")
@@ -131,13 +137,12 @@ def withdraw(name: str, number: int) -> Response:
     args = (current_registry(), current_actor(), name)
 
     def submit() -> Response:
-        # The form names each alias that has no version to return to, as one that is unpublished.
         form = validate_form(
             WithdrawRequest,
             reason=form_field("reason"),
             rollback="rollback" in request.form,
-            unpublish="rollback" in request.form or "unpublish" in request.form,
-            expected_targets=form_fields("target"),
+            unpublish="unpublish" in request.form or form_field("rollback") == "or_unpublish",
+            expected_targets=pinned_fields("target"),
         )
         done = withdrawals.withdraw(*args, str(number), form, form_key())
         outcome = (

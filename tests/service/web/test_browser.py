@@ -37,6 +37,7 @@ def test_a_reviewer_browses_compares_approves_publishes_and_rolls_back(
     assert client.resolve("m", "production").version == 2
 
     page.get_by_role("link", name="Publish", exact=True).click()
+    page.wait_for_url("**/publish")  # until its script has run, typing chooses no radio button
     page.get_by_label("New alias").fill("staging")
     page.keyboard.press("Enter")
     expect(page.get_by_role("region", name="Aliases")).to_contain_text("Approved by reviewer")

@@ -55,9 +55,14 @@ def inproc(inproc_each_db):
     return inproc_each_db
 
 
+def click(tab, label):
+    with tab.page.expect_event("load"):
+        tab.page.get_by_role("button", name=label, exact=True).click()
+
+
 def refused(tab, label):
     """Click a button, and give the reasons with which its form comes back."""
-    tab.page.get_by_role("button", name=label, exact=True).click()
+    click(tab, label)
     reasons = tab.page.get_by_role("alert").inner_text()
     [error] = tab.errors
     assert "409" in error
@@ -78,6 +83,8 @@ def test_each_form_clicked_twice_has_one_effect_and_shows_its_success(
     team, slow = Team(inproc, samples), SlowAnswers(inproc.app)
     team.release(4)
     page = open_tab(serve(slow)).page
+    # A hidden tab does not refresh itself, so no reload can come between the two clicks.
+    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
     page.goto("/sign-in")
     page.get_by_label("Token").fill(inproc.token("alice", "approver"))
     slow.double_click(page, "Sign in")
@@ -122,13 +129,13 @@ def test_a_form_sent_by_several_threads_at_once_has_one_effect(inproc, samples):
     rollback, check = web.get(f"{PRODUCTION}/rollback"), web.get(f"{VERSIONS}/1")
     start = Barrier(4)
 
-    def click(page, label):
+    def send(page, label):
         start.wait()
         return web.click(page, label)
 
     with ThreadPoolExecutor(4) as pool:
-        rolled = list(pool.map(click, [rollback] * 4, ["Roll back to v2"] * 4))
-        checks = list(pool.map(click, [check] * 4, ["Check again"] * 4))
+        rolled = list(pool.map(send, [rollback] * 4, ["Roll back to v2"] * 4))
+        checks = list(pool.map(send, [check] * 4, ["Check again"] * 4))
 
     assert {(page.status, page.path) for page in rolled} == {(200, "/models/m")}
     assert team.aliases() == {"production": 2}
@@ -141,10 +148,6 @@ def test_a_form_comes_back_when_a_colleague_has_changed_what_it_showed(
     team = Team(inproc, samples)
     team.release(5)
     alice, bob = sign_in(inproc, inproc_url, open_tab, "alice", "bob")
-
-    def click(tab, label):
-        with tab.page.expect_event("load"):
-            tab.page.get_by_role("button", name=label, exact=True).click()
 
     def withdraw(tab, number, reason):
         tab.page.goto(f"{VERSIONS}/{number}/withdraw")

@@ -1,7 +1,8 @@
 """Handle a form. It does what its button said, once, or is shown again with every reason.
 
 Hidden fields pin what the form showed, and the use case refuses if that has changed. A random key
-in each form makes a second click get the answer of the first.
+in each form makes a second click get the answer of the first. A script may leave out the key and
+the pins.
 """
 
 from collections.abc import Callable
@@ -51,10 +52,11 @@ def form_field(key: str) -> str:
     return request.form.get(key, "").replace("\r\n", "\n").strip()
 
 
-def form_fields(prefix: str) -> dict[str, str]:
-    """The fields named `PREFIX:NAME`, by NAME."""
+def pinned_fields(prefix: str) -> dict[str, str] | None:
+    """The fields named `PREFIX:NAME`, by NAME. None if a script sent none, and no key either."""
     keys = (key for key in request.form if key.startswith(f"{prefix}:"))
-    return {key.removeprefix(f"{prefix}:"): form_field(key) for key in keys}
+    fields = {key.removeprefix(f"{prefix}:"): form_field(key) for key in keys}
+    return fields if fields or form_field("form_key") else None
 
 
 def validate_form(kind: type[DocumentT], **fields: Any) -> DocumentT:
