@@ -104,6 +104,7 @@ RESULTS: dict[type[BaseModel], dict[str, str]] = {
         "metrics": "Metrics that a policy's `min_metrics` can test",
         "withdrawal_reason": "Why it was withdrawn",
         "blocked": "Whether a withdrawal or a rejection applies to it, or to what it comes from",
+        "last_verdict": "The verdict of its newest report, even if that is stale",
         "display_status": "`blocked` if that is set, and otherwise `status`",
         "is_served_unfit": "Whether an alias serves it, though it failed or is blocked",
         "warnings": "What else speaks against serving it, each as `code` and `detail`",

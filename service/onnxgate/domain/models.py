@@ -35,7 +35,7 @@ class ModelView(Record):
     """Whether a withdrawal or a rejection applies to the latest version."""
     aliases: dict[str, int]
     unfit_aliases: dict[str, str] = {}
-    """The aliases that serve a version that is now `failed`, `rejected` or `withdrawn`."""
+    """The aliases that serve a version that last `failed`, or is `rejected` or `withdrawn`."""
     golden_revision: int | None
     policy_revision: int | None
     created_at: datetime

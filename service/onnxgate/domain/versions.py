@@ -22,7 +22,7 @@ from onnxgate.domain.parts import (
 )
 from onnxgate.domain.policy import OnUpload
 from onnxgate.domain.publishing import AliasMoveView
-from onnxgate.domain.reports import Status
+from onnxgate.domain.reports import Status, Verdict
 from onnxgate.domain.signature import Signature
 from onnxgate.domain.steps import Effect, Step
 
@@ -57,6 +57,8 @@ class VersionView(Signature):
     withdrawal_reason: str | None
     blocked: Extensible[BlockKind | None] = None
     """Whether a withdrawal or a rejection applies to it. It may be that of an ancestor."""
+    last_verdict: Extensible[Verdict | None] = None
+    """That of its newest report, even if the report is stale."""
     warnings: list[Reason] = []
     """What speaks against serving it and is not in its status, such as a withdrawn ancestor."""
     created_at: datetime
@@ -67,7 +69,8 @@ class VersionView(Signature):
 
     @property
     def is_served_unfit(self) -> bool:
-        return bool(self.aliases) and self.display_status in UNFIT_TO_SERVE
+        is_unfit = self.display_status in UNFIT_TO_SERVE or self.last_verdict in UNFIT_TO_SERVE
+        return bool(self.aliases) and is_unfit
 
     @property
     def size(self) -> int:

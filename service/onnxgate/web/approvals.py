@@ -49,7 +49,7 @@ def review(name: str, number: int) -> Response:
     def submit() -> Response:
         # A button's value is a decision, or `lift:N` for the rejection of version N.
         decision, _, lifted = form_field("decision").partition(":")
-        subject = lifted or str(number)
+        subject = lifted if decision == "lift" and lifted else str(number)
         form = validate_form(
             ApprovalRequest,
             decision=decision,

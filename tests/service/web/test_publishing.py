@@ -7,6 +7,7 @@ import pytest
 from onnxgate.cli.output import columns
 from tests.service.web.web_client import WebClient, publish_versions
 from tests.support.team import APPROVALS, stamp
+from tests.support.whole_models import export
 
 VERSIONS = "/models/m/versions"
 ROLLBACK = "/models/m/aliases/production/rollback"
@@ -197,3 +198,23 @@ def test_lists_show_a_rejection_and_warn_where_an_unfit_version_is_served(team, 
         ("rejected", "still served"),
         ("failed", "still served"),
     ]
+
+    team.reviewer.set_policy("m", {"checks": {"size": {"max_bytes": 2}}})  # the report is stale
+    assert "canary v1 Served, but failed" in web.get("/").text
+    assert "Version 1 is still served, but failed its last check" in web.get("/models/m").text
+    stale = web.get(f"{VERSIONS}/1").text
+    assert "Still served" in stale and "It failed its last check" in stale
+
+
+@pytest.mark.slow
+def test_the_release_before_a_rejected_vocabulary_is_not_called_blocked(team, web, samples):
+    graph = samples.model()
+    for words in ("old", "new"):
+        folder = export(samples, {"model.onnx": graph, "vocab.txt": words})
+        team.push(folder, all_files=True, publish="production", allow_breaking=True)
+    team.reviewer.reject("m", 2)
+
+    text = web.get(f"{VERSIONS}/1").text
+
+    assert "can still be served" in text and "Blocked by" not in text
+    assert team.pipeline.rollback("m", "production").version == 1

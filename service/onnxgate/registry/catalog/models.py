@@ -120,10 +120,10 @@ def model_views(session: Session, actor: Actor, models: Sequence[Model]) -> list
     wanted = tuple_(Version.model_id, Version.number).in_([*served, *numbers.items()])
     versions = session.scalars(select(Version).where(wanted)).all()
     blockers = blockers_by_model(session, [model.id for model in models])
-    statuses, blocked = {}, {}
+    statuses, verdicts, blocked = {}, {}, {}
     for version, found in zip(versions, version_statuses(session, models, versions), strict=True):
         key = version.model_id, version.number
-        statuses[key] = found.status
+        statuses[key], verdicts[key] = found.status, found.verdict
         blocked[key] = stopped_by(blockers[key[0]][key[1]]) if key[0] in blockers else None
     return [
         ModelView(
@@ -137,8 +137,8 @@ def model_views(session: Session, actor: Actor, models: Sequence[Model]) -> list
             unfit_aliases={
                 alias: status
                 for alias, number in aliases[model.id].items()
-                if (status := blocked[model.id, number] or statuses[model.id, number])
-                in UNFIT_TO_SERVE
+                if (status := blocked[model.id, number] or verdicts[model.id, number])
+                and status in UNFIT_TO_SERVE
             },
             golden_revision=model.golden_revision,
             policy_revision=model.policy_revision,

@@ -120,6 +120,7 @@ def version_views(session: Session, model: Model, versions: Sequence[Version]) -
             metrics=version.metrics,
             withdrawal_reason=version.withdrawal_reason,
             blocked=stopped_by(blockers[version.number]),
+            last_verdict=status_for.verdict,
             warnings=warnings[version.number],
             created_at=version.created_at,
         )

@@ -14,6 +14,7 @@ from onnxgate.registry.catalog import models, reports, versions
 from onnxgate.registry.jobs.explanations import newest_explanation
 from onnxgate.registry.publishing import approvals, evidence, serving
 from onnxgate.registry.publishing.usage import usage_of
+from onnxgate.web.catalog.explanations import versions_to_explain_against
 from onnxgate.web.catalog.inspection import metadata_if_readable
 from onnxgate.web.common.auth import open_to_consumers
 from onnxgate.web.common.pages import page_blueprint
@@ -32,16 +33,18 @@ def version(name: str, ref: str) -> Response:
     if current_actor().sees_only_published:
         return render("catalog/published_version.html", version=found, usage=usage)
     shown = reports.list_reports(*args, found.version, page_request("reports", limit=1))
+    newest, aliases = newest_report(found), models.get_model(*args).aliases
     return render(
         "catalog/version.html",
         version=found,
-        newest=newest_report(found),
+        newest=newest,
         report=next(iter(shown.items), None),
         has_earlier=shown.next_cursor is not None,
         version_overview=overview.version_overview(*args, found.version),
         decisions=approvals.list_approvals(*args, found.version, page_request("decisions")),
-        aliases=models.get_model(*args).aliases,
+        aliases=aliases,
         usage=usage,
+        explain_against=versions_to_explain_against(found, newest, aliases),
         explanation_job=newest_explanation(*args, found.version),
         metadata=metadata_if_readable(found),
     )

@@ -19,7 +19,8 @@ from onnxgate.domain.reports import blocking
 from onnxgate.domain.signature import shape_text
 from onnxgate.web.common.form_words import in_form_words
 
-_QUOTED = re.compile(r"`([^`]+)`")
+#: A backtick inside a name, as in O`Brien, does not end it.
+_QUOTED = re.compile(r"`((?:[^`]|`(?=\w)){1,4096}?)`(?!\w)")
 _UNIT_SECONDS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 _MAX_AGE_DAYS = 30
 _EVENT_TEXTS = {

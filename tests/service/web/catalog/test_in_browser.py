@@ -22,6 +22,7 @@ def test_explain_draws_the_error_and_names_the_node_where_it_enters(
 
     # As a double click does: the first request is sent, and its answer is never shown.
     form = page.locator("form", has_text="Explain")
+    assert form.locator("option").all_inner_texts() == ["Against v1, its control"]
     form.evaluate("f => fetch(f.action, {method: 'POST', body: new FormData(f)}).then(() => 0)")
     page.get_by_role("button", name="Explain").click()
     expect(page.get_by_role("heading", name="Queued")).to_be_visible()
