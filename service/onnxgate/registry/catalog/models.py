@@ -123,7 +123,8 @@ def model_views(session: Session, actor: Actor, models: Sequence[Model]) -> list
     statuses, verdicts, blocked = {}, {}, {}
     for version, found in zip(versions, version_statuses(session, models, versions), strict=True):
         key = version.model_id, version.number
-        statuses[key], verdicts[key] = found.status, found.verdict
+        statuses[key] = found.status
+        verdicts[key] = found.verdict
         blocked[key] = stopped_by(blockers[key[0]][key[1]]) if key[0] in blockers else None
     return [
         ModelView(

@@ -48,7 +48,7 @@ def versions_to_explain_against(
     """By number, what each is to the version. A control against which a probe failed is first."""
     checks = (check for check in (report.checks if report else ()) if check.name == PROBES_CHECK)
     probes = [ProbeDetails.model_validate(check.details) for check in checks]
-    candidates = [
+    candidates: list[tuple[int | None, str]] = [
         *((each.control, "its control") for found in probes for each in found.failures),
         *((each.control, "its control") for found in probes for each in found.coverage),
         (version.parent, "its parent"),
