@@ -158,7 +158,8 @@ class Drill:
         """Meanwhile, delete the versions that failed and collect their blobs."""
         failed = """
             SELECT models.name, number FROM versions JOIN models ON models.id = versions.model_id
-            JOIN reports ON reports.id = report_id WHERE verdict = 'failed' AND deleted_at IS NULL
+            JOIN reports ON reports.id = report_id
+            WHERE verdict = 'failed' AND versions.deleted_at IS NULL
         """
         pause = 2
         while not self.over.wait(pause):
@@ -211,6 +212,8 @@ class Drill:
         yield from (f"report {report} was published twice" for [report] in self._rows(twice))
         yield from self._served_faults()
 
+        if "objects_collected" not in self.figures:
+            yield "gc never ran to its end"
         if not (result := verify(self.registry)).clean:
             yield f"fsck: {result}"
         for process in self.deployment.processes:
