@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from onnxgate_workers.engine import lazy_model
 from onnxgate_workers.engine.goldens import cached_pack
 from tests.support.cases import parse
 from tests.support.engine import EngineDriver
@@ -63,7 +64,8 @@ def test_good_goldens_get_no_entry(tmp_path, rows, tolerance, labels):
 
 
 def test_memory_does_not_grow_with_the_values_of_many_cases(tmp_path, monkeypatch):
-    monkeypatch.setattr(cached_pack, "_MAX_BYTES_IN_MEMORY", 2**20)
+    for module in (cached_pack, lazy_model):
+        monkeypatch.setattr(module, "_MAX_BYTES_IN_MEMORY", 2**20)
     driver = EngineDriver(tmp_path, RELU)
     width, count = 25_000, 100
     driver.send(zipped({f"{n}.npy": npy(np.full((1, width), -1 - n, "f4")) for n in range(count)}))

@@ -82,7 +82,10 @@ EDITS = [
         for name in ("minilm", "silero", "magika", "ocr_classifier", "ocr_recognizer")
     ),
     *((name, INT8) for name in ("minilm", "magika", "ocr_recognizer")),
-    *((name, {"op": "simplify"}) for name in ("minilm", "silero", "ocr_recognizer", "ocr_detector")),
+    *(
+        (name, {"op": "simplify"})
+        for name in ("minilm", "silero", "ocr_recognizer", "ocr_detector")
+    ),
     ("ocr_classifier", {"op": "convert_opset", "version": 17}),
     ("ocr_classifier", {"op": "set_shapes", "shapes": {"x": ["batch", 3, 48, 192]}}),
     ("silero", {"op": "extract", "inputs": ["input", "state", "sr"], "outputs": ["output"]}),
