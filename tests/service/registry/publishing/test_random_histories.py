@@ -50,6 +50,7 @@ from onnxgate.registry.publishing import (
 from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.publishing import Alias, AliasMove
 from tests.service.registry.publishing.ledger import MIN_F1, Ledger
+from tests.support.refusals import refusal
 from tests.support.simulated_worker import Content, SimulatedWorker
 
 STEPS = int(os.environ.get("ONNXGATE_TEST_STEPS", 600))
@@ -108,6 +109,9 @@ class Histories(RuleBasedStateMachine):
 
     def has_versions(self):
         return any(not entry.deleted for entry in self.ledger.versions.values())
+
+    def is_old(self):
+        return sum(not entry.deleted for entry in self.ledger.versions.values()) >= 6
 
     def has_rejections(self):
         return self.ledger.rejections
@@ -306,21 +310,21 @@ class Histories(RuleBasedStateMachine):
             policies.set_policy(self.registry, ADMIN, self.model, Policy.model_validate(policy))
             self.ledger.set_policy(policy)
 
-    @action(
-        2,
-        has_versions,
-        what=st.sampled_from(["version", "version", "old versions", "model"]),
-        pick=picks,
-    )
+    @action(1, is_old)
+    def delete_model(self):
+        while self.ledger.served():
+            assert refusal(deletion.delete_model, self.registry, ADMIN, self.model)
+            self.unpublish(ADMIN, 0)
+            self.judge_moves()
+        with self.attempt("delete model"):
+            deletion.delete_model(self.registry, ADMIN, self.model)
+            self.ledger.delete_model()
+            self.seen_moves = 0
+
+    @action(2, has_versions, what=st.sampled_from(["version", "old versions"]), pick=picks)
     def delete(self, what, pick):
         arguments = (self.registry, ADMIN, self.model)
         with self.attempt(f"delete {what}"):
-            if what == "model":
-                deletion.delete_model(*arguments)
-                assert not self.ledger.served()
-                self.ledger.delete_model()
-                self.seen_moves = 0
-                return
             if what == "version":
                 deletion.delete_version(*arguments, *(numbers := [self.version(pick)]))
             else:
