@@ -175,4 +175,4 @@ def main() -> None:
             problem = Problem("internal_error", f"{type(error).__name__}: {error}")
         print_problem(problem, as_json)
         status = problem_exit_status(problem)
-    sys.exit(status)
+    sys.exit(status or 0)

@@ -77,9 +77,11 @@ def test_awkward_names_and_types_reach_pyfunc(mlflow, client, name, samples):
     assert mlflow(code, uri=f"models:/{name}@production") == {awkward: [[2, 2, 2]]}
 
 
-@pytest.mark.parametrize("number", [3, 4, 5])
-def test_what_is_not_published_cannot_be_loaded(mlflow, server, number):
-    with pytest.raises(PeerError, match=r"RESOURCE_DOES_NOT_EXIST.*never published"):
+@pytest.mark.parametrize(
+    ("number", "cause"), [(3, "was withdrawn"), (4, "never published"), (5, "never published")]
+)
+def test_what_is_not_published_cannot_be_loaded(mlflow, server, number, cause):
+    with pytest.raises(PeerError, match=f"RESOURCE_DOES_NOT_EXIST.*{cause}"):
         mlflow("mlflow.pyfunc.load_model(uri)", uri=f"models:/{NAME}/{number}")
     with server.http() as http:
         root = f"{server.url}/api/2.0/mlflow-artifacts/artifacts"

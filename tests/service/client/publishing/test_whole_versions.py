@@ -135,7 +135,7 @@ def test_the_pages_show_several_graphs(published):
     client, _ = published
     for path, text in {
         "/models/m": "production",
-        "/models/m/versions/3": "Interface of <bdi>encoder",
+        "/models/m/versions/3": "Graph <bdi>encoder",
         "/models/m/versions/3/graph?graph=encoder": "graph=encoder",
         "/netron/?model=m&version=3&graph=encoder": "outlines/m/3/encoder/model.onnx",
         "/netron/outlines/m/3/encoder/model.onnx": "MatMul",

@@ -46,12 +46,13 @@ def pause_before(monkeypatch, owner, name):
 def test_gc_frees_exactly_what_only_a_deleted_version_held(inproc_each_db, samples):
     client, data = inproc_each_db.client(), inproc_each_db.registry.settings.data_dir
     client.push("ocr", wide_model(samples), goldens=samples.npz(x=WIDE_FEED), rename={"x": "in"})
+    client.push("ocr", wide_model(samples, seed=2))  # leaves the probes' outputs with version 1
     kept = stored_files(data)
     client.push("ocr", wide_model(samples, seed=1))
     added = stored_files(data) - kept
     size = sum(path.stat().st_size for path in added)
     assert collect(inproc_each_db.registry).objects == 0
-    client.delete_version("ocr", 3)
+    client.delete_version("ocr", 4)
 
     assert collect(inproc_each_db.registry, dry_run=True).bytes == size
     assert stored_files(data) == kept | added
@@ -155,7 +156,7 @@ def test_gc_refuses_a_database_that_is_not_the_storages(inproc, samples, sandbox
 
 
 def test_gc_knows_every_column_that_names_a_blob():
-    """A new one must be added to `references.holdings`, or `gc` will take its bytes."""
+    """A new one must be added to `file_references`, or `gc` will take its bytes."""
     naming = {
         str(column)
         for table in Base.metadata.tables.values()
@@ -163,4 +164,5 @@ def test_gc_knows_every_column_that_names_a_blob():
         if isinstance(column.type, Json)
         and Extent.__name__ in str(TypeAdapter(column.type.kind).json_schema())
     }
-    assert naming == {"versions.extents", "versions.artifacts", "golden_sets.file", "exports.file"}
+    versions = {"versions.extents", "versions.artifacts", "versions.reference_files"}
+    assert naming == versions | {"golden_sets.file", "exports.file"}
