@@ -9,6 +9,7 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 # The same on every architecture that onnxruntime is built for.
@@ -46,24 +47,25 @@ def deny_reading(file: Path) -> None:
     if can_deny_reading():
         rights = _READ_FILE | _MOVE
         others = _all_but(file.resolve())
-        _restrict(rights, ((path, rights if path.is_dir() else _READ_FILE) for path in others))
+        _restrict(rights, ((each, rights if each.is_dir() else _READ_FILE) for each in others))
 
 
-def _all_but(file: Path) -> Iterator[Path]:
+def _all_but(file: Path) -> Iterator[os.DirEntry[str]]:
+    denied = [path.stat() for path in (file, *file.parents)]
     for folder in file.parents:
-        with suppress(PermissionError):
-            yield from (path for path in folder.iterdir() if not _may_lead_to(file, path))
+        with suppress(PermissionError), os.scandir(folder) as entries:
+            yield from (entry for entry in entries if not _may_be_among(denied, entry))
 
 
-def _may_lead_to(file: Path, path: Path) -> bool:
+def _may_be_among(denied: list[os.stat_result], entry: os.DirEntry[str]) -> bool:
     """A symbolic link needs no rule: it has the rights of its target."""
     try:
-        return path in file.parents or path.is_symlink() or path.samefile(file)
+        return entry.is_symlink() or any(os.path.samestat(entry.stat(), each) for each in denied)
     except OSError:  # it has just been removed, or is not ours to see
         return True
 
 
-def _restrict(rights: int, allowed: Iterable[tuple[Path, int]]) -> None:
+def _restrict(rights: int, allowed: Iterable[tuple[os.PathLike[str], int]]) -> None:
     """Keep the `rights` only within the allowed paths."""
     handled = struct.pack("=Q", rights)
     ruleset = _checked(_syscall(_CREATE_RULESET, handled, len(handled), 0))
@@ -79,6 +81,7 @@ def _restrict(rights: int, allowed: Iterable[tuple[Path, int]]) -> None:
     os.close(ruleset)
 
 
+@cache
 def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
