@@ -76,6 +76,10 @@ class Attempt:
             call, request, self.folder, progress=self._set_stage, stop=self.stop, seconds=seconds
         )
 
+    def discard(self, folder: Path) -> None:
+        """Delete scratch files while the job goes on, since freeing a model's pages takes time."""
+        self.threads.submit(shutil.rmtree, folder, ignore_errors=True)
+
     def local(self, extents: Iterable[Extent]) -> list[LocalExtent]:
         """Stored extents, over files that the sandbox can read without credentials."""
         return [LocalExtent(self._path(blob), offset, length) for blob, offset, length in extents]

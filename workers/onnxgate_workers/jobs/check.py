@@ -91,6 +91,8 @@ def run_all_checks(attempt: Attempt, request: GateRequest) -> GateResult:
     if not attempt.is_dry_run:
         _keep_files(attempt, request.candidate.number, result)
     result.checks = result.checks + run_python_checks(attempt, request, result)
+    if result.model_path:
+        attempt.discard(result.model_path.parent)
     return result
 
 
