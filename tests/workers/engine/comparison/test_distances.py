@@ -33,6 +33,22 @@ def figures(check):
     return check.details["outputs"]["y"]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.int64])
+@pytest.mark.parametrize("width", [1, 2, 3, 40])
+def test_an_equal_case_counts_as_much_as_one_that_agrees_but_for_a_value(width, dtype):
+    expected = np.tile(np.arange(width, dtype=dtype) * 3, (4, 1))
+    nearly = expected.copy()
+    nearly[0, 0] += 1
+    equal, close = (OutputComparison(Tolerance(top_k=2)) for _ in range(2))
+    equal.add("case", expected.copy(), expected)
+    close.add("case", nearly, expected)
+
+    assert (equal.values, equal.outside, equal.max_abs_error) == (4 * width, 0, 0)
+    assert equal.unmeasurable == close.unmeasurable
+    assert (equal.top1.count, equal.topk.count) == (close.top1.count, close.topk.count)
+    assert {equal.min_cosine, equal.top1.value, equal.topk.value} <= {1, None}
+
+
 def test_the_default_is_atol_plus_rtol_times_the_expected_value(judge):
     assert judge([100.09, 9e-6], [100, 0]).outcome == "pass"
     assert judge([100, 1.1e-5], [100, 0]).outcome == "fail"

@@ -86,7 +86,7 @@ class _TrivialModel:
     """A model that ignores its inputs, compared with the goldens under the real tolerance."""
 
     def __init__(self, port: Port, tolerance: Tolerance) -> None:
-        self._comparison = OutputComparison(tolerance, port)
+        self._comparison = OutputComparison(tolerance, port, verdict_only=True)
         # Agreement rates can recover over later cases; a value outside its bounds cannot.
         self._can_recover = tolerance.judges_agreement
         self._failed = False

@@ -64,6 +64,8 @@ def misplaced_non_finite(actual: Array, expected: Array) -> Array | None:
 
 def errors(actual: Array, expected: Array, bounds: tuple[float, float] | None) -> Errors:
     """For tensors of one shape and dtype. With no (rtol, atol), values must be equal."""
+    if np.array_equal(actual, expected):  # the usual case, which needs no copies in float64
+        return Errors(*(np.zeros(actual.shape, kind) for kind in (float, bool, float)))
     rtol, atol = bounds or (0, 0)
     allowed: Array | float = 0
     with np.errstate(all="ignore"):

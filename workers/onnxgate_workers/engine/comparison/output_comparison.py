@@ -76,6 +76,8 @@ class OutputComparison:
     tolerance: Tolerance
     port: Port | None = None
     """The output's declaration, which says what is dynamic, and tells a batch from scores."""
+    verdict_only: bool = False
+    """Whether to leave out the similarities if no rule needs them."""
     cases: int = 0
     cases_outside: int = 0
     values: int = 0
@@ -111,7 +113,8 @@ class OutputComparison:
             self._add_mismatch(case, actual, expected, rows, fault)
         elif not (self._is_unpaired or measures.mismatch(actual, expected)):
             self._add_distances(case, actual, expected, rows)
-            self._add_similarities(case, actual, expected, rows, labels)
+            if self.floors or not self.verdict_only:
+                self._add_similarities(case, actual, expected, rows, labels)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -277,6 +280,8 @@ class OutputComparison:
         if (scores := classes.as_scores(actual)) and (golden := classes.as_scores(expected)):
             tensors, names = [(scores.matrix, golden.matrix)], np.array(scores.classes, object)
         for ours, theirs in tensors:
+            if ours.ndim > 1 and classes.holds_scores(ours) and np.array_equal(ours, theirs):
+                ours = theirs = ours[..., : self.tolerance.top_k + 1]  # the rest would add nothing
             if rows is not None and ours.ndim == 1:
                 ours, theirs = ours[:, None], theirs[:, None]
             self._add_cosines(case, ours, theirs, rows)

@@ -137,7 +137,7 @@ class OutputRule:
         return self.is_broken_by(*self._pair(trial))
 
     def is_broken_by(self, actual: Value, expected: Value) -> bool:
-        comparison = OutputComparison(self.tolerance)
+        comparison = OutputComparison(self.tolerance, verdict_only=True)
         comparison.add("", actual, expected)
         return any(distance_faults(self.output, comparison))
 
