@@ -47,8 +47,8 @@ def eventually(condition, what="the condition", seconds=90):
 
 
 def environment(**settings):
-    """This process's environment, with only the given onnxgate settings."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("ONNXGATE_")}
+    """This process's environment, with only the given onnxgate settings and a plain allocator."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ONNXGATE_", "GLIBC_"))}
     return inherited | {f"ONNXGATE_{name.upper()}": str(value) for name, value in settings.items()}
 
 

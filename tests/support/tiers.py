@@ -54,6 +54,9 @@ def pytest_collection_modifyitems(items):
         on_postgres = any(isinstance(value, str) and value == "postgresql" for value in parameters)
         if on_slow_path or on_postgres or SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker("slow")
+    # A shared server polls from its first use until the end, so the files that use one come last.
+    late = {item.path for item in items if {"seaweed", "server"} & set(item.fixturenames)}
+    items.sort(key=lambda item: item.path in late)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -19,11 +19,7 @@ from onnxgate.store.tables.catalog import Model
 from onnxgate.store.tables.jobs import Job
 
 _STATE = select(Job.state).where(Job.key == bindparam("key"))
-
-
 _MIN_POLL_SECONDS = 0.004
-
-
 _MAX_POLL_SECONDS = 0.25
 
 
