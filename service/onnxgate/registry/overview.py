@@ -158,7 +158,7 @@ def version_overview(registry: Registry, actor: Actor, name: str, number: int) -
             select(Version.number)
             .where(Version.model_id == model.id, Version.root == version.root)
             .where(Version.parent == number, Version.deleted_at.is_(None))
-            .order_by(Version.number.desc())
+            .order_by(-Version.number)  # with `desc`, SQLite would read the whole history
         )
         return VersionOverview(
             changes=version_status(session, model, version).changes,

@@ -73,3 +73,27 @@ def test_each_page_makes_a_fixed_number_of_queries(inproc, samples):
     assert [many.get(path) or count_queries(inproc, web, path) for path in paths(MANY)] == few
     [older] = [link for link in web.get("/models/m").links if "cursor=" in link]
     assert f"/models/m/versions/{MANY - 99}" in web.get(older).links
+
+
+def test_no_page_reads_every_version(inproc, samples):
+    publish_versions(inproc.client("pipeline", "writer"), samples, 2)
+    web, steps = WebClient(inproc.app, inproc.token("reviewer", "approver")), []
+
+    @event.listens_for(inproc.registry.database.engine, "checkout")
+    def count_steps(connection, *_):
+        connection.set_progress_handler(lambda: steps.append(None), 1)
+
+    def work_with(numbers):
+        with inproc.registry.write() as session:
+            row = session.execute(select(Version.__table__).filter_by(number=1)).one()._asdict()
+            own = ({"number": n, "root": n, "origin": str(n), "digest": str(n)} for n in numbers)
+            copies = [row | each | {"graphs_digest": each["digest"]} for each in own]
+            session.execute(insert(Version.__table__), copies)
+            session.execute(update(Model).values(last_version=numbers[-1]))
+        steps.clear()
+        for path in ("/", "/models/m", "/models/m/versions/2", "/jobs", "/audit"):
+            assert web.get(path).status == 200
+        return len(steps)
+
+    few = work_with(range(3, 300))
+    assert work_with(range(300, 3000)) < 1.2 * few

@@ -117,8 +117,14 @@ def _latest_numbers(session: Session, actor: Actor, models: Sequence[Model]) -> 
 def model_views(session: Session, actor: Actor, models: Sequence[Model]) -> list[ModelView]:
     numbers, aliases = _latest_numbers(session, actor, models), aliases_by_model(session, models)
     served = {(model_id, number) for model_id, at in aliases.items() for number in at.values()}
-    wanted = tuple_(Version.model_id, Version.number).in_([*served, *numbers.items()])
-    versions = session.scalars(select(Version).where(wanted)).all()
+    keys = served | numbers.items()
+    wanted = select(Version).where(
+        tuple_(Version.model_id, Version.number).in_(keys),
+        # For the pairs alone, SQLite would use no index.
+        Version.model_id.in_({model_id for model_id, _ in keys}),
+        Version.number.in_({number for _, number in keys}),
+    )
+    versions = session.scalars(wanted).all()
     blockers = blockers_by_model(session, [model.id for model in models])
     statuses, verdicts, blocked = {}, {}, {}
     for version, found in zip(versions, version_statuses(session, models, versions), strict=True):

@@ -39,7 +39,9 @@ def get_version(registry: Registry, actor: Actor, name: str, ref: int | str) -> 
 
 def deleted_versions(registry: Registry, name: str) -> set[int] | None:
     """None if the model itself is deleted."""
-    deleted = (Version.model_id == Model.id) & Version.deleted_at.is_not(None)
+    # A deleted version has no origin, and an index finds those.
+    deleted = (Version.model_id == Model.id) & Version.origin.is_(None)
+    deleted &= Version.deleted_at.is_not(None)
     query = select(Version.number).select_from(Model).outerjoin(Version, deleted)
     with registry.read() as session:
         numbers = set(session.scalars(query.where(Model.name == name, Model.deleted_at.is_(None))))
