@@ -63,6 +63,23 @@ def test_a_pull_gives_each_file_its_path_as_pushed(client, first, tmp_path):
     np.testing.assert_allclose(decoded, 2 * FEED @ WEIGHT)
 
 
+def test_a_checked_graph_leaves_the_disk_before_its_job_ends(client, samples, monkeypatch):
+    assembled, call = [], Attempt.call
+
+    def counting(attempt, entry, *arguments):
+        attempt.threads.submit(list).result()  # after any deletion
+        result = call(attempt, entry, *arguments)
+        if entry is calls.GATE:
+            assembled.append(result.model_path)
+            assert [path for path in assembled if path.exists()] == [result.model_path]
+        return result
+
+    monkeypatch.setattr(Attempt, "call", counting)
+    folder = export(samples, {"encoder.onnx": 1, "decoder.onnx": 2})
+    job = client.push("m", folder, goldens=goldens_for(samples, "encoder", "decoder"))
+    assert (job.verdict, len(assembled)) == ("passed", 2)
+
+
 def test_damage_in_one_graph_blocks_the_whole_and_names_it(client, samples, first):
     job = client.push("m", with_decoder(samples, first, 2.5), publish="production")
     assert (job.verdict, job.publication.state) == ("failed", "refused")

@@ -46,7 +46,7 @@ class WorkerConfig(Record):
 
 @dataclass(frozen=True)
 class Workspace:
-    """Where one call works. What it writes to `scratch` lasts until its job ends."""
+    """Where one call works. What it writes to `scratch` lasts as long as its job needs it."""
 
     scratch: Path
     config: WorkerConfig = field(default_factory=WorkerConfig)

@@ -7,7 +7,7 @@ import ctypes
 import os
 import struct
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -51,16 +51,17 @@ def deny_reading(file: Path) -> None:
 
 
 def _all_but(file: Path) -> Iterator[os.DirEntry[str]]:
-    denied = [path.stat() for path in (file, *file.parents)]
+    denied = {str(path): path.stat() for path in (file, *file.parents)}
     for folder in file.parents:
         with suppress(PermissionError), os.scandir(folder) as entries:
             yield from (entry for entry in entries if not _may_be_among(denied, entry))
 
 
-def _may_be_among(denied: list[os.stat_result], entry: os.DirEntry[str]) -> bool:
+def _may_be_among(denied: Mapping[str, os.stat_result], entry: os.DirEntry[str]) -> bool:
     """A symbolic link needs no rule: it has the rights of its target."""
     try:
-        return entry.is_symlink() or any(os.path.samestat(entry.stat(), each) for each in denied)
+        is_same = (os.path.samestat(entry.stat(), each) for each in denied.values())
+        return entry.path in denied or entry.is_symlink() or any(is_same)
     except OSError:  # it has just been removed, or is not ours to see
         return True
 

@@ -78,7 +78,8 @@ class Attempt:
 
     def discard(self, folder: Path) -> None:
         """Delete scratch files while the job goes on, since freeing a model's pages takes time."""
-        self.threads.submit(shutil.rmtree, folder, ignore_errors=True)
+        if self.folder.resolve() in folder.resolve().parents:  # the sandbox names the folder
+            self.threads.submit(shutil.rmtree, folder, ignore_errors=True)
 
     def local(self, extents: Iterable[Extent]) -> list[LocalExtent]:
         """Stored extents, over files that the sandbox can read without credentials."""
