@@ -21,6 +21,8 @@ SLOW_PATHS = [
         "service/registry/catalog/test_goldens.py",
         "service/registry/catalog/test_policies.py",
         "service/registry/maintenance",
+        "service/registry/publishing/test_gate_cannot_be_skipped.py",
+        "service/registry/publishing/test_publications.py",
         "service/registry/webhooks/test_check_services.py",
         "service/server",
         "service/web/test_browser.py",
